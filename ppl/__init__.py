@@ -1,0 +1,1 @@
+"""Probabilistic programming in plain NumPy."""

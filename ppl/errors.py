@@ -1,0 +1,64 @@
+"""The errors and warnings that users see, and the line of theirs to blame."""
+
+import sys
+import sysconfig
+import warnings
+from functools import cache
+from pathlib import Path
+from types import FrameType
+from typing import NamedTuple
+
+
+class ModelError(ValueError):
+    """A fault of a model or its data."""
+
+
+class ModelWarning(UserWarning):
+    """A model runs, but perhaps not as its author meant."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The draws may not represent the posterior."""
+
+
+class Location(NamedTuple):
+    """A line of source code."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+
+@cache
+def is_user_file(filename: str) -> bool:
+    """Tell the user's own code from ours, Python's and installed libraries'."""
+    if filename.startswith("<"):
+        return not filename.startswith("<frozen")
+    path = Path(filename).resolve()
+    ours = Path(__file__).resolve().parents[1]
+    roots = [ours / package for package in ("ppl", "distributions", "samplers")]
+    roots.append(Path(sysconfig.get_path("stdlib")).resolve())
+    installed = {"site-packages", "dist-packages"} & set(path.parts)
+    return not installed and not any(path.is_relative_to(root) for root in roots)
+
+
+def _user_frame() -> tuple[FrameType, int]:
+    """Return the innermost frame of the user's code, and its distance from the caller."""
+    frame, distance = sys._getframe(1), 0
+    while frame.f_back and not is_user_file(frame.f_code.co_filename):
+        frame, distance = frame.f_back, distance + 1
+    return frame, distance
+
+
+def user_location() -> Location:
+    """Return the line of the user's code that is running now."""
+    frame, _ = _user_frame()
+    return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def warn(message: str, category: type[Warning] = ModelWarning) -> None:
+    """Issue a warning that points at the user's line."""
+    _, distance = _user_frame()
+    warnings.warn(message, category, stacklevel=distance + 1)
