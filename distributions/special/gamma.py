@@ -1,0 +1,101 @@
+"""Logarithms of the gamma function, and differences of them that keep their digits."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from distributions.special.dispatch import dispatching, floats
+
+HALF_LOG_TWO_PI = 0.5 * math.log(2.0 * math.pi)
+
+STIRLING_FROM = 8.0
+"""From here on, `STIRLING_SERIES` is exact to rounding."""
+
+STIRLING_SERIES = (
+    1 / 12,
+    -1 / 360,
+    1 / 1260,
+    -1 / 1680,
+    1 / 1188,
+    -691 / 360360,
+    1 / 156,
+    -3617 / 122400,
+    43867 / 244188,
+    -174611 / 125400,
+    77683 / 5796,
+)
+"""Coefficients of 1/x, 1/x**3, ... in the asymptotic series of `stirling_error`."""
+
+
+@dispatching
+def gammaln(x: Any) -> Any:
+    """Return log|gamma(x)|, which is +inf at the poles."""
+    from scipy import special
+
+    return special.gammaln(floats(x))
+
+
+@dispatching
+def digamma(x: Any) -> Any:
+    """Return the derivative of `gammaln`."""
+    from scipy import special
+
+    return special.digamma(floats(x))
+
+
+@dispatching
+@np.errstate(all="ignore")
+def stirling_error(x: Any) -> Any:
+    """Return gammaln(x) - ((x - 1/2) log(x) - x + log(2 pi) / 2) for x >= 0.
+
+    The relative error is below 1e-15 from 8 on, and below 1e-12 before.
+    """
+    x = floats(x)
+    small = x < STIRLING_FROM
+    if not small.any():
+        return _stirling_series(x)
+    direct = gammaln(x) - ((x - 0.5) * np.log(x) - x + HALF_LOG_TWO_PI)
+    return np.where(small, np.where(x == 0.0, np.inf, direct), _stirling_series(x))[()]
+
+
+def _stirling_series(x: Any) -> Any:
+    inverse = 1.0 / x
+    square = inverse * inverse
+    total = STIRLING_SERIES[-1]
+    for coefficient in STIRLING_SERIES[-2::-1]:
+        total = total * square + coefficient
+    return total * inverse
+
+
+@dispatching
+@np.errstate(all="ignore")
+def log_rising(a: Any, n: Any) -> Any:
+    """Return gammaln(a + n) - gammaln(a), however large `a` is beside `n`.
+
+    It is exactly 0 where `n` is 0, for any `a` but NaN. For positive `a` and `a + n` the
+    error is below 1e-14 of the larger of the result and 1.
+    """
+    a, n = floats(a), floats(n)
+    end = a + n
+    result = gammaln(end) - gammaln(a)
+    large = np.minimum(a, end) >= STIRLING_FROM
+    if large.any():
+        log_ratio = np.where(end < 0.5 * a, np.log(end / a), np.log1p(n / a))
+        series = (a - 0.5) * log_ratio + n * (np.log(end) - 1.0)
+        series += _stirling_series(end) - _stirling_series(a)
+        result = np.where(large, series, result)
+    return np.where((n == 0.0) & ~np.isnan(a), 0.0, result)[()]
+
+
+@dispatching
+@np.errstate(all="ignore")
+def betaln(a: Any, b: Any) -> Any:
+    """Return log|beta(a, b)|.
+
+    For positive arguments of any size, the error is below 1e-15 of the larger of the result,
+    gammaln of the lesser argument, and 10.
+    """
+    a, b = floats(a), floats(b)
+    lesser, greater = np.minimum(a, b), np.maximum(a, b)
+    return gammaln(lesser) - log_rising(greater, lesser)
