@@ -1,0 +1,274 @@
+"""Writing LLVM IR as text, with Python's operators.
+
+Vectors are explicit, so LLVM needs no vectoriser and compiles in milliseconds. It splits a
+vector that is wider than the host's registers.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+Operand: TypeAlias = "Lanes | float"
+
+_SUFFIXES = {"double": "f64", "i64": "i64", "i32": "i32", "i1": "i1"}
+
+
+def type_name(element: str, width: int) -> str:
+    """Spell the LLVM type of `width` lanes; one lane is a scalar."""
+    return element if width == 1 else f"<{width} x {element}>"
+
+
+def _binary(on_floats: str, on_integers: str, swap: bool = False) -> Callable[..., Lanes]:
+    def method(self: Lanes, other: Operand) -> Lanes:
+        left, right = (self.like(other), self) if swap else (self, self.like(other))
+        return left.binary(on_floats if self.element == "double" else on_integers, right)
+
+    return method
+
+
+def _comparison(on_floats: str, on_integers: str) -> Callable[..., Lanes]:
+    def method(self: Lanes, other: Operand) -> Lanes:
+        test = f"fcmp {on_floats}" if self.element == "double" else f"icmp {on_integers}"
+        return self.code.assign(f"{test} {self}, {self.like(other).name}", "i1", self.width)
+
+    return method
+
+
+class Lanes:
+    """A register of `width` doubles, integers or truth values.
+
+    Arithmetic is exact IEEE: nothing is reordered or fused unless `fma` asks for it.
+    """
+
+    __slots__ = ("code", "element", "name", "width")
+
+    def __init__(self, code: Code, name: str, element: str, width: int) -> None:
+        self.code, self.name, self.element, self.width = code, name, element, width
+
+    @property
+    def type(self) -> str:
+        return type_name(self.element, self.width)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+    def like(self, value: Operand) -> Lanes:
+        """Return a number as a constant of this type; a register passes through."""
+        if isinstance(value, Lanes):
+            return value
+        return self.code.constant(value, self.element, self.width)
+
+    def binary(self, instruction: str, other: Operand) -> Lanes:
+        text = f"{instruction} {self}, {self.like(other).name}"
+        return self.code.assign(text, self.element, self.width)
+
+    __add__, __radd__ = _binary("fadd", "add"), _binary("fadd", "add", swap=True)
+    __sub__, __rsub__ = _binary("fsub", "sub"), _binary("fsub", "sub", swap=True)
+    __mul__, __rmul__ = _binary("fmul", "mul"), _binary("fmul", "mul", swap=True)
+    __truediv__, __rtruediv__ = _binary("fdiv", "sdiv"), _binary("fdiv", "sdiv", swap=True)
+    __and__, __or__, __xor__ = _binary("", "and"), _binary("", "or"), _binary("", "xor")
+    __lshift__, __rshift__ = _binary("", "shl"), _binary("", "ashr")
+    __lt__, __le__ = _comparison("olt", "slt"), _comparison("ole", "sle")
+    __gt__, __ge__ = _comparison("ogt", "sgt"), _comparison("oge", "sge")
+    equals, differs = _comparison("oeq", "eq"), _comparison("une", "ne")
+
+    def __neg__(self) -> Lanes:
+        if self.element != "double":
+            return 0 - self
+        return self.code.assign(f"fneg {self}", "double", self.width)
+
+    def __invert__(self) -> Lanes:
+        return self ^ -1
+
+    def __abs__(self) -> Lanes:
+        return self.intrinsic("fabs")
+
+    def intrinsic(self, name: str, *others: Operand) -> Lanes:
+        """Call `llvm.<name>`, such as `sqrt`, `floor` or `copysign`, on this and `others`."""
+        symbol = f"llvm.{name}.{self.suffix}"
+        return self.code.call(symbol, [self, *map(self.like, others)], self.element, self.width)
+
+    @property
+    def suffix(self) -> str:
+        """The tag by which an intrinsic's name selects this type."""
+        return (f"v{self.width}" if self.width > 1 else "") + _SUFFIXES[self.element]
+
+    def fma(self, factor: Operand, addend: Operand) -> Lanes:
+        """Return `self * factor + addend`, rounded once where the host can."""
+        return self.intrinsic("fmuladd", factor, addend)
+
+    def select(self, if_true: Operand, if_false: Operand) -> Lanes:
+        """Choose lane by lane; two numbers give doubles."""
+        registers = [arm for arm in (if_true, if_false) if isinstance(arm, Lanes)]
+        model = registers[0] if registers else self.code.constant(0.0, "double", self.width)
+        text = f"select {self}, {model.like(if_true)}, {model.like(if_false)}"
+        return self.code.assign(text, model.element, self.width)
+
+    def cast(self, instruction: str, element: str) -> Lanes:
+        """Convert with `bitcast`, `sitofp`, `fptosi`, `sext` and so on."""
+        text = f"{instruction} {self} to {type_name(element, self.width)}"
+        return self.code.assign(text, element, self.width)
+
+    def bits(self) -> Lanes:
+        return self.cast("bitcast", "i64")
+
+    def from_bits(self) -> Lanes:
+        return self.cast("bitcast", "double")
+
+    def lane(self, position: int) -> Lanes:
+        if self.width == 1:
+            return self
+        return self.code.assign(f"extractelement {self}, i32 {position}", self.element, 1)
+
+    def splat(self, width: int) -> Lanes:
+        """Repeat a scalar in every lane."""
+        if self.width == width:
+            return self
+        vector = type_name(self.element, width)
+        if not self.name.startswith("%"):
+            return Lanes(self.code, f"splat ({self})", self.element, width)
+        first = self.code.assign(
+            f"insertelement {vector} poison, {self}, i32 0", self.element, width
+        )
+        text = f"shufflevector {first}, {vector} poison, <{width} x i32> zeroinitializer"
+        return self.code.assign(text, self.element, width)
+
+    def offset(self, count: Operand, element: str = "double") -> Lanes:
+        """Advance a pointer by `count` elements."""
+        if not isinstance(count, Lanes):
+            if count == 0:
+                return self
+            count = self.code.constant(count, "i64")
+        return self.code.assign(f"getelementptr {element}, {self}, {count}", "ptr", count.width)
+
+    def load(self, width: int = 1, element: str = "double") -> Lanes:
+        """Read consecutive elements through a pointer."""
+        text = f"load {type_name(element, width)}, {self}, align {4 if element == 'i32' else 8}"
+        return self.code.assign(text, element, width)
+
+    def store(self, value: Lanes) -> None:
+        self.code.write(f"store {value}, {self}, align 8")
+
+
+class Code:
+    """The body of one function, under construction."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._variables: list[str] = []
+        self._declarations: dict[str, str] = {}
+        self._count = 0
+
+    def _fresh(self, prefix: str) -> str:
+        self._count += 1
+        return f"{prefix}{self._count}"
+
+    def write(self, line: str) -> None:
+        self.lines.append(line)
+
+    def assign(self, instruction: str, element: str, width: int = 1) -> Lanes:
+        name = self._fresh("%r")
+        self.lines.append(f"{name} = {instruction}")
+        return Lanes(self, name, element, width)
+
+    def argument(self, name: str, element: str = "ptr") -> Lanes:
+        """Refer to one of the function's arguments."""
+        return Lanes(self, f"%{name}", element, 1)
+
+    def constant(self, value: float, element: str = "double", width: int = 1) -> Lanes:
+        if element == "double":
+            text = "0x" + struct.pack(">d", value).hex()
+        elif element == "ptr":
+            text = f"inttoptr (i64 {value} to ptr)"
+        else:
+            text = str(bool(value)).lower() if element == "i1" else str(int(value))
+        return Lanes(self, text, element, 1).splat(width)
+
+    def integers(self, values: Sequence[int]) -> Lanes:
+        """Return a constant with a different integer in each lane."""
+        if len(values) == 1:
+            return self.constant(values[0], "i64")
+        return Lanes(self, f"<{', '.join(f'i64 {v}' for v in values)}>", "i64", len(values))
+
+    def pack(self, scalars: Sequence[Lanes]) -> Lanes:
+        """Put scalars side by side in a vector."""
+        if len(scalars) == 1:
+            return scalars[0]
+        vector = Lanes(self, "poison", scalars[0].element, len(scalars))
+        for position, scalar in enumerate(scalars):
+            text = f"insertelement {vector}, {scalar}, i32 {position}"
+            vector = self.assign(text, vector.element, vector.width)
+        return vector
+
+    def variable(self, initial: Lanes) -> Lanes:
+        """Return a pointer to a mutable local, which LLVM keeps in a register."""
+        name = self._fresh("%v")
+        self._variables.append(f"{name} = alloca {initial.type}")
+        pointer = Lanes(self, name, "ptr", 1)
+        pointer.store(initial)
+        return pointer
+
+    def call(
+        self,
+        function: str | int,
+        arguments: Sequence[Lanes],
+        element: str = "double",
+        width: int = 1,
+        flags: str = "",
+    ) -> Lanes:
+        """Call a function by symbol or by address; `element` may be "void"."""
+        result = type_name(element, width)
+        if isinstance(function, str):
+            target = f"@{function}"
+            types = ", ".join(argument.type for argument in arguments)
+            self._declarations[function] = f"declare {result} {target}({types})"
+        else:
+            target = self.constant(function, "ptr").name
+        text = f"call {flags} {result} {target}({', '.join(map(str, arguments))})"
+        if element == "void":
+            self.write(text)
+            return Lanes(self, "poison", element, 1)
+        return self.assign(text, element, width)
+
+    @contextmanager
+    def loop(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Lanes]:
+        """Repeat the block for each index of `range(start, stop, step)`, with `step > 0`."""
+        zero = self.constant(0, "i64")
+        if (
+            not isinstance(start, Lanes)
+            and not isinstance(stop, Lanes)
+            and 0 < stop - start <= step
+        ):
+            yield zero.like(start)
+            return
+        body, done = self._fresh("body"), self._fresh("done")
+        counter = self.variable(zero.like(start))
+        self.write(f"br {zero.like(start) < stop}, label %{body}, label %{done}\n{body}:")
+        index = counter.load(element="i64")
+        yield index
+        following = index + step
+        counter.store(following)
+        self.write(f"br {following < stop}, label %{body}, label %{done}\n{done}:")
+
+    @contextmanager
+    def when(self, condition: Lanes) -> Iterator[None]:
+        """Run the block only if a scalar condition holds."""
+        body, done = self._fresh("then"), self._fresh("done")
+        self.write(f"br {condition}, label %{body}, label %{done}\n{body}:")
+        yield
+        self.write(f"br label %{done}\n{done}:")
+
+    def module(self, signature: str) -> str:
+        """Return the whole module, given a signature such as `void @main(ptr %x)`."""
+        return "\n".join(
+            [
+                *self._declarations.values(),
+                f"define {signature} nounwind #0 {{\nentry:",
+                *self._variables,
+                *self.lines,
+                '}\nattributes #0 = { "prefer-vector-width"="512" }',
+            ]
+        )

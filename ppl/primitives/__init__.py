@@ -1,0 +1,1 @@
+"""The table of primitives: the few operations that every backend knows."""
