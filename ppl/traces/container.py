@@ -1,0 +1,116 @@
+"""Pack arrays into the container that the installed ArviZ reads.
+
+That is an `xarray.DataTree` from ArviZ 1 on, and an `arviz.InferenceData` before. Both libraries
+are slow to import, so they load only when needed, and ArviZ 1 only for a summary.
+"""
+
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from ppl.traces.labels import SAMPLE_DIMS, Labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+Trace: TypeAlias = Any
+
+# Raise this when a group, statistic or attribute changes its meaning. Older traces must still open.
+FORMAT_VERSION = 1
+PRELOAD_DELAY = 0.2
+
+
+def build_trace(
+    groups: Mapping[str, Mapping[str, np.ndarray]], labels: Labels, attrs: Mapping[str, Any]
+) -> Trace:
+    """Return a trace with those groups that are not empty, each of which carries `attrs`.
+
+    Arrays lead with (chain, draw), except in `observed_data`. For netCDF's sake an attribute
+    must be a string, a number of at most 64 bits, or a list of those.
+    """
+    import xarray as xr
+
+    attrs = {
+        "created_at": datetime.now(UTC).isoformat(),
+        "inference_library": "tilde-ppl",
+        "trace_format_version": FORMAT_VERSION,
+        **attrs,
+    }
+    datasets = {
+        group: _dataset(group, arrays, labels).assign_attrs(attrs)
+        for group, arrays in groups.items()
+        if arrays
+    }
+    if _arviz_reads_trees():
+        return xr.DataTree.from_dict(datasets)
+    return _arviz().InferenceData(**datasets)
+
+
+def summarize(trace: Trace) -> "pd.DataFrame":
+    """Return ArviZ's table of means, intervals and diagnostics, with a row for each element.
+
+    It describes the posterior, or the prior in a trace that `Prior()` made.
+    """
+    for group in ("posterior", "prior"):
+        if hasattr(trace, group):
+            draws = getattr(trace, group)
+            # Both generations of ArviZ take a bare Dataset, whichever container it came from.
+            return _arviz().summary(draws.to_dataset() if hasattr(draws, "children") else draws)
+    raise ValueError(f"summarize takes the trace that sample returns, not {type(trace).__name__}.")
+
+
+@contextmanager
+def preload_container() -> Iterator[None]:
+    """Import the container's library in the background, should the body last a while.
+
+    The import then overlaps the chains, and an interrupted run need not wait for it. A quick
+    run is left undisturbed.
+    """
+    library = "xarray" if _arviz_reads_trees() else "arviz"
+    timer = threading.Timer(PRELOAD_DELAY, _load, [library])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
+def _dataset(group: str, arrays: Mapping[str, np.ndarray], labels: Labels) -> "xr.Dataset":
+    import xarray as xr
+
+    leading = () if group == "observed_data" else SAMPLE_DIMS
+    variables, coords = {}, {}
+    for name, values in arrays.items():
+        # A statistic is a scalar, even if the model has an array of the same name.
+        own = () if group.endswith("sample_stats") else labels.dims[name]
+        variables[name] = ((*leading, *own), values)
+        coords |= {dim: np.arange(values.shape[axis]) for axis, dim in enumerate(leading)}
+        coords |= {dim: labels.coords[dim] for dim in own}
+    return xr.Dataset(variables, coords)
+
+
+@cache
+def _arviz_reads_trees() -> bool:
+    from importlib.metadata import version
+
+    return not version("arviz").startswith("0.")
+
+
+def _arviz() -> Any:
+    return _load("arviz")
+
+
+@cache
+def _load(library: str) -> Any:
+    # On import, ArviZ 0.23 announces its successor, for which our traces are already prepared.
+    warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
+    return import_module(library)

@@ -1,0 +1,167 @@
+"""Turn the diagnostics of a run into advice that names the model's variables."""
+
+from collections.abc import Iterator, Mapping
+from math import prod, sqrt
+from statistics import NormalDist
+
+import numpy as np
+
+from ppl.traces.diagnostics import FEWEST_DRAWS, bfmi, mixing, suspects
+
+RHAT_LIMIT = 1.01
+ESS_PER_CHAIN = 100
+BFMI_LIMIT = 0.3
+SATURATED_SHARE = 0.05
+# The chance that noise alone singles out any element of a healthy run.
+FALSE_ALARM_RATE = 0.01
+MOST_NAMES = 5
+
+Arrays = Mapping[str, np.ndarray]
+
+
+def convergence_problems(draws: Arrays, stats: Arrays) -> list[str]:
+    """Return a sentence of diagnosis and one of advice for each problem; none for a healthy run.
+
+    All arrays lead with (chain, draw). A check is skipped if the sampler lacks its statistic.
+    """
+    draws = {name: values for name, values in draws.items() if values.size}
+    return [
+        *_divergences(draws, stats),
+        *_poor_mixing(draws),
+        *_saturated_trees(stats),
+        *_poor_energy(draws, stats),
+    ]
+
+
+def _divergences(draws: Arrays, stats: Arrays) -> Iterator[str]:
+    diverging = stats.get("diverging")
+    if diverging is None or not diverging.any():
+        return
+    count = int(diverging.sum())
+    # Where the divergent draws sit in each marginal, from -1 (lowest) to 1 (highest).
+    places = {}
+    for name, values in draws.items():
+        middle = np.median(values[diverging].astype(float), axis=0)
+        places[name] = (values < middle).mean(axis=(0, 1)) - (values > middle).mean(axis=(0, 1))
+    clue = ""
+    if places:
+        label, place = _extreme(places)
+        if abs(place) * sqrt(count) > _chance_deviate(draws):
+            clue = f", mostly where {label} is {'small' if place < 0 else 'large'}"
+    yield (
+        f"{count} of {diverging.size} draws diverged{clue}, so the estimates may be biased. "
+        "Raise target_accept, as in NUTS(target_accept=0.95), or write a hierarchical prior "
+        "as loc + scale * z with z = ~Normal(0, 1)."
+    )
+
+
+def _poor_mixing(draws: Arrays) -> Iterator[str]:
+    if not draws:
+        return
+    chains, length = next(iter(draws.values())).shape[:2]
+    if length < FEWEST_DRAWS:
+        yield f"Chains of {length} draws are too short to check. Ask for more draws."
+        return
+    enough = ESS_PER_CHAIN * chains
+    deviate = _chance_deviate(draws)
+    high_rhats, low_sizes = [], []
+    for name, values in draws.items():
+        flat = values.reshape(chains, length, -1)
+        elements = suspects(flat)
+        rhat, ess = mixing(flat[..., elements])
+        # A low ESS may be the very fault that R-hat shows, so it is no excuse. A high one is
+        # no guide, because the spread of the draws mixes more slowly than their location.
+        healthy_ess = np.minimum(np.maximum(ess, enough), chains * length / 3)
+        high = rhat > np.maximum(RHAT_LIMIT, _chance_rhat(2 * chains, healthy_ess, deviate))
+        if high.any():
+            worst = np.argmax(np.where(high, rhat, 0))
+            label = _label(name, values.shape[2:], elements[worst])
+            high_rhats.append((-rhat[worst], f"{label} ({rhat[worst]:.3g})"))
+        if (ess < enough).any():
+            worst = np.nanargmin(ess)
+            label = _label(name, values.shape[2:], elements[worst])
+            low_sizes.append((ess[worst], f"{label} ({int(ess[worst])})"))
+    if high_rhats:
+        yield (
+            f"R-hat is above {RHAT_LIMIT} for {_worst_first(high_rhats)}: the chains disagree. "
+            "Try a longer warm-up and more draws, and look for several modes or for "
+            "parameters that the data cannot tell apart."
+        )
+    if low_sizes:
+        yield (
+            f"The effective sample size (ESS) is below {enough} for {_worst_first(low_sizes)}. "
+            "Ask for more draws, or reparameterise these variables."
+        )
+
+
+def _saturated_trees(stats: Arrays) -> Iterator[str]:
+    saturated = stats.get("reached_max_treedepth")
+    if saturated is not None and saturated.mean() > SATURATED_SHARE:
+        depth = int(stats["tree_depth"].max())
+        yield (
+            f"{saturated.mean():.0%} of the draws stopped at the maximum tree depth of {depth}. "
+            f"Centre and scale the predictors, or try NUTS(max_depth={depth + 2})."
+        )
+
+
+def _poor_energy(draws: Arrays, stats: Arrays) -> Iterator[str]:
+    energy = stats.get("energy")
+    if energy is None or energy.shape[1] < FEWEST_DRAWS:
+        return
+    fractions = bfmi(energy)
+    low = fractions < BFMI_LIMIT
+    if not low.any():
+        return
+    clue = ""
+    if draws:
+        label, _ = _extreme({name: _correlation(energy, values) for name, values in draws.items()})
+        clue = f", and the energy follows {label} most closely"
+    yield (
+        f"BFMI is below {BFMI_LIMIT} in {low.sum()} of {len(low)} chains "
+        f"(least {fractions[low].min():.2f}){clue}: the sampler explores the tails slowly. "
+        "Use a non-centred form, or priors with lighter tails."
+    )
+
+
+def _chance_deviate(draws: Arrays) -> float:
+    """Return the normal deviate that chance seldom exceeds in any of the elements."""
+    elements = sum(prod(values.shape[2:]) for values in draws.values())
+    return -NormalDist().inv_cdf(FALSE_ALARM_RATE / (2 * elements))
+
+
+def _chance_rhat(halves: int, ess: np.ndarray, deviate: float) -> np.ndarray:
+    """Return the R-hat that converged chains reach by chance, at the level of `deviate`.
+
+    Among thousands of elements some always pass 1.01. The variance of the half chains' means is
+    chi-squared, and Wilson and Hilferty's cube gives its quantile.
+    """
+    spread = 2 / (9 * (halves - 1))
+    quantile = (1 - spread + deviate * sqrt(spread)) ** 3
+    return np.sqrt(1 + quantile * halves / ess)
+
+
+def _correlation(energy: np.ndarray, values: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        standard = (energy - energy.mean()) / energy.std()
+        return np.tensordot(standard, values, 2) / (energy.size * values.std(axis=(0, 1)))
+
+
+def _extreme(scores: Arrays) -> tuple[str, float]:
+    """Return the label and the score of the element whose score is furthest from zero."""
+    sizes = {
+        name: np.abs(np.nan_to_num(score, posinf=0, neginf=0)) for name, score in scores.items()
+    }
+    name = max(sizes, key=lambda name: sizes[name].max())
+    position = sizes[name].argmax()
+    return _label(name, sizes[name].shape, position), float(np.ravel(scores[name])[position])
+
+
+def _label(name: str, shape: tuple[int, ...], position: np.intp) -> str:
+    if not shape:
+        return name
+    return f"{name}[{', '.join(map(str, np.unravel_index(position, shape)))}]"
+
+
+def _worst_first(entries: list[tuple[float, str]]) -> str:
+    text = ", ".join(label for _, label in sorted(entries)[:MOST_NAMES])
+    return text + (f" and {len(entries) - MOST_NAMES} more" if len(entries) > MOST_NAMES else "")
