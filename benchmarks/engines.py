@@ -1,0 +1,174 @@
+"""Fit one model with each engine, timing its import, compilation and sampling apart.
+
+Every engine starts with a cold model cache, reads its data before the clock starts, and runs
+its chains one after another with its default warm-up and target acceptance. NumPyro has no
+default warm-up, so it gets 1,000 iterations. Sampling covers warm-up, draws and storing them.
+"""
+
+import os
+import shutil
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from benchmarks.suite import posteriors
+
+DRAWS = 1000
+
+
+@dataclass
+class Run:
+    import_s: float
+    compile_s: float
+    sample_s: float
+    draws: dict[str, np.ndarray]  # chain x draw x ...
+    gradients: int  # leapfrog steps, warm-up included
+    divergences: int
+    metric: str = ""
+
+
+def run_ours(name, chains, seed, scratch, data_rewrites=True):
+    os.environ["PPL_DATA_REWRITES"] = str(int(data_rewrites))
+    arguments = posteriors.arguments(name)
+    start = perf_counter()
+    # `sample` would import xarray itself, in the middle of the sampling time.
+    import xarray  # noqa: F401
+
+    import ppl
+    from benchmarks.suite import models
+
+    imported = perf_counter()
+    model = getattr(models, name)(*arguments)
+    trace = ppl.sample(model, draws=DRAWS, chains=chains, seed=seed, cores=1, progress=False)
+    finished = perf_counter()
+    attrs = trace.posterior.attrs
+    if attrs["ad"] != "compiled":
+        raise RuntimeError(f"{name} ran on {attrs['ad']!r}, not on 'compiled'.")
+    # All else that `sample` does, the convergence checks included, counts as compilation.
+    sample_s = attrs["sampling_time"]
+    return Run(
+        imported - start,
+        finished - imported - sample_s,
+        sample_s,
+        {key: values.to_numpy() for key, values in trace.posterior.data_vars.items()},
+        attrs["gradient_evaluations"],
+        trace.sample_stats["diverging"].to_numpy().sum(),
+        attrs["metric"],
+    )
+
+
+def run_stan(name, chains, seed, scratch):
+    (scratch / "data.json").write_bytes(posteriors.read_json(posteriors.data_set(name)))
+    # Without these, glibc hands Stan's temporaries back to the kernel after every gradient,
+    # which more than doubles the cost of radon.
+    os.environ["MALLOC_TRIM_THRESHOLD_"] = str(2**27)
+    os.environ["MALLOC_MMAP_THRESHOLD_"] = str(2**25)
+    start = perf_counter()
+    import cmdstanpy
+
+    imported = perf_counter()
+    cmdstanpy.disable_logging()
+    model = cmdstanpy.CmdStanModel(
+        stan_file=shutil.copy(Path(__file__).parent / "peers" / "stan" / f"{name}.stan", scratch),
+        stanc_options={"O1": True},
+        cpp_options={"PRECOMPILED_HEADERS": "true"},
+    )
+    compiled = perf_counter()
+    fit = model.sample(
+        data=str(scratch / "data.json"),
+        chains=chains,
+        parallel_chains=1,
+        iter_sampling=DRAWS,
+        seed=seed,
+        save_warmup=True,
+        show_progress=False,
+        output_dir=scratch,
+    )
+    sampled = perf_counter()
+    table = dict(zip(fit.column_names, fit.draws(inc_warmup=True).T, strict=True))
+    return Run(
+        imported - start,
+        compiled - imported,
+        sampled - compiled,
+        {key: x.reshape(chains, DRAWS, *x.shape[1:]) for key, x in fit.stan_variables().items()},
+        table["n_leapfrog__"].sum(),
+        table["divergent__"][:, -DRAWS:].sum(),
+    )
+
+
+def run_nutpie(name, chains, seed, scratch, adaptation="diag"):
+    os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={scratch / 'pytensor'}"
+    os.environ["NUMBA_CACHE_DIR"] = str(scratch / "numba")
+    data = posteriors.read(posteriors.data_set(name))
+    start = perf_counter()
+    import nutpie
+    import pymc as pm
+
+    from benchmarks.peers import pymc_models
+
+    imported = perf_counter()
+    with pm.Model() as model:
+        getattr(pymc_models, name)(data)
+    target = nutpie.compile_pymc_model(model)
+    compiled = perf_counter()
+    trace = nutpie.sample(
+        target,
+        draws=DRAWS,
+        chains=chains,
+        cores=1,
+        seed=seed,
+        adaptation=adaptation,
+        progress_bar=False,
+    )
+    sampled = perf_counter()
+    groups = ("warmup_sample_stats", "sample_stats")
+    return Run(
+        imported - start,
+        compiled - imported,
+        sampled - compiled,
+        {rv.name: trace["posterior"][rv.name].to_numpy() for rv in model.free_RVs},
+        sum(trace[group]["n_steps"].to_numpy().sum() for group in groups),
+        trace["sample_stats"]["diverging"].to_numpy().sum(),
+    )
+
+
+def run_numpyro(name, chains, seed, scratch):
+    data = posteriors.read(posteriors.data_set(name))
+    start = perf_counter()
+    import jax
+    import numpyro
+
+    from benchmarks.peers import numpyro_models
+
+    numpyro.enable_x64()
+    imported = perf_counter()
+    # MCMC.run compiles and samples in one call; driving its kernel lets us time the two apart.
+    warmup = 1000
+    kernel = numpyro.infer.NUTS(partial(getattr(numpyro_models, name), data))
+    keys = jax.random.split(jax.random.key(seed), chains)
+    states = [kernel.init(key, warmup, None, (), {}) for key in keys]
+
+    def step(state, _):
+        state = kernel.sample(state, (), {})
+        return state, (state.z, state.num_steps, state.diverging)
+
+    def chain(state):
+        _, (z, steps, diverging) = jax.lax.scan(step, state, length=warmup + DRAWS)
+        kept = jax.tree.map(lambda x: x[warmup:], z)
+        return jax.vmap(kernel.postprocess_fn((), {}))(kept), steps, diverging[warmup:]
+
+    run_chain = jax.jit(chain).lower(states[0]).compile()
+    compiled = perf_counter()
+    results = [jax.block_until_ready(run_chain(state)) for state in states]
+    draws, steps, diverging = jax.tree.map(lambda *xs: np.stack(xs), *results)
+    sampled = perf_counter()
+    times = imported - start, compiled - imported, sampled - compiled
+    return Run(*times, draws, steps.sum(), diverging.sum())
+
+
+OURS = {"ours": run_ours, "ours_no_rewrites": partial(run_ours, data_rewrites=False)}
+PEERS = {"stan": run_stan, "nutpie": run_nutpie, "numpyro": run_numpyro}
+ENGINES = OURS | PEERS | {"nutpie_low_rank": partial(run_nutpie, adaptation="low_rank")}

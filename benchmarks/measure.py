@@ -1,0 +1,46 @@
+"""Time one fit in this process, and print one JSON line.
+
+python -m benchmarks.measure ENGINE MODEL CHAINS SEED
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.engines import DRAWS, ENGINES, Run
+
+
+def figures(run: Run) -> dict:
+    """Score a run. ArviZ judges every engine's draws, ours included."""
+    from arviz_stats.base import array_stats
+
+    x = np.concatenate([v.reshape(*v.shape[:2], -1) for v in run.draws.values()], axis=2)
+    ess = float(array_stats.ess(x, chain_axis=0, draw_axis=1, method="bulk").min())
+    if len(x) == 1:  # R-hat needs two chains: compare the halves.
+        x = x.reshape(2, DRAWS // 2, -1)
+    gradients = int(run.gradients)
+    return {
+        "import_s": run.import_s,
+        "compile_s": run.compile_s,
+        "sample_s": run.sample_s,
+        "total_s": run.import_s + run.compile_s + run.sample_s,
+        "gradients": gradients,
+        "us_per_step": 1e6 * run.sample_s / gradients,
+        "min_ess_bulk": ess,
+        "ess_per_s": ess / run.sample_s,
+        "ess_per_1000_gradients": 1000 * ess / gradients,
+        "max_rhat": float(array_stats.rhat(x, chain_axis=0, draw_axis=1).max()),
+        "divergences": int(run.divergences),
+        "metric": run.metric,
+    }
+
+
+if __name__ == "__main__":
+    engine, model, chains, seed = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as scratch:
+        run = ENGINES[engine](model, int(chains), int(seed), Path(scratch))
+    head = {"engine": engine, "model": model, "chains": int(chains), "seed": int(seed)}
+    print(json.dumps(head | figures(run)))

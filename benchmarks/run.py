@@ -1,0 +1,104 @@
+"""Time each engine on each suite model, then write the report.
+
+    python -m benchmarks.run --data FOLDER
+
+Every fit is a new process on one core. Results are appended to OUT/results.jsonl as they come,
+and a fit that is already there is not run again: remove the file, or pass --redo, to start anew.
+"""
+
+import argparse
+import compileall
+import json
+import os
+import subprocess
+import sys
+from itertools import product
+from pathlib import Path
+
+from benchmarks.engines import ENGINES, OURS
+from benchmarks.report import read_results, write_report
+from benchmarks.suite.posteriors import LOOPS, NAMES
+
+ROOT = Path(__file__).resolve().parents[1]
+ONE_THREAD = {
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")},
+    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1",
+    "JAX_PLATFORMS": "cpu",
+}
+# These fill a cache once for each install: our sampler's machine code, and Stan's header.
+ONCE_PER_INSTALL = {"ours": "ours", "ours_no_rewrites": "ours", "stan": "stan"}
+
+
+def measure(engine: str, model: str, chains: int, seed: int) -> dict | None:
+    """Return the figures of one fit in a new process, or None if it failed."""
+    command = [sys.executable, "-m", "benchmarks.measure", engine, model, str(chains), str(seed)]
+    process = subprocess.run(
+        command, cwd=ROOT, env=os.environ | ONE_THREAD, capture_output=True, text=True
+    )
+    if process.returncode:
+        print(f"{engine} failed on {model}:\n{process.stderr[-2000:]}", file=sys.stderr)
+        return None
+    return json.loads(process.stdout.splitlines()[-1])
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--data", default=os.environ.get("POSTERIORDB"), help="posteriordb's data")
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--models", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--chains", type=int, default=2)
+    parser.add_argument(
+        "--short", type=float, default=30, help="give a fit that takes more seconds one seed only"
+    )
+    parser.add_argument("--core", type=int, help="the core to run on (default: the last)")
+    parser.add_argument("--redo", action="store_true", help="replace fits already recorded")
+    parser.add_argument("--out", type=Path, default=ROOT / "build" / "benchmark")
+    arguments = parser.parse_args()
+    if not arguments.data and arguments.models != ["eight_schools"]:
+        parser.error("give --data: posterior_database/data/data in a clone of posteriordb")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    if arguments.data:
+        os.environ["POSTERIORDB"] = str(Path(arguments.data).resolve())
+    if hasattr(os, "sched_setaffinity"):  # Child processes inherit it.
+        core = max(os.sched_getaffinity(0)) if arguments.core is None else arguments.core
+        os.sched_setaffinity(0, {core})
+    for package in ("ppl", "distributions", "samplers", "benchmarks"):
+        compileall.compile_dir(ROOT / package, quiet=1)
+    for engine in {ONCE_PER_INSTALL.get(engine) for engine in arguments.engines} - {None}:
+        measure(engine, "eight_schools", 1, 0)
+
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    path = arguments.out / "results.jsonl"
+    path.touch()
+    failed = False
+    for seed, model, engine in product(arguments.seeds, arguments.models, arguments.engines):
+        earlier = read_results(path).get((engine, model), {})
+        first = earlier.get(arguments.seeds[0])
+        is_long = seed != arguments.seeds[0] and first and first["total_s"] > arguments.short
+        is_done = seed in earlier and not arguments.redo
+        if is_done or is_long or (model in LOOPS and engine not in OURS):
+            continue
+        result = measure(engine, model, arguments.chains, seed)
+        if result is None:
+            failed = True
+            continue
+        with path.open("a") as file:
+            print(json.dumps(result), file=file)
+        print(
+            f"{model:14} {engine:17} seed {seed} {result['total_s']:8.2f} s "
+            f"{result['ess_per_s']:10.1f} ESS/s {result['us_per_step']:8.2f} µs/step",
+            flush=True,
+        )
+    write_report(arguments.out)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
