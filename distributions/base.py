@@ -1,0 +1,278 @@
+"""The base of every distribution: construction, shapes, masks and validation."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+
+import numpy as np
+
+from distributions.arrays import (
+    Array,
+    Shape,
+    always,
+    as_array,
+    as_shape,
+    broadcast_shapes,
+    is_plain,
+    keep,
+    quiet,
+    spread,
+)
+from distributions.supports import Support
+
+#: A condition that ties parameters together: whom to blame, where it holds, and its wording.
+Requirement = tuple[str, Array, str]
+
+_tilde_handler: Callable[["Distribution"], Any] | None = None
+
+
+def on_tilde(handler: Callable[["Distribution"], Any] | None) -> None:
+    """Make `~distribution` return `handler(distribution)`."""
+    global _tilde_handler
+    _tilde_handler = handler
+
+
+class InvalidParameter(NamedTuple):
+    """A parameter with bad entries. `requirement` completes the sentence "It must ...".
+
+    `bad` has one entry for each event of `value`, so it indexes `value`'s leading axes.
+    """
+
+    name: str
+    value: np.ndarray
+    bad: np.ndarray
+    requirement: str
+
+
+@dataclass_transform(eq_default=False)
+class Distribution:
+    """A batch of independent distributions over scalars, vectors or matrices.
+
+    A subclass declares its parameters as dataclass fields, annotated with what they may be
+    (`scale: Positive`), names its `support`, and defines `_logpdf` and `_sample`. It need
+    not check, mask or broadcast anything. A parameter whose default is None is optional.
+    """
+
+    batch_shape: Shape = ()
+    event_shape: Shape = ()
+    #: Whether scalar instances with the same parameter names merge by stacking `parameters`.
+    stackable = False
+    #: Constructor arguments that the conformance tests try: typical ones, and extreme ones.
+    examples: ClassVar[tuple[dict[str, Any], ...]] = ()
+    extremes: ClassVar[tuple[dict[str, Any], ...]] = ()
+
+    _fields: ClassVar[tuple[str, ...]] = ()
+    _constraints: ClassVar[tuple[tuple[str, Support], ...]] = ()
+    _optional: ClassVar[frozenset[str]] = frozenset()
+
+    def __init_subclass__(cls) -> None:
+        if not inspect.get_annotations(cls):
+            return
+        dataclasses.dataclass(cls, repr=False, eq=False, match_args=False)
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        cls._fields = tuple(field.name for field in fields)
+        cls._optional = frozenset(field.name for field in fields if field.default is None)
+        cls._constraints = tuple(
+            (field.name, constraint)
+            for field in fields
+            for constraint in getattr(field.type, "__metadata__", ())
+        )
+        scalars = [name for name, constraint in cls._constraints if not constraint.event_ndim]
+        cls.stackable = len(scalars) == len(fields)
+
+    def __post_init__(self) -> None:
+        """Convert the parameters and find the batch shape. Only shapes are checked here."""
+        attributes = self.__dict__
+        for name, constraint in self._constraints:
+            value = attributes[name]
+            if value is None and name in self._optional:
+                continue
+            attributes[name] = value = as_array(value)
+            if value.shape or constraint.event_ndim:
+                self._include(name, value.shape, constraint.event_ndim)
+
+    def _include(self, name: str, shape: Shape, event_ndim: int = 0) -> None:
+        """Widen the batch shape to take in a parameter of the given shape."""
+        batch_ndim = len(shape) - event_ndim
+        if batch_ndim < 0 or (event_ndim == 2 and self._is_oblong(name, shape)):
+            kind = "a vector" if event_ndim == 1 else "a matrix"
+            kind = "a square matrix" if batch_ndim >= 0 else kind
+            raise ValueError(f"{self._name}'s {name} must be {kind}, but has shape {shape}")
+        try:
+            self.batch_shape = broadcast_shapes(self.batch_shape, shape[:batch_ndim])
+        except ValueError:
+            raise ValueError(
+                f"{self._name}'s {name} has shape {shape}, which does not broadcast with "
+                f"the batch shape {self.batch_shape} of its other parameters"
+            ) from None
+
+    def _is_oblong(self, name: str, shape: Shape) -> bool:
+        return shape[-1] != shape[-2] and name != "loc"
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def support(self) -> Support:
+        """The set in which draws lie."""
+        raise NotImplementedError
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The constructor's arguments by name, without the optional ones that were left out."""
+        # A trailing underscore keeps a field such as `mean_` from hiding a method.
+        values = ((name.rstrip("_"), getattr(self, name)) for name in self._fields)
+        return {name: value for name, value in values if value is not None}
+
+    def logpdf(self, x: Array) -> Array:
+        """Return the log density (or mass) of each event of `x`, broadcast with the batch.
+
+        It is -inf outside the support and NaN where a parameter is invalid.
+        """
+        x = as_array(x)
+        shape = self._result_shape(x)
+        with quiet():
+            result = self._logpdf(x)
+            if not is_plain(x):
+                result = keep(self.support.screen(x), result, -np.inf)
+            elif not always(inside := self.support._contains(x)):
+                is_nan = np.isnan(x).any(axis=tuple(range(-len(self.event_shape), 0)))
+                result = np.where(inside, result, np.where(is_nan, np.nan, -np.inf))
+            return spread(self._where_valid(result), shape)
+
+    def sample(self, rng: np.random.Generator, shape: int | Shape = ()) -> Array:
+        """Return draws of shape `shape + batch_shape + event_shape`; integers if discrete."""
+        for name, value, bad, requirement in self.invalid_parameters():
+            raise ValueError(
+                f"cannot draw from {self._name}: {name} is {value[bad][0]}, but must {requirement}"
+            )
+        with quiet():
+            draws = self._sample(np.random.default_rng(rng), as_shape(shape) + self.batch_shape)
+            return np.asarray(draws, dtype=np.int64 if self.support.discrete else float)[()]
+
+    def mean(self) -> Array:
+        """Return the mean of each entry: inf if it diverges, NaN if it is undefined."""
+        return self._moment(self._mean)
+
+    def variance(self) -> Array:
+        """Return the variance of each entry: inf if it diverges, NaN if it is undefined."""
+        return self._moment(self._variance)
+
+    def expand(self, *batch_shape: int | Shape) -> Self:
+        """Return independent copies, with `batch_shape` as the whole new batch shape."""
+        shape = as_shape(batch_shape[0] if len(batch_shape) == 1 else batch_shape)
+        old = self.batch_shape
+        if len(old) > len(shape) or any(
+            size not in (1, new) for size, new in zip(old[::-1], shape[::-1], strict=False)
+        ):
+            raise ValueError(
+                f"cannot expand {self._name} from batch shape {old} to {shape}: "
+                "expand takes the whole new batch shape, to which the old one must broadcast"
+            )
+        expanded = object.__new__(type(self))
+        expanded.__dict__.update(self.__dict__, batch_shape=shape, _expanded=True)
+        return expanded
+
+    def invalid_parameters(self) -> list[InvalidParameter]:
+        """Return the faults of the plain parameters, and those of wrapped distributions."""
+        faults = [fault for part in self._parts() for fault in part.invalid_parameters()]
+        with quiet():
+            for name, constraint in self._constraints:
+                value = getattr(self, name)
+                if is_plain(value) and not always(valid := constraint._contains(value)):
+                    faults.append(_fault(name, value, valid, f"hold only {constraint}"))
+            if faults:
+                return faults
+            return [
+                _fault(name, spread(getattr(self, name), np.shape(valid)), valid, words)
+                for name, valid, words in self._requirements()
+                if is_plain(valid) and not always(valid)
+            ]
+
+    def __invert__(self) -> Any:
+        if _tilde_handler is None:
+            raise TypeError("~ on a distribution only has a meaning inside a ppl @model function")
+        return _tilde_handler(self)
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={_show(value)}" for name, value in self.parameters.items())
+        suffix = ", ".join(map(str, self.batch_shape))
+        return f"{self._name}({arguments})" + (f".expand({suffix})" * ("_expanded" in vars(self)))
+
+    def _result_shape(self, x: Array) -> Shape:
+        shape = x.shape
+        if self.event_shape:
+            split = len(shape) - len(self.event_shape)
+            if split < 0 or shape[split:] != self.event_shape:
+                raise ValueError(
+                    f"{self._name} has events of shape {self.event_shape}, "
+                    f"but the value has shape {shape}"
+                )
+            shape = shape[:split]
+        try:
+            return broadcast_shapes(shape, self.batch_shape)
+        except ValueError:
+            raise ValueError(
+                f"a value of shape {x.shape} does not broadcast with "
+                f"{self._name}'s batch shape {self.batch_shape}"
+            ) from None
+
+    def _where_valid(self, result: Array, event_ndim: int = 0) -> Array:
+        """Return `result` with NaN where a parameter is invalid.
+
+        Each condition keeps its own shape, so that a scalar one can be hoisted out of a sum.
+        """
+        conditions = [
+            constraint.screen(value)
+            for name, constraint in self._constraints
+            if (value := getattr(self, name)) is not None
+        ]
+        conditions += [valid for _, valid, _ in self._requirements()]
+        for valid in conditions:
+            if not always(valid):
+                aligned = valid[(..., *[None] * event_ndim)] if event_ndim else valid
+                result = np.where(aligned, result, np.nan)
+        return result
+
+    def _moment(self, formula: Callable[[], Array]) -> Array:
+        with quiet():
+            result = self._where_valid(as_array(formula()), len(self.event_shape))
+        return spread(result, self.batch_shape + self.event_shape)
+
+    def _parts(self) -> Iterable["Distribution"]:
+        """Return the distributions that this one wraps."""
+        return ()
+
+    def _requirements(self) -> Iterable[Requirement]:
+        return ()
+
+    def _logpdf(self, x: Array) -> Array:
+        """Return the log density, for valid parameters and `x` in the support."""
+        raise NotImplementedError
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        """Return draws with the batch shape `shape`, to which the parameters broadcast."""
+        raise NotImplementedError
+
+    def _mean(self) -> Array:
+        raise NotImplementedError(f"{self._name} has no formula for its mean; average its draws")
+
+    def _variance(self) -> Array:
+        raise NotImplementedError(f"{self._name} has no formula for its variance; use its draws")
+
+
+def _fault(name: str, value: Array, valid: Array, requirement: str) -> InvalidParameter:
+    return InvalidParameter(name.rstrip("_"), np.asarray(value), np.asarray(~valid), requirement)
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        shown = [_show(item) for item in value[:3]]
+        return f"[{', '.join(shown + ['...'] * (len(value) > 3))}]"
+    if isinstance(value, np.ndarray | np.generic):
+        return repr(value.tolist()) if value.size <= 6 else f"<array of shape {value.shape}>"
+    if hasattr(value, "__array_function__"):
+        return f"<traced, shape {value.shape}>"
+    return repr(value)

@@ -1,0 +1,1 @@
+"""Invertible maps: one onto each support, and the pieces of normalising flows."""

@@ -1,0 +1,1 @@
+"""Distributions of one real number, by family."""
