@@ -1,0 +1,14 @@
+"""Hamiltonian Monte Carlo for any log density with a gradient.
+
+>>> run = run_chains(lambda x: (-x @ x / 2, -x), 3, NUTS(), 100, chains=2, seed=0)
+>>> run.positions.shape
+(2, 100, 3)
+"""
+
+from samplers.density import NativeDensity
+from samplers.results import Draws, Progress, Run
+from samplers.run import run_chains
+from samplers.settings import HMC, NUTS
+from samplers.start import StartError
+
+__all__ = ["HMC", "NUTS", "Draws", "NativeDensity", "Progress", "Run", "StartError", "run_chains"]

@@ -1,0 +1,207 @@
+"""One chain: its state, and the Python that runs between the stages of its warm-up."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from typing import Any
+
+import numpy as np
+
+from samplers import estimation
+from samplers.density import Density, NativeDensity, NativeTarget, PythonTarget
+from samplers.kernel import layout
+from samplers.kernel.cache import load_kernel
+from samplers.metric import Metric, leapfrog_cost
+from samplers.settings import HMC, NUTS, warmup_draws
+from samplers.start import find_start
+from samplers.warmup import Stage, schedule
+
+# Metrics are weighed for a run of this length. The true one would make draws depend on it.
+_TYPICAL_DRAWS = 1000
+_HISTORY_NUMBERS = 2**22
+
+
+class Chain:
+    """A Markov chain that advances any number of iterations at a time, to the same draws.
+
+    All that changes is in plain arrays: `state` (a `layout.State`), `vectors`, `history` and
+    `metric`. Setting `stop` ends `advance` within one gradient, and undoes the unfinished draw.
+    """
+
+    def __init__(
+        self,
+        density: Density,
+        dim: int,
+        sampler: NUTS | HMC,
+        rng: np.random.Generator,
+        init: Any = None,
+        stop: ctypes.c_int64 | None = None,
+    ) -> None:
+        self._kernel = load_kernel()
+        self._stop = ctypes.c_int64(0) if stop is None else stop
+        self._target = (
+            NativeTarget(density)
+            if isinstance(density, NativeDensity)
+            else PythonTarget(density, dim, self._stop)
+        )
+        self._recordings: list[tuple[int, int, np.ndarray, np.ndarray]] = []
+        self._frame = frame = layout.Frame(
+            dim=dim,
+            blocks=layout.count_blocks(dim),
+            density=self._target.address,
+            workspace=self._target.workspace_address,
+            stop=ctypes.addressof(self._stop),
+            warmup=warmup_draws(sampler),
+            step_size=1.0,
+            needs_step_size=True,
+        )
+        self._stages = schedule(frame.warmup)
+        self._configure(sampler)
+
+        self.state = np.frombuffer(frame, np.uint8, ctypes.sizeof(layout.State))
+        table = layout.aligned_zeros(layout.LEVELS + layout.LEVEL_ROWS * self._max_depth, dim)
+        self.vectors = table[: layout.STATE_ROWS, :dim]
+        frame.vectors = table.ctypes.data
+        self._last_window_end = max((s.end for s in self._stages if s.learns_metric), default=0)
+        length = min(self._last_window_end * 2 // 3, max(48, _HISTORY_NUMBERS // dim))
+        self.history = np.zeros((0 if self._wanted_metric == "diag" else length, 2, dim))
+        frame.history, frame.history_length = self.history.ctypes.data, len(self.history)
+        self.metric = Metric()
+
+        find_start(self.move_to, dim, init, rng)
+        words = rng.bit_generator.random_raw(4).tolist()
+        frame.random_0, frame.random_1, frame.random_2, frame.random_3 = words
+        # Where the gradient is steep, the target is probably narrow.
+        steepness = np.abs(self.vectors[layout.GRADIENT]) if self._last_window_end else 0.0
+        self.vectors[layout.SCALE] = (1 + steepness) ** -0.5
+
+    def _configure(self, sampler: NUTS | HMC) -> None:
+        frame = self._frame
+        tuning = sampler if isinstance(sampler, NUTS) else NUTS()
+        self._max_depth, self._wanted_metric = tuning.max_depth, tuning.metric
+        frame.target_accept = tuning.target_accept
+        if isinstance(sampler, HMC):
+            frame.transition, frame.mean_steps = layout.TRANSITION_HMC, sampler.n_steps
+            if sampler.step_size is not None:
+                frame.step_size, frame.needs_step_size = sampler.step_size, False
+                self._stages = (Stage(frame.warmup),)
+
+    @property
+    def iteration(self) -> int:
+        """How many iterations are finished, warm-up included."""
+        return self._frame.iteration
+
+    @property
+    def divergences(self) -> int:
+        """How many iterations after warm-up diverged."""
+        return self._frame.divergences
+
+    @property
+    def gradient_evaluations(self) -> int:
+        """How often the density was called."""
+        return self._frame.gradient_evaluations
+
+    @property
+    def step_cost(self) -> float:
+        """An estimate of one leapfrog step in nanoseconds, gradient included."""
+        metric = self.metric
+        return self._target.cost + leapfrog_cost(metric.kind, self._frame.dim, metric.rank)
+
+    def move_to(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        """Continue from `position`, and return the density and its gradient there.
+
+        Call it with the current position after the density itself has changed.
+        """
+        position = np.ascontiguousarray(position, dtype=float)
+        self.vectors[layout.POSITION] = position
+        value, gradient = self._target.evaluate(position)
+        self._frame.gradient_evaluations += 1
+        self._frame.log_density, self.vectors[layout.GRADIENT] = value, gradient
+        return value, gradient
+
+    def record(self, positions: np.ndarray, stats: np.ndarray, first: int, thin: int = 1) -> None:
+        """Fill contiguous float64 rows with every `thin`-th draw, counting from iteration `first`."""
+        self._recordings.append((first, thin, positions, stats))
+
+    def advance(self, iterations: int) -> None:
+        """Run this many more iterations, or fewer if `stop` is set."""
+        frame = self._frame
+        goal = frame.iteration + iterations
+        while frame.iteration < goal and not self._stop.value:
+            stage = next((s for s in self._stages if s.end > frame.iteration), None) or Stage(goal)
+            frame.until = min(goal, stage.end)
+            frame.gain, frame.max_depth = stage.gain, min(stage.max_depth, self._max_depth)
+            frame.learns_metric = stage.learns_metric
+            frame.averages_step_size = stage.averages_step_size
+            self._attach_metric()
+            self._attach_recording()
+            self._kernel(ctypes.addressof(frame))
+            self._target.raise_pending()
+            if frame.iteration == stage.end:
+                self._finish(stage)
+
+    def _attach_metric(self) -> None:
+        frame, metric = self._frame, self.metric
+        frame.metric_kind = layout.METRIC_KINDS.index(metric.kind)
+        if metric.kind != "diag":
+            frame.rank_blocks = layout.count_blocks(metric.rank)
+            frame.first_matrix = metric.first.ctypes.data
+            frame.second_matrix = metric.second.ctypes.data
+
+    def _attach_recording(self) -> None:
+        """Point the kernel at the recording for this iteration, and stop it at the next edge."""
+        frame = self._frame
+        frame.thin = 0
+        for first, thin, positions, stats in self._recordings:
+            end = first + thin * len(positions)
+            if frame.iteration < first:
+                frame.until = min(frame.until, first)
+            elif frame.iteration < end:
+                frame.until = min(frame.until, end)
+                frame.first_recorded, frame.thin = first, thin
+                frame.positions, frame.statistics = positions.ctypes.data, stats.ctypes.data
+
+    def _finish(self, stage: Stage) -> None:
+        frame = self._frame
+        if stage.averages_step_size:
+            frame.step_size = math.exp(frame.log_step_size_sum / frame.log_step_size_count)
+        if stage.learns_metric:
+            if self._wanted_metric != "diag":
+                self._refit_metric()
+            newer = self.vectors[layout.NEXT_WINDOW : layout.NEXT_WINDOW + layout.WINDOW_ROWS]
+            self.vectors[layout.WINDOW : layout.WINDOW + layout.WINDOW_ROWS] = newer
+            newer.fill(0)
+            frame.window_count = frame.next_window_count
+            frame.next_window_count = frame.window_steps = 0
+
+    def _refit_metric(self) -> None:
+        frame = self._frame
+        available = min(frame.window_count, len(self.history))
+        count = estimation.affordable_draws(available, frame.dim, self._estimation_budget())
+        if not count:
+            return
+        window = self.history[
+            np.arange(frame.iteration - count, frame.iteration) % len(self.history)
+        ]
+        with np.errstate(all="ignore"):
+            spectrum = estimation.estimate(window[:, 0], window[:, 1], self.vectors[layout.SCALE])
+            if spectrum is None:
+                return
+            metric = estimation.choose(spectrum, self._wanted_metric, self._target.cost)
+        # A chain that stays diagonal is left exactly as metric="diag" would have it.
+        if metric.kind != "diag" or self.metric.kind != "diag":
+            self.metric, self.vectors[layout.SCALE] = metric, spectrum.scale
+            frame.needs_step_size = True
+
+    def _estimation_budget(self) -> float:
+        """Return the nanoseconds worth spending on a metric now: a share of what it could save."""
+        frame = self._frame
+        is_last = frame.iteration == self._last_window_end
+        if is_last and self._wanted_metric != "auto":
+            return math.inf
+        steps = frame.window_steps / frame.next_window_count
+        fewest_steps = 3 * frame.dim**0.25  # What a standard normal takes.
+        share = 0.25 * max(1 - fewest_steps / steps, 0.2)
+        served = _TYPICAL_DRAWS if is_last else 2 * frame.iteration
+        return share * served * steps * self.step_cost

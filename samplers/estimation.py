@@ -1,0 +1,146 @@
+"""Learning correlations from a window of draws and their gradients, and judging their worth.
+
+The inverse mass `S` that brings the target closest to a standard normal, in Fisher divergence,
+solves `S cov(gradients) S = cov(draws)`. For a normal target it is exact as soon as the draws span
+the space, however badly they mix. From few draws it also finds directions that are only noise, so
+a part of the window is held out, and each direction counts only as far as that part confirms it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from samplers.kernel.layout import LANES
+from samplers.metric import Metric, leapfrog_cost, stretch
+
+FEWEST_DRAWS = 12
+
+_RIDGE = 1e-7
+_HELD_OUT = 0.25
+_LARGEST_RANK = 64
+_LARGEST_AUTO_DENSE = 1000
+_WORTHWHILE_GAIN = 1.25
+
+
+class Spectrum(NamedTuple):
+    """The shape of a target, after each coordinate is divided by its `scale`.
+
+    Attributes:
+        scale: the diagonal estimate of the standard deviations.
+        directions: orthonormal columns, the one whose variance is furthest from 1 first.
+        variances: the best inverse mass along each direction.
+        misfit: along each direction, sd(draws) * sd(gradients). It is 1 along the axes of a
+            normal target, and no metric with these directions can lower it.
+        other_misfit: the same, for a typical direction across all of those.
+    """
+
+    scale: np.ndarray
+    directions: np.ndarray
+    variances: np.ndarray
+    misfit: np.ndarray
+    other_misfit: float
+
+
+def estimate(draws: np.ndarray, gradients: np.ndarray, scale: np.ndarray) -> Spectrum | None:
+    """Return the spectrum of a window, or None if the chain moved too little to tell.
+
+    `scale` stands in for coordinates whose draws or gradients did not vary.
+    """
+    window = np.stack([draws, gradients])
+    window -= window.mean(axis=1, keepdims=True)
+    squares = np.einsum("kni,kni->ki", window, window)
+    fitted = (squares[0] / squares[1]) ** 0.25
+    scale = np.where((fitted > 0) & (fitted < np.inf), fitted, scale)
+    window[0] /= scale
+    window[1] *= scale
+
+    count, dim = draws.shape
+    split = count - int(count * _HELD_OUT)
+    training = window[:, :split] - window[:, :split].mean(axis=1, keepdims=True)
+    held_out = window[:, split:]
+    try:
+        variances, directions = _solve(training)
+    except np.linalg.LinAlgError:
+        return None
+
+    along = np.square(held_out @ directions).mean(axis=1)
+    confirmed = np.sqrt(along[0] / along[1])
+    variances = np.clip(confirmed, np.minimum(variances, 1), np.maximum(variances, 1))
+    if not np.all((variances > 0) & (variances < np.inf)):
+        return None
+
+    misfit = np.maximum(np.sqrt(along[0] * along[1]), 1)
+    other_misfit = 1.0
+    if others := dim - len(variances):
+        across = np.einsum("kni,kni->k", held_out, held_out) / (count - split) - along.sum(axis=1)
+        other_misfit = max(1.0, float(np.sqrt(abs(across[0] * across[1]))) / others)
+    order = np.argsort(-np.abs(np.log(variances)))
+    return Spectrum(scale, directions[:, order], variances[order], misfit[order], other_misfit)
+
+
+def _solve(window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the eigenvalues and eigenvectors of `S`, within the span of the window."""
+    _, count, dim = window.shape
+    basis = None
+    if dim > 2 * count:
+        basis = np.linalg.qr(window[:, 1:].reshape(-1, dim).T)[0]
+        window = window @ basis
+    covariances = window.swapaxes(1, 2) @ window / count + _RIDGE * np.eye(window.shape[2])
+    factor = np.linalg.cholesky(covariances[1])
+    values, vectors = np.linalg.eigh(factor.T @ covariances[0] @ factor)
+    root = np.linalg.solve(factor.T, vectors * np.maximum(values, _RIDGE**2) ** 0.25)
+    variances, directions = np.linalg.eigh(root @ root.T)
+    return variances, directions if basis is None else basis @ directions
+
+
+def choose(spectrum: Spectrum, wanted: str, gradient_cost: float) -> Metric:
+    """Return the metric of the `wanted` kind, or of any for "auto", that should sample fastest."""
+    dim, found = spectrum.directions.shape
+    options = []
+    if wanted == "dense" or (wanted == "auto" and dim <= _LARGEST_AUTO_DENSE):
+        options.append(("dense", found))
+    if wanted in ("auto", "lowrank"):
+        # The kernel works on whole blocks, so the ranks in between would cost as much.
+        ranks = range(LANES, min(found, _LARGEST_RANK) + LANES, LANES)
+        options += [("lowrank", min(rank, found)) for rank in ranks]
+    steps = _relative_steps(spectrum)
+
+    def time(option: tuple[str, int]) -> float:
+        kind, rank = option
+        return steps[rank] * (gradient_cost + leapfrog_cost(kind, dim, rank))
+
+    kind, rank = best = min(options, key=time)
+    if wanted == "auto" and time(best) * _WORTHWHILE_GAIN > time(("diag", 0)):
+        return Metric()
+    return stretch(kind, spectrum.directions[:, :rank], spectrum.variances[:rank])
+
+
+def _relative_steps(spectrum: Spectrum) -> np.ndarray:
+    """Predict the steps for one effective draw, if the first 0, 1, 2, ... directions are mended.
+
+    A trajectory must cross the widest direction, in steps whose energy error grows with the sum
+    of the squared curvatures.
+    """
+    dim, found = spectrum.directions.shape
+    misfit, other = spectrum.misfit, spectrum.other_misfit
+
+    def combine(ufunc: np.ufunc, mended: np.ndarray, unmended: np.ndarray) -> np.ndarray:
+        before, after = np.zeros((2, found + 1))
+        before[1:] = ufunc.accumulate(mended)
+        after[:-1] = ufunc.accumulate(unmended[::-1])[::-1]
+        return ufunc(before, after)
+
+    widest = np.maximum(combine(np.maximum, misfit, misfit * spectrum.variances), other)
+    stiffness = combine(np.add, misfit**2, (misfit / spectrum.variances) ** 2)
+    return np.sqrt(widest) * (stiffness + (dim - found) * other**2) ** 0.25
+
+
+def affordable_draws(available: int, dim: int, budget: float) -> int:
+    """Return how many of a window's draws `estimate` can use in about `budget` nanoseconds."""
+    count = available
+    while count >= FEWEST_DRAWS:
+        size = min(dim, 2 * (1 - _HELD_OUT) * count)
+        if 150_000 + 150 * size**2 + 0.6 * size**3 + dim * count * (15 + 0.4 * size) <= budget:
+            return count
+        count = count * 3 // 4
+    return 0

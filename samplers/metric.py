@@ -1,0 +1,51 @@
+"""Metrics in the form that the kernel applies them, and what they cost."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from samplers.kernel.layout import LANES, aligned_zeros, count_blocks
+
+
+class Metric(NamedTuple):
+    """The part of a metric that mixes coordinates.
+
+    The inverse mass matrix is `D B B D`, where `D` is the chain's diagonal of scales and `B` is
+    symmetric: the identity for "diag", `first` for "dense", and `I + second @ first` for
+    "lowrank". Matrices are stored as `_pack` lays them out.
+    """
+
+    kind: str = "diag"
+    rank: int = 0
+    first: np.ndarray = np.empty(0)
+    second: np.ndarray = np.empty(0)
+
+
+def stretch(kind: str, directions: np.ndarray, variances: np.ndarray) -> Metric:
+    """Return the metric with these variances along orthonormal columns, and 1 across them."""
+    dim, rank = directions.shape
+    weighted = directions * (np.sqrt(variances) - 1)
+    if kind == "dense":
+        return Metric(kind, rank, _pack(np.eye(dim) + weighted @ directions.T))
+    return Metric(kind, rank, _pack(directions.T), _pack(weighted))
+
+
+def _pack(matrix: np.ndarray) -> np.ndarray:
+    """Cut a matrix into bands of LANES rows, each stored column by column, in reading order."""
+    rows, columns = (count_blocks(length) * LANES for length in matrix.shape)
+    padded = np.zeros((rows, columns))
+    padded[: matrix.shape[0], : matrix.shape[1]] = matrix
+    packed = aligned_zeros(rows // LANES * columns, LANES).reshape(-1, columns, LANES)
+    packed[:] = padded.reshape(-1, LANES, columns).swapaxes(1, 2)
+    return packed
+
+
+def leapfrog_cost(kind: str, dim: int, rank: int = 0) -> float:
+    """Estimate the nanoseconds that a leapfrog step takes, apart from the gradient."""
+    width = count_blocks(dim) * LANES
+    diagonal = 30 + 0.6 * width
+    if kind == "diag":
+        return diagonal
+    entries = width * width if kind == "dense" else 2 * width * count_blocks(rank) * LANES
+    per_entry = 0.06 if entries < 4_000 else 0.12 if entries < 100_000 else 0.3  # By cache level.
+    return diagonal + 20 + 2 * entries * per_entry

@@ -1,0 +1,144 @@
+"""Running several chains from start to end."""
+
+from __future__ import annotations
+
+import ctypes
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from samplers.chain import Chain
+from samplers.density import Density, NativeDensity
+from samplers.kernel.cache import load_kernel
+from samplers.results import Progress, Recording, Run
+from samplers.settings import HMC, NUTS, require_count, warmup_draws
+from samplers.start import for_each_chain
+from samplers.threads import advance_together, available_cores, single_threaded_blas
+
+
+def run_chains(
+    density: Density,
+    dim: int,
+    sampler: NUTS | HMC | None = None,
+    draws: int = 1000,
+    *,
+    chains: int = 4,
+    seed: int | np.random.SeedSequence | None = None,
+    init: Any = None,
+    cores: int | None = None,
+    thin: int = 1,
+    keep_warmup: bool = False,
+    on_progress: Callable[[Progress], object] | None = None,
+) -> Run:
+    """Draw from a density on vectors of length `dim`.
+
+    Args:
+        density: a function `x -> (log density, gradient)`, or a `NativeDensity`. A non-finite
+            value or gradient rejects the point.
+        dim: the length of `x`.
+        sampler: `NUTS(...)` or `HMC(...)`; None is `NUTS()`.
+        draws: how many draws each chain keeps.
+        chains: how many chains to run.
+        seed: fixes the draws, whatever `cores` is. Adding chains or draws extends a run
+            without changing what it had.
+        init: a point, a function `rng -> point` that gets up to 100 tries, or a list with one of
+            these for each chain. None draws each coordinate between -2 and 2.
+        cores: how many threads run chains. None is every available core for a native density,
+            and one for a Python function, which holds the GIL and need not be thread-safe.
+        thin: run this many iterations for each draw kept after warm-up.
+        keep_warmup: also return the warm-up draws.
+        on_progress: called in this thread, ten times a second and once at the end.
+
+    Raises:
+        StartError: if a chain finds no point with a finite density and gradient.
+        BaseException: KeyboardInterrupt, and whatever `density` or `on_progress` raises, stop all
+            chains and reach the caller. If chains had started, the exception's `partial_run`
+            attribute is a `Run` of the draws that every chain had reached, which may be none.
+    """
+    sampler = NUTS() if sampler is None else sampler
+    if cores is None:
+        cores = available_cores() if isinstance(density, NativeDensity) else 1
+    _check(density, sampler, dim=dim, draws=draws, chains=chains, cores=cores, thin=thin)
+    starts = for_each_chain(init, chains)
+    generators = _generators(seed, chains)
+
+    loading = time.perf_counter()
+    load_kernel()
+    compile_time = time.perf_counter() - loading
+
+    warmup = warmup_draws(sampler)
+    iterations = warmup + draws * thin
+    kept = Recording(chains, draws, dim)
+    kept_warmup = Recording(chains, warmup, dim) if keep_warmup else None
+    stop = ctypes.c_int64(0)
+    running: list[Chain] = []
+
+    def report() -> None:
+        if on_progress is not None:
+            done = [chain.iteration for chain in running]
+            divergences = sum(chain.divergences for chain in running)
+            on_progress(Progress(sum(done), chains * iterations, divergences, min(done) < warmup))
+
+    def collect() -> Run:
+        sampling_time = time.perf_counter() - started
+        done = min(chain.iteration for chain in running)
+        trees = isinstance(sampler, NUTS)
+        result = kept.first(max(done - warmup, 0) // thin, trees=trees)
+        return Run(
+            result.positions,
+            result.stats,
+            warmup=kept_warmup.first(done, trees=trees) if kept_warmup else None,
+            metrics=tuple(chain.metric.kind for chain in running),
+            gradient_evaluations=sum(chain.gradient_evaluations for chain in running),
+            sampling_time=sampling_time,
+            compile_time=compile_time,
+        )
+
+    with single_threaded_blas():
+        started = time.perf_counter()
+        for index, (start, rng) in enumerate(zip(starts, generators, strict=True)):
+            chain = Chain(density, dim, sampler, rng, start, stop)
+            chain.record(kept.positions[index], kept.stats[index], first=warmup, thin=thin)
+            if kept_warmup:
+                chain.record(kept_warmup.positions[index], kept_warmup.stats[index], first=0)
+            running.append(chain)
+        try:
+            advance_together(running, iterations, cores, stop, report)
+        except BaseException as error:
+            vars(error)["partial_run"] = collect()
+            raise
+        run = collect()
+    try:
+        report()
+    except BaseException as error:
+        vars(error)["partial_run"] = run
+        raise
+    return run
+
+
+def _check(density: object, sampler: object, **counts: int) -> None:
+    if not isinstance(sampler, NUTS | HMC):
+        raise TypeError(f"sampler must be NUTS(...) or HMC(...), not {sampler!r}.")
+    for name, value in counts.items():
+        require_count(name, value)
+    if isinstance(density, NativeDensity):
+        if density.dim != counts["dim"]:
+            raise ValueError(f"dim is {counts['dim']}, but the density has {density.dim}.")
+    elif not callable(density):
+        raise TypeError(f"density must be a function x -> (value, gradient), not {density!r}.")
+
+
+def _generators(
+    seed: int | np.random.SeedSequence | None, chains: int
+) -> list[np.random.Generator]:
+    if not isinstance(seed, np.random.SeedSequence):
+        if seed is not None:
+            require_count("seed", seed, least=0)
+        seed = np.random.SeedSequence(seed)
+    # `spawn` would count its calls on the caller's object, and a second run would differ.
+    return [
+        np.random.default_rng(np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, i)))
+        for i in range(chains)
+    ]

@@ -1,0 +1,90 @@
+"""What a user chooses about a sampler. These objects hold no state and can be reused."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
+
+DEFAULT_WARMUP = 300
+METRICS = ("auto", "diag", "dense", "lowrank")
+DEEPEST_TREE = 30
+
+
+@dataclass(frozen=True)
+class NUTS:
+    """The No-U-Turn sampler, with multinomial selection of the next point.
+
+    Args:
+        warmup: how many draws tune the step size and the metric; None is 300.
+        target_accept: the mean acceptance rate that tuning aims for. A higher one takes
+            smaller steps, which is slower and diverges less.
+        max_depth: a trajectory has fewer than `2 ** max_depth` steps.
+        metric: "diag" learns a scale for each coordinate, "dense" all correlations too, and
+            "lowrank" the strongest few. "auto" picks whichever promises most for its cost.
+    """
+
+    warmup: int | None = None
+    target_accept: float = 0.8
+    _: KW_ONLY
+    max_depth: int = 10
+    metric: str = "auto"
+
+    def __post_init__(self) -> None:
+        if _is_between(self.warmup, 0, 1):
+            raise ValueError(
+                f"The first argument of NUTS is the number of warm-up draws, not {self.warmup}. "
+                f"To set the acceptance rate, write NUTS(target_accept={self.warmup})."
+            )
+        if self.warmup is not None:
+            require_count("warmup (the number of warm-up draws)", self.warmup, least=0)
+        if not _is_between(self.target_accept, 0, 1):
+            raise ValueError(
+                f"target_accept must lie strictly between 0 and 1, not {self.target_accept!r}."
+            )
+        require_count("max_depth", self.max_depth)
+        if self.max_depth > DEEPEST_TREE:
+            raise ValueError(f"max_depth must be at most {DEEPEST_TREE}, not {self.max_depth}.")
+        if self.metric not in METRICS:
+            known = ", ".join(map(repr, METRICS))
+            raise ValueError(f"metric must be one of {known}, not {self.metric!r}.")
+
+
+@dataclass(frozen=True)
+class HMC:
+    """Hamiltonian Monte Carlo with a chosen trajectory length.
+
+    Args:
+        step_size: None tunes the step size and the metric as `NUTS()` does. A number is used as
+            it is, with the identity metric, and warm-up then only discards draws.
+        n_steps: the mean number of leapfrog steps. Each draw takes from half to one and a half
+            times as many, because a fixed length can bring every trajectory back to its start.
+        warmup: how many draws come before those that are kept; None is 300.
+    """
+
+    step_size: float | None = None
+    n_steps: int = 16
+    _: KW_ONLY
+    warmup: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.step_size is not None and not _is_between(self.step_size, 0, math.inf):
+            raise ValueError(
+                f"step_size must be a positive number, or None to tune it, not {self.step_size!r}."
+            )
+        require_count("n_steps", self.n_steps)
+        if self.warmup is not None:
+            require_count("warmup (the number of warm-up draws)", self.warmup, least=0)
+
+
+def warmup_draws(sampler: NUTS | HMC) -> int:
+    """Return the length of the sampler's warm-up, with the default filled in."""
+    return DEFAULT_WARMUP if sampler.warmup is None else int(sampler.warmup)
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    """Raise ValueError unless `value` is an integer, `least` or more."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer, at least {least}, not {value!r}.")
+
+
+def _is_between(value: object, lower: float, upper: float) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and lower < float(value) < upper

@@ -1,0 +1,123 @@
+"""Sharing cores among chains. The clock decides who runs when, and never what is drawn."""
+
+import contextvars
+import ctypes
+import functools
+import heapq
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from samplers.chain import Chain
+
+_POLL_SECONDS = 0.1
+_TURN_SECONDS = 0.05
+_GRACE_SECONDS = 0.5
+
+
+def available_cores() -> int:
+    """Return the number of cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def advance_together(
+    chains: list[Chain], iterations: int, cores: int, stop: ctypes.c_int64, poll: Callable[[], None]
+) -> None:
+    """Bring every chain to `iterations` on worker threads, while this thread calls `poll`.
+
+    The chain that is furthest behind takes the next turn, so an interrupted run leaves chains
+    of about one length. Any exception, here or in a worker, sets `stop` and is raised here.
+    """
+    waiting = [(0, index, _first_turn(chain)) for index, chain in enumerate(chains)]
+    lock = threading.Lock()
+    errors: list[BaseException] = []
+
+    def take_turns() -> None:
+        while not stop.value:
+            with lock:
+                if not waiting:
+                    return
+                done, index, turn = heapq.heappop(waiting)
+            began = time.perf_counter()
+            chains[index].advance(min(turn, iterations - done))
+            growth = _TURN_SECONDS / max(time.perf_counter() - began, _TURN_SECONDS / 4)
+            if chains[index].iteration < iterations:
+                with lock:
+                    entry = (chains[index].iteration, index, max(1, int(turn * growth)))
+                    heapq.heappush(waiting, entry)
+
+    def work(finished: threading.Event) -> None:
+        try:
+            take_turns()
+        except BaseException as error:
+            errors.append(error)
+            stop.value = 1
+        finally:
+            finished.set()
+
+    # Events, because an interrupted `Thread.join` can mistake a live thread for a dead one.
+    workers = [threading.Event() for _ in range(min(cores, len(chains)))]
+    try:
+        for finished in workers:
+            # The context carries the caller's `np.errstate`.
+            context = contextvars.copy_context()
+            threading.Thread(target=context.run, args=(work, finished), daemon=True).start()
+        for finished in workers:
+            while not finished.wait(_POLL_SECONDS):
+                poll()
+    except BaseException:
+        stop.value = 1
+        # A worker inside one very slow gradient is left to finish it and stop by itself.
+        deadline = time.perf_counter() + _GRACE_SECONDS
+        for finished in workers:
+            finished.wait(max(0.0, deadline - time.perf_counter()))
+        raise
+    if errors:
+        raise errors[0]
+
+
+def _first_turn(chain: Chain) -> int:
+    typical_steps = 32
+    return max(1, int(_TURN_SECONDS * 1e9 / (typical_steps * chain.step_cost)))
+
+
+class _BlasLimit:
+    """The limit is process-wide, so the first run to start sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._runs = 0
+        self._limit = ExitStack()
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        """Keep BLAS to one thread, so that it neither competes with chains nor varies its sums."""
+        with self._lock:
+            if self._runs == 0:
+                libraries = _thread_pools(len(sys.modules))
+                self._limit.enter_context(libraries.limit(limits=1, user_api="blas"))
+            self._runs += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._runs -= 1
+                if self._runs == 0:
+                    self._limit.close()
+
+
+@functools.lru_cache(maxsize=1)
+def _thread_pools(modules_imported: int) -> Any:
+    """Find the loaded BLAS libraries. That outlasts a small run, and only imports add any."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+single_threaded_blas = _BlasLimit().hold
