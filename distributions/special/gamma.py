@@ -54,12 +54,13 @@ def stirling_error(x: Any) -> Any:
     x = floats(x)
     small = x < STIRLING_FROM
     if not small.any():
-        return _stirling_series(x)
+        return stirling_series(x)
     direct = gammaln(x) - ((x - 0.5) * np.log(x) - x + HALF_LOG_TWO_PI)
-    return np.where(small, np.where(x == 0.0, np.inf, direct), _stirling_series(x))[()]
+    return np.where(small, np.where(x == 0.0, np.inf, direct), stirling_series(x))[()]
 
 
-def _stirling_series(x: Any) -> Any:
+def stirling_series(x: Any) -> Any:
+    """Return `stirling_error(x)` for x >= `STIRLING_FROM`, in operations that can be traced."""
     inverse = 1.0 / x
     square = inverse * inverse
     total = STIRLING_SERIES[-1]
@@ -81,11 +82,22 @@ def log_rising(a: Any, n: Any) -> Any:
     result = gammaln(end) - gammaln(a)
     large = np.minimum(a, end) >= STIRLING_FROM
     if large.any():
-        log_ratio = np.where(end < 0.5 * a, np.log(end / a), np.log1p(n / a))
-        series = (a - 0.5) * log_ratio + n * (np.log(end) - 1.0)
-        series += _stirling_series(end) - _stirling_series(a)
-        result = np.where(large, series, result)
+        result = np.where(large, log_rising_series(a, n), result)
     return np.where((n == 0.0) & ~np.isnan(a), 0.0, result)[()]
+
+
+def log_rising_series(a: Any, n: Any) -> Any:
+    """Return `log_rising(a, n)` for a, a + n >= `STIRLING_FROM`, likewise traceable."""
+    end = a + n
+    leading = (a - 0.5) * log_growth(a, n) + n * (np.log(end) - 1.0)
+    return leading + (stirling_series(end) - stirling_series(a))
+
+
+def log_growth(a: Any, n: Any) -> Any:
+    """Return log((a + n) / a), accurate both where n is tiny and where it is nearly -a."""
+    shrinks = n < 0.0
+    size = np.log1p(np.where(shrinks, -n, n) / np.where(shrinks, a + n, a))
+    return np.where(shrinks, -size, size)
 
 
 @dispatching

@@ -1,5 +1,12 @@
-"""Logarithms of the regularised incomplete gamma and beta functions."""
+"""Logarithms of the regularised incomplete gamma and beta functions, and their partials.
 
+They stay accurate where the probability underflows or rounds to 1. For shapes from 1e-6 to 1e6,
+values and partials have a relative error below 1e-10 (typically 1e-14); beyond, it grows as the
+square root of the shape, as does the effect of rounding x. Arguments out of range give NaN.
+At the ends of the range, where the probability is exactly 0 or 1, every partial is 0.
+"""
+
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,27 +15,56 @@ from distributions.special.dispatch import dispatching, floats
 
 
 @dispatching
-@np.errstate(all="ignore")
 def log_gammainc(a: Any, x: Any) -> Any:
     """Return log P(X <= x) for X ~ Gamma(a, 1)."""
-    from scipy import special
-
-    return np.log(special.gammainc(floats(a), floats(x)))
+    return log_gamma_tail(a, x, False, 0)
 
 
 @dispatching
-@np.errstate(all="ignore")
 def log_gammaincc(a: Any, x: Any) -> Any:
     """Return log P(X > x) for X ~ Gamma(a, 1)."""
-    from scipy import special
-
-    return np.log(special.gammaincc(floats(a), floats(x)))
+    return log_gamma_tail(a, x, True, 0)
 
 
 @dispatching
-@np.errstate(all="ignore")
 def log_betainc(a: Any, b: Any, x: Any) -> Any:
     """Return log P(X <= x) for X ~ Beta(a, b)."""
-    from scipy import special
+    return log_beta_tail(a, b, x, False, 0)
 
-    return np.log(special.betainc(floats(a), floats(b), floats(x)))
+
+def log_gamma_tail(a: Any, x: Any, upper: Any, order: Any) -> Any:
+    """Return the log of the lower or `upper` tail, or its partial in argument `order` (1, 2)."""
+    from distributions.special.incomplete_kernels import map_gamma
+
+    return _map(map_gamma, a, x, upper, order)
+
+
+def log_beta_tail(a: Any, b: Any, x: Any, upper: Any, order: Any) -> Any:
+    """Return the log of the lower or `upper` tail, or its partial in argument `order` (1-3)."""
+    from distributions.special.incomplete_kernels import map_beta
+
+    return _map(map_beta, a, b, x, upper, order)
+
+
+def native_address(name: str) -> int:
+    """Return the address of "log_gamma_tail" or "log_beta_tail" as a C function of doubles."""
+    return _callback(name).address
+
+
+@functools.cache
+def _callback(name: str) -> Any:
+    """Compile the kernel for C, and keep it so that its machine code stays loaded."""
+    import numba
+
+    from distributions.special import incomplete_kernels
+
+    kernel = getattr(incomplete_kernels, name).py_func
+    signature = numba.float64(*[numba.float64] * kernel.__code__.co_argcount)
+    return numba.cfunc(signature, cache=True, error_model="numpy")(kernel)
+
+
+def _map(loop: Any, *arguments: Any) -> Any:
+    rows = np.stack(np.broadcast_arrays(*map(floats, arguments)), axis=-1)
+    out = np.empty(rows.shape[:-1])
+    loop(np.ascontiguousarray(rows.reshape(-1, len(arguments))), out.reshape(-1))
+    return out[()]
