@@ -1,0 +1,7 @@
+"""Four ways to differentiate a function, over one table of primitives."""
+
+from ppl.backends.choice import prepare
+from ppl.backends.gradients import grad, value_and_grad
+from ppl.backends.prepared import Prepared
+
+__all__ = ["Prepared", "grad", "prepare", "value_and_grad"]

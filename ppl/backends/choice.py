@@ -1,0 +1,75 @@
+"""Choosing a backend by keyword."""
+
+from typing import Any
+
+import numpy as np
+
+from ppl.backends import finite, forward, reverse
+from ppl.backends.prepared import Function, Prepared, scalar
+from ppl.errors import warn
+from ppl.tracing.runs import CannotCompile
+
+_INTERPRETED = {"forward": forward, "reverse": reverse, "finite": finite}
+NAMES = ("auto", "compiled", *_INTERPRETED)
+
+
+def require_backend(ad: Any) -> None:
+    """Refuse what is neither a backend's name nor an object with `prepare`."""
+    if ad not in NAMES if isinstance(ad, str) else not callable(getattr(ad, "prepare", None)):
+        raise ValueError(
+            f"Unknown backend ad={ad!r}. Choose one of {', '.join(map(repr, NAMES))}, "
+            "or pass an object with a method prepare(f, x)."
+        )
+
+
+def prepare(
+    ad: Any, f: Function, x: np.ndarray, *inputs: np.ndarray, previous: Prepared | None = None
+) -> Prepared:
+    """Make `f` ready to be differentiated at vectors like `x`, with inputs like `inputs`.
+
+    `previous`, an earlier result for the same function, saves compiling or warning twice.
+    """
+    require_backend(ad)
+    if not isinstance(ad, str):
+        return _foreign(ad, f, x, inputs)
+    if ad in ("auto", "compiled"):
+        from ppl.backends.compiled import Compiled
+
+        try:
+            return Compiled(f, x, inputs, previous)
+        except CannotCompile as error:
+            if ad == "compiled":
+                raise
+            if previous is None or previous.name != "reverse":
+                warn(
+                    f'{error.cause}, so it runs on ad="reverse", which is slower.\n'
+                    'Choose between values with np.where, or pass ad="reverse" to accept this.'
+                )
+            ad = "reverse"
+    differentiate = _INTERPRETED[ad].value_and_gradient
+    return Prepared(ad, f, lambda x, *inputs: differentiate(lambda v: scalar(f(v, *inputs)[0]), x))
+
+
+def _foreign(backend: Any, f: Function, x: np.ndarray, inputs: tuple[np.ndarray, ...]) -> Prepared:
+    """Adapt a user's backend, which knows of one flat vector only: inputs ride at its end."""
+    ends = np.cumsum([part.size for part in (x, *inputs)])
+
+    def joined(vector: Any) -> Any:
+        parts = [
+            vector[start:stop].reshape(part.shape).astype(part.dtype)
+            for start, stop, part in zip(ends, ends[1:], inputs, strict=False)
+        ]
+        with np.errstate(all="ignore"):
+            return scalar(f(vector[: len(x)], *parts)[0])
+
+    prepared = backend.prepare(joined, np.concatenate([x, *inputs], axis=None))
+
+    def gradient(*parts: np.ndarray) -> tuple[Any, Any]:
+        value, slopes = prepared(np.concatenate(parts, axis=None))
+        if np.shape(slopes) != (ends[-1],):
+            raise ValueError(
+                f"The backend returned a gradient of shape {np.shape(slopes)}, not ({ends[-1]},)."
+            )
+        return value, slopes[: len(x)]
+
+    return Prepared(str(getattr(backend, "name", type(backend).__name__)), f, gradient)

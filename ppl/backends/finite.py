@@ -1,0 +1,32 @@
+"""Central differences on plain arrays: slow and approximate, but any code will do."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+# This balances rounding against the error of the difference itself.
+_STEP = np.finfo(float).eps ** (1 / 3)
+
+
+def value_and_gradient(f: Callable[[Any], Any], x: np.ndarray) -> tuple[float, np.ndarray]:
+    """Differentiate a scalar function of a vector, with two more calls for each coordinate."""
+    value = f(x.copy())
+    if not np.isfinite(value):
+        return value, np.full(len(x), np.nan)
+    return value, np.array([_slope(f, x, axis) for axis in range(len(x))])
+
+
+def _slope(f: Callable[[Any], Any], x: np.ndarray, axis: int) -> float:
+    # A point near zero is often near the edge of its domain, as a small scale is. Its step
+    # stays a small part of it, down to where rounding would swamp the difference.
+    size = abs(x[axis])
+    for step in (_STEP * max(size, 0.01), _STEP * size):
+        above, below = x.copy(), x.copy()
+        above[axis] += step
+        below[axis] -= step
+        width = above[axis] - below[axis]
+        slope = (f(above) - f(below)) / width
+        if np.isfinite(slope):
+            break
+    return slope

@@ -1,0 +1,54 @@
+"""What every backend gives: a function made ready to be differentiated."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.tracing.array import as_array
+
+if TYPE_CHECKING:
+    from samplers import NativeDensity
+
+# From a flat vector, and any run-time inputs, to a scalar and a list of further arrays.
+Function = Callable[..., tuple[Any, list[Any]]]
+Gradient = Callable[..., tuple[Any, Any]]
+
+
+def scalar(result: Any) -> Any:
+    """Return a function's result, if it is one number."""
+    array = as_array(result)
+    if array.shape or array.dtype.kind not in "fiub":
+        found = f"an array of shape {array.shape}" if array.shape else repr(result)
+        raise TypeError(
+            f"A gradient needs a function that returns one number, but it returned {found}."
+        )
+    return array[()] if isinstance(array, np.ndarray) else array
+
+
+class Prepared:
+    """A function with its gradient. Threads may share one.
+
+    `name` is the backend that runs. `native` is set if a sampler can call machine code directly.
+    Run-time inputs follow the vector in each call: they may change, and have no derivative.
+    """
+
+    native: "NativeDensity | None" = None
+
+    def __init__(self, name: str, f: Function, gradient: Gradient) -> None:
+        self.name, self._f, self._gradient = name, f, gradient
+
+    def __call__(self, x: np.ndarray, *inputs: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the value and a new array that holds the gradient."""
+        with np.errstate(all="ignore"):
+            value, gradient = self._gradient(np.array(x, float), *inputs)
+        return float(value), np.array(gradient, float)
+
+    def outputs(self, xs: np.ndarray, *inputs: np.ndarray) -> list[np.ndarray]:
+        """Return the further arrays for each row of `xs` and of the inputs, along a first axis."""
+        with np.errstate(all="ignore"):
+            rows = [self._f(*map(np.array, row))[1] for row in zip(xs, *inputs, strict=True)]
+        return [np.array(column) for column in zip(*rows, strict=True)]
+
+    def raise_pending(self) -> None:
+        """Raise what the user's code raised while machine code was calling it."""

@@ -1,0 +1,145 @@
+"""Recorded operations, and the walks over them: in order, again, and backwards."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.primitives.core import Array, Shape, Trace, Value, add_all, size_of
+from ppl.primitives.structure import (
+    broadcasted,
+    concatenate,
+    gather,
+    reshaped,
+    scatter,
+    unbroadcast,
+)
+
+
+class Node(Value):
+    """The result of a primitive, or with none an input. Arguments are nodes or constants."""
+
+    __slots__ = ("args", "params", "primitive", "size")
+
+    def __init__(
+        self,
+        trace: Trace,
+        primitive: Any,
+        args: Sequence[Array],
+        params: dict[str, Any],
+        shape: Shape,
+    ) -> None:
+        self.trace, self.primitive, self.args, self.params = trace, primitive, args, params
+        self.shape, self.size = shape, math.prod(shape)
+
+    def __repr__(self) -> str:
+        return f"<{self.primitive or 'input'} {self.shape}>"
+
+
+class Graph(NamedTuple):
+    """A function. An output that is constant is a plain array."""
+
+    inputs: Sequence[Node]
+    outputs: Sequence[Array]
+
+
+def is_a(x: Array, *primitives: Any) -> bool:
+    """Tell whether `x` is a node made by one of the primitives."""
+    return isinstance(x, Node) and x.primitive in primitives
+
+
+def ancestors(outputs: Iterable[Array]) -> list[Node]:
+    """List the nodes that the outputs need, each after its arguments."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack: list[tuple[Any, Any]] = [(None, iter(outputs))]
+    while stack:
+        node, args = stack[-1]
+        for arg in args:
+            if isinstance(arg, Node) and arg not in seen:
+                seen.add(arg)
+                stack.append((arg, iter(arg.args)))
+                break
+        else:
+            order.append(stack.pop()[0])
+    return order[:-1]
+
+
+def replay(graph: Graph, *inputs: Array) -> list[Array]:
+    """Apply a graph's operations to other inputs: plain arrays, or another trace's values."""
+    values = dict(zip(graph.inputs, inputs, strict=True))
+    for node in ancestors(graph.outputs):
+        if node not in values:
+            values[node] = node.primitive(*substitute(node.args, values), **node.params)
+    return substitute(graph.outputs, values)
+
+
+def substitute(items: Iterable[Array], values: dict[Node, Array]) -> list[Array]:
+    return [values[item] if isinstance(item, Node) else item for item in items]
+
+
+def pull_back(
+    nodes: Sequence[Node],
+    seeds: Iterable[tuple[Array, Array]],
+    inputs: Sequence[Node],
+    primal: Callable[[Array], Array] = lambda x: x,
+) -> list[Array]:
+    """Return the inputs' cotangents, or None for zero, given pairs of an output and its own.
+
+    `primal` gives what the rules see in place of a node: its value, or the node itself.
+    """
+    active = set(inputs)
+    for node in nodes:
+        if (
+            node.args
+            and node.primitive.differentiable
+            and any(isinstance(x, Node) and x in active for x in node.args)
+        ):
+            active.add(node)
+    cotangents = _Cotangents()
+    for output, seed in seeds:
+        if isinstance(output, Node) and output in active:
+            cotangents.add(output, seed)
+    for node in reversed(nodes):
+        if not node.args or (cotangent := cotangents.pop(node)) is None:
+            continue
+        wanted = [isinstance(x, Node) and x in active for x in node.args]
+        if node.primitive is gather and not isinstance(node.args[1], Value):
+            cotangents.add_at(node.args[0], node.args[1], cotangent)
+            continue
+        results = node.primitive.vjp(
+            cotangent, wanted, primal(node), *map(primal, node.args), **node.params
+        )
+        for arg, needed, result in zip(node.args, wanted, results, strict=True):
+            if needed and result is not None:
+                cotangents.add(arg, broadcasted(unbroadcast(result, arg.shape), arg.shape))
+    return [cotangents.pop(node) for node in inputs]
+
+
+class _Cotangents:
+    """Running totals. Those for a few elements wait, so that n reads of an array cost O(n)."""
+
+    def __init__(self) -> None:
+        self._whole: dict[Node, Array] = {}
+        self._partial: dict[Node, list[tuple[Array, Array]]] = {}
+
+    def add(self, node: Node, cotangent: Array) -> None:
+        self._whole[node] = add_all([self._whole.get(node), cotangent])
+
+    def add_at(self, node: Node, index: Array, cotangent: Array) -> None:
+        if size_of(index) > node.size:
+            self.add(node, gather.transpose(cotangent, node, index))
+        else:
+            self._partial.setdefault(node, []).append((index, cotangent))
+
+    def pop(self, node: Node) -> Array:
+        if parts := self._partial.pop(node, None):
+            indices, values = zip(*parts, strict=True)
+            joined = scatter(
+                concatenate(*values), np.concatenate(indices, axis=None), size=node.size
+            )
+            self.add(node, reshaped(joined, node.shape))
+        return self._whole.pop(node, None)

@@ -1,0 +1,386 @@
+"""The array that a user's code holds while it is traced."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ppl.primitives import elementwise
+from ppl.primitives.core import Array, Primitive, Shape, Value
+from ppl.primitives.structure import concatenate, reshaped
+from ppl.tracing.cells import CONSTANT, Ledger
+from ppl.tracing.registry import RULES, Rule, rule_for
+from ppl.tracing.runs import concrete, refuse_to_drop, refuse_unknown, state
+
+FLOAT, INT, BOOL = np.dtype(float), np.dtype(np.intp), np.dtype(bool)
+_SCALARS = {float, int, bool, np.float64, np.int64}
+
+
+def _operator(ufunc: np.ufunc, swap: bool = False) -> Callable[..., Any]:
+    if swap:
+        return lambda self, other: call(ufunc, (other, self), {})
+    return lambda self, *other: call(ufunc, (self, *other), {})
+
+
+def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
+    """Return an operator's ordinary, reflected and in-place methods."""
+
+    def in_place(self: Traced, other: Any) -> Any:
+        # NumPy's scalars are immutable: `total += x` makes a new one.
+        if self._ids is None and not self.shape:
+            return call(ufunc, (self, other), {})
+        return ufunc(self, other, out=(self,))
+
+    return _operator(ufunc), _operator(ufunc, swap=True), in_place
+
+
+class Traced:
+    """An array or scalar that may depend on parameters, and behaves as NumPy's would.
+
+    It starts as one value. Once it is indexed, viewed or written to, it has cells as well (see
+    `cells.py`), and the value only saves reading them again.
+    """
+
+    __slots__ = ("_ids", "_ledger", "_plain", "_read_at", "_value", "dtype", "shape")
+    __array_priority__ = __pandas_priority__ = 1_000_000
+
+    def __init__(self, value: Array, dtype: np.dtype = FLOAT) -> None:
+        self._value = value
+        self._ids: Any = None
+        self.shape: Shape = value.shape
+        self.dtype = dtype
+
+    @classmethod
+    def of_cells(cls, ledger: Ledger, ids: np.ndarray, plain: np.ndarray) -> Traced:
+        array = cls(plain, plain.dtype)
+        array._ledger, array._ids, array._plain, array._read_at = ledger, ids, plain, -1
+        return array
+
+    def cells(self) -> tuple[Ledger, np.ndarray, np.ndarray]:
+        """Return the ledger, the ids and the constant entries."""
+        if self._ids is None:
+            self._ledger, self._read_at = Ledger(), 0
+            self._ids = np.asarray(self._ledger.enter(self._value))
+            self._plain = np.zeros(self.shape, self.dtype)
+        return self._ledger, self._ids, self._plain
+
+    def read(self) -> Array:
+        """Return the contents: a value, or if they are constant the live plain array."""
+        if self._ids is not None and self._read_at != self._ledger.writes:
+            self._value = self._ledger.read(self._ids, self._plain)
+            self._read_at = self._ledger.writes
+        return self._value
+
+    def through(self, move: Callable[[np.ndarray], Any]) -> Any:
+        """Apply a NumPy operation that only moves elements, giving a view where it would."""
+        ledger, ids, plain = self.cells()
+        moved = move(ids)
+        if isinstance(moved, np.ndarray):
+            return Traced.of_cells(ledger, moved, move(plain))
+        if isinstance(moved, list | tuple):
+            return type(moved)(map(partial(Traced.of_cells, ledger), moved, move(plain)))
+        return move(plain) if moved == CONSTANT else wrap(ledger.element(moved), self.dtype)
+
+    def write(self, key: Any, new: Any) -> None:
+        """Assign to the cells that a constant index selects."""
+        ledger, ids, plain = self.cells()
+        value = lift(new)
+        if isinstance(value, Value):
+            ids[key] = ledger.enter(value)
+            # Whoever holds the plain array from before this write must not read a stale number.
+            plain[key] = np.nan if self.dtype == FLOAT else 0
+        else:
+            plain[key] = value
+            ids[key] = CONSTANT
+        ledger.writes += 1
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is not int and is_live(key):
+            return RULES["operator.getitem"].implementation(self, key)
+        key = plain_of(key)
+        return self.through(lambda cells: cells[key])
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        if is_live(key) or self.dtype != FLOAT:
+            RULES["operator.setitem"].implementation(self, key, new)
+        else:
+            self.write(plain_of(key), new)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(np.any(self == item))
+
+    def __repr__(self) -> str:
+        value = self.read()
+        return f"<traced, shape {self.shape}>" if isinstance(value, Value) else repr(value)
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method != "__call__":
+            name = f"numpy.{ufunc.__name__}.{method}"
+            rule = RULES.get(name) or Rule(name, lambda *_, **__: refuse_unknown(name), False)
+            return call(getattr(ufunc, method), args, kwargs, rule)
+        return call(ufunc, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call(function, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        rule = RULES.get(f"numpy.ndarray.{name}")
+        if rule:
+            is_method = callable(getattr(np.ndarray, name))
+            return partial(rule.implementation, self) if is_method else rule.implementation(self)
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
+        return refuse_unknown(f"ndarray.{name}") if is_live(self) else getattr(self.read(), name)
+
+    def __copy__(self, memo: object = None) -> Any:
+        return self.copy()
+
+    __deepcopy__ = __copy__
+
+    def _constant(self, conversion: str) -> Any:
+        value = self.read()
+        if self.dtype != FLOAT:
+            return np.asarray(concrete(value, "an index or a choice"), self.dtype)
+        if isinstance(value, Value):
+            refuse_to_drop(f"a value that depends on a parameter is {conversion}")
+        return value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        plain = self._constant("turned into a plain array, or stored in one")
+        return np.array(plain, dtype, copy=copy)
+
+    def __float__(self) -> float:
+        return float(self._constant("turned into a plain float, or stored in a plain array"))
+
+    def __complex__(self) -> complex:
+        return complex(self._constant("turned into a complex number"))
+
+    def __hash__(self) -> int:
+        return hash(self._constant("used as a key, as by a cache")[()])
+
+    def __reduce__(self) -> Any:
+        return self._constant("pickled").__reduce__()
+
+    def __index__(self) -> int:
+        if self.dtype == FLOAT or self.shape:
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return int(self)
+
+    def __int__(self) -> int:
+        return int(concrete(self.read(), "an integer"))
+
+    def __bool__(self) -> bool:
+        return bool(concrete(self.read(), "a branch or a loop's length"))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return np.rint(self).astype(int) if digits is None else np.round(self, digits)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    __add__, __radd__, __iadd__ = _arithmetic(np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
+    __pow__, __rpow__, __ipow__ = _arithmetic(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
+    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
+    __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
+    __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
+
+
+def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = None) -> Any:
+    """Call a library function by its rule if it needs one, and as it is if not."""
+    rule = rule or rule_for(function)
+    if not (rule and rule.always) and not is_live(args) and not (kwargs and is_live(kwargs)):
+        result = function(*plain_of(args), **plain_of(kwargs))
+        return result if kwargs.get("out") is None else _only(kwargs["out"])
+    if not rule:
+        refuse_unknown(getattr(function, "__name__", str(function)))
+    if not kwargs:
+        return rule.implementation(*args)
+    kwargs = dict(kwargs)
+    out = _only(kwargs.pop("out", None))
+    mask = kwargs.pop("where", True) if isinstance(function, np.ufunc) else True
+    try:
+        result = rule.implementation(*args, **kwargs)
+    except TypeError as error:
+        if "unexpected keyword argument" not in str(error):
+            raise
+        refuse_unknown(f"{rule.name} with {str(error).rpartition(' ')[2]}")
+    if mask is not True:
+        result = np.where(mask, result, 0.0 if out is None else out)
+    if out is None:
+        return result
+    if np.broadcast_shapes(np.shape(result), out.shape) != out.shape:
+        raise ValueError(
+            f"an output of shape {out.shape} cannot hold one of shape {np.shape(result)}"
+        )
+    require_writable(out, result)[...] = result
+    return out
+
+
+def _only(out: Any) -> Any:
+    return out[0] if type(out) is tuple and len(out) == 1 else out
+
+
+def require_writable(target: Any, new: Any) -> Any:
+    """Return the target of a write, unless it is a plain array that would lose a derivative."""
+    if not isinstance(target, Traced) and is_live(new) and dtype_of(new) == FLOAT:
+        refuse_to_drop(
+            "a value that depends on a parameter is written into a plain array",
+            "Write x = x + y for x += y, or make the array with np.zeros inside the function",
+        )
+    return target
+
+
+def is_live(x: Any) -> bool:
+    """Tell whether something is, or holds, a value that depends on a parameter."""
+    kind = type(x)
+    if kind is Traced:
+        return isinstance(x.read(), Value)
+    if kind is tuple or kind is list:
+        for item in x:
+            if type(item) not in _SCALARS and is_live(item):
+                return True
+        return False
+    if kind is np.ndarray:
+        return x.dtype.hasobject and is_live(x.tolist())
+    if kind is slice:
+        return is_live((x.start, x.stop, x.step))
+    if kind is dict:
+        return is_live(list(x.values()))
+    return isinstance(x, list | tuple) and is_live(list(x))
+
+
+def plain_of(x: Any) -> Any:
+    """Replace constant traced arrays by their plain ones, inside containers too."""
+    kind = type(x)
+    if kind is Traced:
+        return x.read()
+    if kind is tuple or kind is list:
+        return kind(map(plain_of, x))
+    return {key: plain_of(item) for key, item in x.items()} if kind is dict else x
+
+
+def lift(x: Any) -> Array:
+    """Return what primitives take: a value, or a float64 constant that will never change."""
+    if type(x) is Traced:
+        x = x.read()
+        if isinstance(x, Value):
+            return x
+    if type(x) in _SCALARS:
+        return np.float64(x)
+    if type(x) is not np.ndarray or x.dtype.hasobject:
+        if is_live(x):
+            return _stacked(x.tolist() if isinstance(x, np.ndarray) else x)
+        if isinstance(x, np.ndarray) and np.any(getattr(x, "mask", False)):
+            refuse_unknown("arithmetic with a masked array")
+        x = np.asarray(plain_of(x))
+    if x.dtype.kind == "c":
+        refuse_unknown("arithmetic with complex numbers")
+    owner = x.base if isinstance(x.base, np.ndarray) else x
+    return x.astype(float, copy=x.flags.writeable or owner.flags.writeable)[()]
+
+
+def _stacked(items: Any) -> Array:
+    if type(items) is Traced:
+        return lift(items)
+    rows = [lift(item) for item in items]
+    shapes = {row.shape for row in rows}
+    if len(shapes) > 1:
+        raise ValueError(
+            f"all input arrays must have the same shape, but they have {sorted(shapes)}"
+        )
+    return reshaped(concatenate(*rows), (len(rows), *rows[0].shape))
+
+
+def wrap(result: Array, dtype: np.dtype = FLOAT) -> Any:
+    """Return a primitive's result to the user's code."""
+    if isinstance(result, Value):
+        return Traced(result, dtype)
+    return np.array(result, dtype)[()]
+
+
+def apply(primitive: Primitive, *args: Any, **params: Any) -> Any:
+    """Call a primitive on the user's arrays."""
+    return wrap(primitive(*map(lift, args), **params))
+
+
+def dtype_of(*arrays: Any) -> np.dtype:
+    """Return the widest of bool, integer and float that the arrays hold."""
+    widest = BOOL
+    for x in arrays:
+        if isinstance(x, list | tuple):
+            kind = dtype_of(*x).kind
+        else:
+            kind = (x if type(x) is Traced else np.asarray(x)).dtype.kind
+        if kind not in "biu":
+            return FLOAT
+        widest = widest if kind == "b" else INT
+    return widest
+
+
+def as_array(x: Any) -> Any:
+    """Return a traced array or a plain one, from a list or anything else that NumPy takes."""
+    if type(x) is Traced:
+        return x
+    return wrap(lift(x), dtype_of(x)) if is_live(x) else np.asarray(plain_of(x))
+
+
+def as_buffer(array: np.ndarray) -> Any:
+    """Let a float array that nobody else holds take traced writes."""
+    if array.dtype.kind != "f" or type(array) is not np.ndarray:
+        return array
+    # The two must be laid out alike, or a reshape could copy one and view the other.
+    plain = np.array(array, float, order="K", copy=None if array.flags.forc else True)
+    return Traced.of_cells(Ledger(), np.full_like(plain, CONSTANT, np.intp), plain)
+
+
+def writable(array: Any) -> Any:
+    """Return a copy of an array that takes writes, traced ones too if a trace is active."""
+    if type(array) is Traced:
+        return array.copy()
+    return as_buffer(np.array(array)) if state.run else np.array(array)
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    """Return a copy of `x` as booleans, integers or floats; every float is 64 bits wide."""
+    kind, value = np.dtype(dtype).kind, lift(x)
+    if kind == "b":
+        return wrap(elementwise.not_equal(value, 0.0), BOOL)
+    if kind in "iu":
+        return wrap(elementwise.sign(value) * elementwise.floor(elementwise.absolute(value)), INT)
+    if kind not in "fO":
+        refuse_unknown(f"a conversion to {np.dtype(dtype)}")
+    return wrap(value) if isinstance(value, Value) else as_buffer(np.array(value))

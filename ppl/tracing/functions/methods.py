@@ -1,0 +1,44 @@
+"""The methods and attributes of an array, where they are not functions that move elements."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ppl.tracing.array import call, require_writable
+from ppl.tracing.registry import implements
+
+
+def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: call(function, args, kwargs)
+
+
+_SAME_AS_FUNCTIONS = """all any argmax argmin argsort clip cumprod cumsum dot max mean min nonzero
+prod round searchsorted std sum take trace var"""
+for _name in _SAME_AS_FUNCTIONS.split():
+    implements(f"numpy.ndarray.{_name}")(_as_method(getattr(np, _name)))
+
+implements("numpy.ndarray.real", "numpy.ndarray.conj", "numpy.real")(lambda x: x)
+implements("numpy.ndarray.flat")(lambda x: x.reshape(-1))
+
+
+@implements("numpy.ndarray.item")
+def item(x: Any, *index: int) -> Any:
+    if not index:
+        return x.reshape(())[()]
+    return x[index] if len(index) > 1 else x.ravel()[index[0]]
+
+
+@implements("numpy.ndarray.tolist")
+def tolist(x: Any) -> Any:
+    return [tolist(row) for row in x] if np.ndim(x) else x[()]
+
+
+@implements("numpy.ndarray.fill")
+def fill(x: Any, value: Any) -> None:
+    require_writable(x, value)[...] = value
+
+
+@implements("numpy.ndarray.sort")
+def sort(x: Any, axis: int = -1, kind: Any = None) -> None:
+    x[...] = np.sort(x, axis)

@@ -1,0 +1,124 @@
+"""Functions that only move elements. NumPy itself does the moving, on the elements' numbers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.primitives.structure import concatenate, picked, positions, starts_of
+from ppl.tracing.array import Traced, as_array, dtype_of, is_live, lift, plain_of, wrap
+from ppl.tracing.registry import implements
+
+
+def _moving(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Trace a function of one array, which may return a view of it."""
+
+    def implementation(x: Any, *args: Any, **kwargs: Any) -> Any:
+        x = as_array(x) if is_live(x) else x
+        if type(x) is Traced:
+            return x.through(lambda cells: function(cells, *args, **kwargs))
+        return function(plain_of(x), *args, **kwargs)
+
+    return implementation
+
+
+_VIEWS = """reshape ravel transpose matrix_transpose swapaxes moveaxis rollaxis squeeze expand_dims
+broadcast_to flip fliplr flipud rot90 diagonal split array_split hsplit vsplit unstack"""
+for _name in _VIEWS.split():
+    if hasattr(np, _name):
+        implements(f"numpy.{_name}", always=True)(_moving(getattr(np, _name)))
+for _name in ("tile", "repeat", "roll", "delete", "resize"):
+    implements(f"numpy.{_name}")(_moving(getattr(np, _name)))
+for _name in (
+    "reshape",
+    "ravel",
+    "flatten",
+    "transpose",
+    "swapaxes",
+    "squeeze",
+    "diagonal",
+    "repeat",
+):
+    implements(f"numpy.ndarray.{_name}")(_moving(getattr(np.ndarray, _name)))
+implements("numpy.ndarray.T")(_moving(np.transpose))
+implements("numpy.ndarray.mT")(_moving(np.matrix_transpose))
+
+
+def _each(function: Callable[..., Any]) -> Callable[..., Any]:
+    one = _moving(function)
+    return lambda *arrays: one(arrays[0]) if len(arrays) == 1 else tuple(map(one, arrays))
+
+
+for _name in ("atleast_1d", "atleast_2d", "atleast_3d"):
+    implements(f"numpy.{_name}", always=True)(_each(getattr(np, _name)))
+
+
+@implements("numpy.broadcast_arrays")
+def broadcast_arrays(*arrays: Any) -> tuple[Any, ...]:
+    common = np.broadcast_shapes(*map(shape, arrays))
+    return tuple(np.broadcast_to(as_array(x), common) for x in arrays)
+
+
+def rearranged(arrays: Sequence[Any], move: Callable[..., np.ndarray]) -> Any:
+    """Return `move(*arrays)` for a function that copies their elements and may add zeros."""
+    values = [lift(x) for x in arrays]
+    numbers = [
+        1 + start + positions(x.shape) for x, start in zip(values, starts_of(values), strict=True)
+    ]
+    index = np.asarray(move(*numbers)) - 1
+    if (index < 0).any():
+        index = np.where(index < 0, sum(x.size for x in numbers), index)
+        values.append(np.float64(0))
+    source = values[0] if len(values) == 1 else concatenate(*values)
+    return wrap(picked(source, index), dtype_of(*arrays))
+
+
+def _joining(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda arrays, *args, **kwargs: rearranged(
+        list(arrays), lambda *numbers: function(numbers, *args, **kwargs)
+    )
+
+
+def _padding(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, *args, **kwargs: rearranged(
+        [x], lambda numbers: function(numbers, *args, **kwargs)
+    )
+
+
+for _name in ("concatenate", "hstack", "vstack", "dstack", "column_stack"):
+    implements(f"numpy.{_name}")(_joining(getattr(np, _name)))
+for _name in ("diag", "diagflat", "tril", "triu"):
+    implements(f"numpy.{_name}")(_padding(getattr(np, _name)))
+
+
+@implements("numpy.stack")
+def stack(arrays: Any, axis: int = 0) -> Any:
+    stacked = wrap(lift(list(arrays)), dtype_of(*arrays))
+    return np.moveaxis(stacked, 0, axis).copy() if axis else stacked
+
+
+@implements("numpy.append")
+def append(arr: Any, values: Any, axis: int | None = None) -> Any:
+    return rearranged([arr, values], lambda a, b: np.append(a, b, axis))
+
+
+@implements("numpy.insert")
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+    return rearranged([arr, values], lambda a, b: np.insert(a, obj, b, axis))
+
+
+@implements("numpy.shape", always=True)
+def shape(x: Any) -> tuple[int, ...]:
+    if isinstance(x, list | tuple) and is_live(x):
+        return (len(x), *shape(x[0]))
+    return x.shape if type(x) is Traced else np.shape(plain_of(x))
+
+
+@implements("numpy.ndim", always=True)
+def ndim(x: Any) -> int:
+    return len(shape(x))
+
+
+@implements("numpy.size", always=True)
+def size(x: Any, axis: int | None = None) -> int:
+    return int(np.prod(shape(x))) if axis is None else shape(x)[axis]

@@ -1,0 +1,208 @@
+"""Reaching the calls that NumPy's dispatch misses, by rewriting the user's functions.
+
+`np.zeros(3)`, `math.exp(x)` and `np.array([a, b])` never ask a traced value what to do. So
+`f(...)` becomes `resolve(f)(...)`, which swaps in the traced version, rewrites the user's own
+helpers in turn, and leaves all else alone. With no trace active, the code means what it did.
+"""
+
+import ast
+import operator
+import sys
+from collections.abc import Callable
+from functools import partial
+from types import BuiltinMethodType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import is_user_file
+from ppl.tracing.array import Traced, as_array, as_buffer, call, is_live
+from ppl.tracing.registry import RULES, rule_for
+from ppl.tracing.runs import state
+from ppl.tracing.source import recompile
+
+
+def resolve(function: Any) -> Any:
+    """Return what to call in place of `function` while a trace is active."""
+    if state.run is None:
+        return function
+    if rule := rule_for(function):
+        return lambda *args, **kwargs: call(function, args, kwargs, rule)
+    kind = type(function)
+    if kind is FunctionType:
+        return _rewritten(function)
+    if kind is MethodType:
+        return MethodType(resolve(function.__func__), function.__self__)
+    if kind is partial:
+        return partial(resolve(function.func), *function.args, **function.keywords)
+    if kind is BuiltinMethodType:
+        return _resolve_method(function)
+    if kind is type:
+        return _resolve_class(function)
+    method = getattr(kind, "__call__", None)  # noqa: B004
+    if type(method) is FunctionType and is_user_file(method.__code__.co_filename):
+        return MethodType(_rewritten(method), function)
+    return function
+
+
+def _rewritten(function: FunctionType) -> FunctionType:
+    code = function.__code__
+    # A function defined inside rewritten code is rewritten already.
+    if not is_user_file(code.co_filename) or not HELPERS.keys().isdisjoint(code.co_freevars):
+        return function
+    return recompile(function, intercept, HELPERS) or function
+
+
+def _resolve_method(method: BuiltinMethodType) -> Callable[..., Any]:
+    """Reach a plain array's method, as in `X.dot(beta)`, and a ufunc's, as in `np.add.reduce`."""
+    owner = method.__self__
+    if isinstance(owner, np.ufunc):
+        rule, bound = RULES.get(f"numpy.{owner.__name__}.{method.__name__}"), ()
+    elif isinstance(owner, np.ndarray):
+        rule, bound = RULES.get(f"numpy.ndarray.{method.__name__}"), (owner,)
+    else:
+        return method
+    if rule is None:
+        return method
+
+    def resolved(*args: Any, **kwargs: Any) -> Any:
+        if is_live((bound, args, kwargs)):
+            return rule.implementation(*bound, *args, **kwargs)
+        return method(*args, **kwargs)
+
+    return resolved
+
+
+def _resolve_class(kind: type) -> Callable[..., Any]:
+    """Rewrite the `__init__` of a user's ordinary class."""
+    initialise = kind.__init__  # type: ignore[misc]
+    if kind.__new__ is not object.__new__ or type(initialise) is not FunctionType:
+        return kind
+    if not is_user_file(initialise.__code__.co_filename):
+        return kind
+
+    def construct(*args: Any, **kwargs: Any) -> Any:
+        instance: Any = object.__new__(kind)
+        _rewritten(initialise)(instance, *args, **kwargs)
+        return instance
+
+    return construct
+
+
+_SEQUENCES = {list, tuple}
+_ARRAYS = {np.ndarray, np.float64, Traced}
+_OPERATORS = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+}
+
+
+def _binary(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """Apply an operator whose operands may be lists of traced values, or sparse matrices."""
+    if state.run is not None:
+        if type(right) in _SEQUENCES and type(left) in _ARRAYS and is_live(right):
+            right = as_array(right)
+        elif type(left) in _SEQUENCES and type(right) in _ARRAYS and is_live(left):
+            left = as_array(left)
+        elif type(right) is Traced and operation is operator.matmul:
+            return np.matmul(left, right)
+    return operation(left, right)
+
+
+def _getitem(container: Any, key: Any) -> Any:
+    """Index a plain container by a key that may be traced."""
+    if type(key) is not int and state.run is not None and is_live(key):
+        return RULES["operator.getitem"].implementation(container, key)
+    return container[key]
+
+
+def _adopt(value: Any, probe: bool = False) -> Any:
+    """Let an array that is about to be written to take traced writes, if it has no aliases."""
+    references = sys.getrefcount(value)
+    if probe:
+        return references
+    unshared = type(value) is np.ndarray and value.base is None and references == _UNSHARED
+    return as_buffer(value) if unshared and state.run is not None else value
+
+
+# What counts as one reference differs between versions of Python.
+_UNSHARED = _adopt(np.empty(0), probe=True)
+
+HELPERS: dict[str, object] = {
+    "_ppl_resolve": resolve,
+    "_ppl_getitem": _getitem,
+    "_ppl_adopt": _adopt,
+    "_ppl_slice": slice,
+    **{
+        f"_ppl_{kind.__name__}": partial(_binary, operation)
+        for kind, operation in _OPERATORS.items()
+    },
+}
+
+
+def _helper(name: str, at: ast.AST, *args: ast.expr) -> ast.Call:
+    function = ast.copy_location(ast.Name(f"_ppl_{name}", ast.Load()), at)
+    return ast.copy_location(ast.Call(function, list(args), []), at)
+
+
+def _key(node: ast.expr) -> ast.expr:
+    """Spell what stands between square brackets as an ordinary expression."""
+    if isinstance(node, ast.Slice):
+        parts = (part or ast.Constant(None) for part in (node.lower, node.upper, node.step))
+        return _helper("slice", node, *parts)
+    if isinstance(node, ast.Tuple):
+        return ast.Tuple([_key(item) for item in node.elts], ast.Load())
+    return node
+
+
+class _Interceptor(ast.NodeTransformer):
+    def __init__(self, written: set[str]) -> None:
+        self.written = written
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        if not (isinstance(node.func, ast.Name) and node.func.id.startswith("_ppl_")):
+            node.func = _helper("resolve", node.func, node.func)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        if not isinstance(node.ctx, ast.Load) or isinstance(node.slice, ast.Constant):
+            return node
+        return _helper("getitem", node, node.value, _key(node.slice))
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        literal = isinstance(node.left, ast.Constant) or isinstance(node.right, ast.Constant)
+        if literal or type(node.op) not in _OPERATORS:
+            return node
+        return _helper(type(node.op).__name__, node, node.left, node.right)
+
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        computed = isinstance(node.value, ast.Call | ast.BinOp | ast.UnaryOp)
+        self.generic_visit(node)
+        if computed and any(_root(target) in self.written for target in node.targets):
+            node.value = _helper("adopt", node.value, node.value)
+        return node
+
+
+def _root(node: ast.expr) -> str | None:
+    """Return the name at the start of `x`, `x[i]` or `x[i][j]`."""
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def intercept(tree: Any) -> Any:
+    """Route a function's calls, subscripts and operators through `HELPERS`."""
+    written = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.AugAssign):
+            written.add(_root(node.target))
+        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+            written.add(_root(node))
+    return ast.fix_missing_locations(_Interceptor({name for name in written if name}).visit(tree))

@@ -1,0 +1,60 @@
+"""Which functions of NumPy, SciPy and Python have a traced version.
+
+They are listed by name and found by identity, so that SciPy is never imported for the table's
+sake and nothing is patched.
+"""
+
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Rule(NamedTuple):
+    """A traced version. Unless `always`, it is needed only if an argument carries a derivative."""
+
+    name: str
+    implementation: Callable[..., Any]
+    always: bool
+
+
+RULES: dict[str, Rule] = {}
+
+
+def implements(*names: str, always: bool = False) -> Callable[[Function], Function]:
+    """Register the traced version of functions such as "numpy.sum" or "numpy.add.at"."""
+
+    def register(implementation: Function) -> Function:
+        for name in names:
+            RULES[name] = _unmatched[name] = Rule(name, implementation, always)
+        _seen[0] = 0
+        return implementation
+
+    return register
+
+
+_unmatched: dict[str, Rule] = {}
+_by_identity: dict[int, tuple[object, Rule]] = {}
+_seen = [0]  # how many modules there were at the last match
+_lock = threading.Lock()
+
+
+def rule_for(function: object) -> Rule | None:
+    """Return the function's traced version, if it has one."""
+    if _seen[0] != len(sys.modules):
+        _match_imported()
+    found = _by_identity.get(id(function))
+    return found[1] if found else None
+
+
+def _match_imported() -> None:
+    with _lock:
+        count = len(sys.modules)
+        for name in list(_unmatched):
+            module, _, attribute = name.rpartition(".")
+            function = getattr(sys.modules.get(module), "__dict__", {}).get(attribute)
+            if function is not None:
+                _by_identity[id(function)] = function, _unmatched.pop(name)
+        _seen[0] = count

@@ -1,0 +1,98 @@
+"""One traced run of a user's function, and the ways in which it can be refused.
+
+Tracing is sound because a traced value refuses to become a plain one. NumPy and users catch
+exceptions, so a refusal is also remembered, and raised again when the run ends.
+"""
+
+from __future__ import annotations
+
+import threading
+from typing import NoReturn, Self
+
+from ppl.errors import Location, ModelError, user_location
+from ppl.primitives.core import Array, Trace, Value
+
+
+class DerivativeError(ModelError):
+    """Code would lose the derivative of a value."""
+
+
+class CannotCompile(ModelError):
+    """One recording cannot stand for the function at every point."""
+
+    def __init__(self, reason: str, location: Location | None = None) -> None:
+        self.cause = f"{location}: {reason}" if location else reason
+        super().__init__(
+            f'{self.cause}, so ad="compiled" cannot be used.\n'
+            'Choose between values with np.where, or pass ad="reverse", which is slower.'
+        )
+
+
+class _State(threading.local):
+    run: Run | None = None
+
+
+state = _State()
+
+
+class Run(Trace):
+    """A trace that is active, on this thread, inside a `with` block."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.refusal: ModelError | None = None
+        self.finished = False
+
+    def __enter__(self) -> Self:
+        self.outer, state.run = state.run, self
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        state.run, self.finished = self.outer, True
+        if self.refusal and self.refusal is not error and isinstance(error, Exception | None):
+            raise self.refusal from None
+
+    def concrete(self, value: Value, use: str) -> Array:
+        """Return the numbers behind a value, for a `use` that has no derivative."""
+        raise NotImplementedError
+
+    def reject_late_use(self) -> NoReturn:
+        refuse(
+            ModelError(
+                f"{user_location()}: a value is left over from an earlier run of the function.\n"
+                "Do not keep results in a global or a cache; compute them anew in each call."
+            )
+        )
+
+
+def refuse(error: ModelError) -> NoReturn:
+    """Raise an error that the user's code cannot swallow."""
+    if state.run and not state.run.refusal:
+        state.run.refusal = error
+    raise error
+
+
+def refuse_to_drop(what: str, advice: str = "Use NumPy's functions on it instead") -> NoReturn:
+    """Refuse something that would lose a derivative."""
+    refuse(
+        DerivativeError(
+            f"{user_location()}: {what}, which would lose its derivative.\n{advice}, "
+            'give the code a derivative with @primitive, or pass ad="finite".'
+        )
+    )
+
+
+def refuse_unknown(name: str) -> NoReturn:
+    """Refuse a function, or a form of one, that has no rule."""
+    refuse_to_drop(
+        f"a value that depends on a parameter goes into {name}",
+        "There is no rule for that. Write it in other NumPy functions",
+    )
+
+
+def concrete(value: Array, use: str) -> Array:
+    """Return plain numbers, if every trace that follows the value allows it."""
+    while isinstance(value, Value):
+        assert isinstance(value.trace, Run)
+        value = value.trace.concrete(value, use)
+    return value
