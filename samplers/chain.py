@@ -121,7 +121,7 @@ class Chain:
         return value, gradient
 
     def record(self, positions: np.ndarray, stats: np.ndarray, first: int, thin: int = 1) -> None:
-        """Fill contiguous float64 rows with every `thin`-th draw, counting from iteration `first`."""
+        """Fill contiguous float64 rows with every `thin`-th draw from iteration `first`."""
         self._recordings.append((first, thin, positions, stats))
 
     def advance(self, iterations: int) -> None:
@@ -179,7 +179,8 @@ class Chain:
         frame = self._frame
         available = min(frame.window_count, len(self.history))
         count = estimation.affordable_draws(available, frame.dim, self._estimation_budget())
-        if not count:
+        # A metric from fewer draws than the present one would probably be worse.
+        if count == 0 or count < self.metric.draws:
             return
         window = self.history[
             np.arange(frame.iteration - count, frame.iteration) % len(self.history)
@@ -191,7 +192,8 @@ class Chain:
             metric = estimation.choose(spectrum, self._wanted_metric, self._target.cost)
         # A chain that stays diagonal is left exactly as metric="diag" would have it.
         if metric.kind != "diag" or self.metric.kind != "diag":
-            self.metric, self.vectors[layout.SCALE] = metric, spectrum.scale
+            self.metric = metric if metric.kind == "diag" else metric._replace(draws=count)
+            self.vectors[layout.SCALE] = spectrum.scale
             frame.needs_step_size = True
 
     def _estimation_budget(self) -> float:
@@ -201,7 +203,11 @@ class Chain:
         if is_last and self._wanted_metric != "auto":
             return math.inf
         steps = frame.window_steps / frame.next_window_count
-        fewest_steps = 3 * frame.dim**0.25  # What a standard normal takes.
-        share = 0.25 * max(1 - fewest_steps / steps, 0.2)
-        served = _TYPICAL_DRAWS if is_last else 2 * frame.iteration
+        # Two signs of a poor metric: more steps than a standard normal takes, and a coordinate
+        # that is wider than its gradient suggests.
+        squares = self.vectors[layout.WINDOW + 1] * self.vectors[layout.WINDOW + 3]
+        misfit = math.sqrt(squares.max()) / frame.window_count
+        possible_gain = max(steps / (3 * frame.dim**0.25), misfit)
+        share = min(max(0.15 * (possible_gain - 1), 0.04), 0.4)
+        served = _TYPICAL_DRAWS if is_last else frame.iteration
         return share * served * steps * self.step_cost

@@ -17,7 +17,7 @@ FEWEST_DRAWS = 12
 
 _RIDGE = 1e-7
 _HELD_OUT = 0.25
-_LARGEST_RANK = 64
+_LARGEST_RANK = 32
 _LARGEST_AUTO_DENSE = 1000
 _WORTHWHILE_GAIN = 1.25
 
@@ -79,11 +79,16 @@ def estimate(draws: np.ndarray, gradients: np.ndarray, scale: np.ndarray) -> Spe
 
 
 def _solve(window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the eigenvalues and eigenvectors of `S`, within the span of the window."""
+    """Return eigenvalues and eigenvectors of `S`: all of them, or those that matter most."""
     _, count, dim = window.shape
     basis = None
-    if dim > 2 * count:
-        basis = np.linalg.qr(window[:, 1:].reshape(-1, dim).T)[0]
+    if _is_wide(count, dim):
+        # Draw plus gradient has variance v + 1/v - 2 along an axis of variance v. So the axes that
+        # are already right add no noise to its principal components, however many they are.
+        errors = window[0] + window[1]
+        sizes, weights = np.linalg.eigh(errors @ errors.T)
+        rank = min(_LARGEST_RANK, max(1, np.count_nonzero(sizes > 1e-10 * sizes[-1])))
+        basis = errors.T @ (weights[:, -rank:] / np.sqrt(sizes[-rank:]))
         window = window @ basis
     covariances = window.swapaxes(1, 2) @ window / count + _RIDGE * np.eye(window.shape[2])
     factor = np.linalg.cholesky(covariances[1])
@@ -91,6 +96,11 @@ def _solve(window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     root = np.linalg.solve(factor.T, vectors * np.maximum(values, _RIDGE**2) ** 0.25)
     variances, directions = np.linalg.eigh(root @ root.T)
     return variances, directions if basis is None else basis @ directions
+
+
+def _is_wide(count: float, dim: int) -> bool:
+    """Return whether this many draws and gradients cannot span the space."""
+    return dim > 2 * count
 
 
 def choose(spectrum: Spectrum, wanted: str, gradient_cost: float) -> Metric:
@@ -118,8 +128,9 @@ def choose(spectrum: Spectrum, wanted: str, gradient_cost: float) -> Metric:
 def _relative_steps(spectrum: Spectrum) -> np.ndarray:
     """Predict the steps for one effective draw, if the first 0, 1, 2, ... directions are mended.
 
-    A trajectory must cross the widest direction, in steps whose energy error grows with the sum
-    of the squared curvatures.
+    The energy error of a step grows with the sum of the squared curvatures. A trajectory turns
+    back after a time that all directions vote on by their widths, and it crosses a direction
+    that is wider than that by a random walk.
     """
     dim, found = spectrum.directions.shape
     misfit, other = spectrum.misfit, spectrum.other_misfit
@@ -130,17 +141,24 @@ def _relative_steps(spectrum: Spectrum) -> np.ndarray:
         after[:-1] = ufunc.accumulate(unmended[::-1])[::-1]
         return ufunc(before, after)
 
-    widest = np.maximum(combine(np.maximum, misfit, misfit * spectrum.variances), other)
-    stiffness = combine(np.add, misfit**2, (misfit / spectrum.variances) ** 2)
-    return np.sqrt(widest) * (stiffness + (dim - found) * other**2) ** 0.25
+    spread, others = misfit * spectrum.variances, dim - found
+    stiffness = combine(np.add, misfit**2, (misfit / spectrum.variances) ** 2) + others * other**2
+    duration = combine(np.add, misfit, spread) + others * other
+    duration /= combine(np.add, misfit**0.5, spread**0.5) + others * other**0.5
+    widest = np.maximum(combine(np.maximum, misfit, spread), other)
+    return stiffness**0.25 * widest / duration
 
 
 def affordable_draws(available: int, dim: int, budget: float) -> int:
     """Return how many of a window's draws `estimate` can use in about `budget` nanoseconds."""
     count = available
     while count >= FEWEST_DRAWS:
-        size = min(dim, 2 * (1 - _HELD_OUT) * count)
-        if 150_000 + 150 * size**2 + 0.6 * size**3 + dim * count * (15 + 0.4 * size) <= budget:
+        training = (1 - _HELD_OUT) * count
+        if _is_wide(training, dim):
+            decompositions = 60 * training**2 + 0.2 * training**3 + 300 * _LARGEST_RANK**2
+        else:
+            decompositions = 200 * dim**2 + 0.6 * dim**3
+        if 200_000 + decompositions + dim * count * (20 + 0.05 * count) <= budget:
             return count
         count = count * 3 // 4
     return 0

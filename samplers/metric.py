@@ -12,13 +12,14 @@ class Metric(NamedTuple):
 
     The inverse mass matrix is `D B B D`, where `D` is the chain's diagonal of scales and `B` is
     symmetric: the identity for "diag", `first` for "dense", and `I + second @ first` for
-    "lowrank". Matrices are stored as `_pack` lays them out.
+    "lowrank". Matrices are stored as `_pack` lays them out. `draws` counts those it was fitted to.
     """
 
     kind: str = "diag"
     rank: int = 0
     first: np.ndarray = np.empty(0)
     second: np.ndarray = np.empty(0)
+    draws: int = 0
 
 
 def stretch(kind: str, directions: np.ndarray, variances: np.ndarray) -> Metric:
