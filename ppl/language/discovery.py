@@ -1,0 +1,145 @@
+"""Find a model's layout, and refuse it if it is wrong wherever the parameters may be."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from ppl.errors import Location, ModelWarning, warn
+from ppl.language.context import current_run
+from ppl.language.diagnosis import as_error, findings
+from ppl.language.failures import as_model_error, is_numerical, is_read_only
+from ppl.language.layout import LATENT, LEFT_OUT, RECORDED, Layout
+from ppl.language.messages import count, fault, quote
+from ppl.language.model import Model, require_model
+from ppl.language.run import Run
+from ppl.language.sources import Choice, Replay
+from ppl.language.survey import Survey
+
+# How far from the origin each point lies, in unconstrained space; None is a draw from the prior.
+_RADII = (2, 1, None, 0.1, 2, None, 4, 0.5, None, 8, 2, None, 30, 30, 1e3, 1e3, 1e6, 1e6)
+_SECOND_OPINIONS = 3
+
+
+def discover(model: Model, seed: int | np.random.Generator | None = 0) -> Layout:
+    """Run a model on plain arrays, with every check and warning, and return its layout."""
+    model = require_model(model)
+    if outer := current_run.get():
+        outer.note_use(model)
+    surveys = _surveys(model, np.random.default_rng(seed))
+    survey = _most_usable(surveys)
+    others = []
+    if survey.sightings.negative or survey.computed_missing:
+        others = [other for _, other in zip(range(_SECOND_OPINIONS), surveys, strict=False)]
+        # NaN that comes of a bad parameter is not missing data.
+        survey = min([survey, *others], key=lambda survey: survey.missing.total())
+    _check_repeatable(model, survey)
+    _check_comparisons(survey)
+    _warn_of_negative_indexes(survey, others)
+    _warn_of_missing_data(survey)
+    return survey.layout
+
+
+def _surveys(model: Model, rng: np.random.Generator) -> Iterator[Survey]:
+    """Yield a survey for each point at which the model runs to its end."""
+    copies = completed = False
+    failure = None
+    radii = list(_RADII)
+    while radii:
+        survey = Survey(Choice(rng, radii[0]), copies)
+        try:
+            survey.execute(model)
+        except Exception as error:
+            if is_read_only(error) and not copies:
+                copies = True
+                continue
+            failure = failure or error
+            if not completed and not is_numerical(error):
+                break
+        else:
+            completed = True
+            yield survey
+        del radii[0]
+    if failure and not completed:
+        restated = as_model_error(failure, model)
+        if restated is None:
+            raise failure
+        raise restated from failure
+
+
+def _most_usable(surveys: Iterator[Survey]) -> Survey:
+    """Return the first survey with a finite density, unless one fault recurs in all of them."""
+    first = next(surveys)
+    if not first.suspects:
+        return first
+    recurring = findings(first.suspects)
+    for survey in surveys:
+        if not survey.suspects:
+            return survey
+        found = {finding.key: finding for finding in findings(survey.suspects)} if recurring else {}
+        recurring = [f for f in recurring if f.key in found and f.recurs_in(found[f.key])]
+    if recurring:
+        raise as_error(recurring[0], first)
+    return first
+
+
+def _check_repeatable(model: Model, survey: Survey) -> None:
+    """Refuse a model that gives two answers at one point."""
+    layout = survey.layout
+    again = Run(layout, Replay(survey.values))
+    again.execute(model)
+    code = model._definition._function.__code__
+    where = Location(code.co_filename, code.co_firstlineno)
+    pairs = [
+        (variable.name, variable.location, variable.value, again.value_of(variable))
+        for variable in layout.having(RECORDED)
+    ]
+    pairs.append(("its log prior", where, survey.prior, again.prior))
+    pairs.append(("its log likelihood", where, survey.likelihood, again.likelihood))
+    for name, location, first, second in pairs:
+        if not np.allclose(first, second, rtol=1e-10, atol=1e-12, equal_nan=True):
+            raise fault(
+                location,
+                f"The model {model._name} is not deterministic: {name} differs between two runs "
+                "at the same point.",
+                "Declare what is random with ~, or draw it outside and pass it as an argument. "
+                "Look too for state that outlives a run, and cells of np.empty that are never set.",
+            )
+
+
+def _check_comparisons(survey: Survey) -> None:
+    for name, location in survey.sightings.compared.items():
+        variable = survey.layout.variables.get(name)
+        if variable and variable.has_data and LEFT_OUT in variable.roles:
+            raise fault(
+                location,
+                f"{variable.first(LEFT_OUT)} is missing, and missing discrete values are left "
+                f"out, not sampled, but this line tests the value of {name}.",
+                f"Fill it in, or test only the entries that are not np.isnan({name}).",
+            )
+
+
+def _warn_of_negative_indexes(survey: Survey, others: list[Survey]) -> None:
+    for site, (description, indexed) in survey.sightings.negative.items():
+        elsewhere = [o.sightings.negative[site] for o in others if site in o.sightings.negative]
+        if any(other.indexed.tobytes() != indexed.tobytes() for other in elsewhere):
+            location, expression = site
+            message = (
+                f"{description}, so {expression} counts from the end.\n{quote(location)}\n"
+                "A negative code usually stands for a missing or unseen category. Drop those "
+                "rows; or if this is meant, write index % length."
+            )
+            warnings.warn_explicit(message, ModelWarning, *location)
+
+
+def _warn_of_missing_data(survey: Survey) -> None:
+    lines = []
+    for name, number in survey.missing.items():
+        variable = survey.layout.variables[name]
+        role, fate = (LATENT, "sampled") if LATENT in variable.roles else (LEFT_OUT, "left out")
+        lines.append(
+            f"{name} has {count(number, 'missing value')} of {int(np.prod(variable.shape))}, "
+            f"starting at {variable.first(role)}, which will be {fate} ({variable.location})."
+        )
+    if lines:
+        warn("\n".join(lines))

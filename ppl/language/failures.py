@@ -1,0 +1,67 @@
+"""Sort the exceptions that a model's own code raises."""
+
+import dis
+import linecache
+import re
+from types import TracebackType
+
+import numpy as np
+
+from ppl.errors import Location, ModelError, is_user_file
+from ppl.language.messages import fault
+from ppl.language.model import Model
+
+# How `math` and SciPy say what NumPy says with NaN.
+_DOMAIN = re.compile(r"math domain error|expected a .*(input|number)|must not contain infs or NaNs")
+
+
+def is_numerical(error: BaseException) -> bool:
+    """Tell whether an exception only means that the density has no value at this point."""
+    if isinstance(error, np.linalg.LinAlgError):
+        return not re.search("dimension|square", str(error))
+    return isinstance(error, OverflowError) or (
+        type(error) is ValueError and bool(_DOMAIN.search(str(error)))
+    )
+
+
+def is_read_only(error: BaseException) -> bool:
+    return type(error) is ValueError and bool(re.search("read-?only", str(error)))
+
+
+def blame(error: BaseException, model: Model) -> TracebackType | None:
+    """Return the innermost entry of a traceback that is in the user's code."""
+    file = model._definition._function.__code__.co_filename
+    found, entry = None, error.__traceback__
+    while entry:
+        name = entry.tb_frame.f_code.co_filename
+        found = entry if name == file or is_user_file(name) else found
+        entry = entry.tb_next
+    return found
+
+
+def as_model_error(error: Exception, model: Model) -> ModelError | None:
+    """Restate a fault of shapes, indexes or data at its line. Other exceptions give None."""
+    entry = blame(error, model)
+    if entry is None or isinstance(error, ModelError):
+        return None
+    code = entry.tb_frame.f_code
+    if code.co_code[entry.tb_lasti] == dis.opmap["RAISE_VARARGS"]:
+        return None  # The user's own.
+    location = Location(code.co_filename, entry.tb_lineno)
+    words = set(re.findall(r"\w+", linecache.getline(*location))) or model._arguments.keys()
+    texts = [k for k, v in model._arguments.items() if isinstance(v, str) and k in words]
+    if is_numerical(error):
+        advice = "It fails at every point that was tried. A covariance may need a small diagonal."
+    elif isinstance(error, TypeError | ValueError) and texts:
+        advice = f"The argument {texts[0]} is text, {model._arguments[texts[0]]!r}. Pass numbers."
+    elif isinstance(error, IndexError):
+        advice = "Indexes are integers that count from 0."
+    elif type(error) is ValueError or isinstance(error, np.linalg.LinAlgError):
+        local = entry.tb_frame.f_locals.items()
+        shapes = [f"{k} {v.shape}" for k, v in local if k in words and getattr(v, "shape", ())]
+        advice = "Check the shapes and values on that line" + ": " * bool(shapes)
+        advice += ", ".join(shapes) + "."
+    else:
+        return None
+    problem = f"{type(error).__name__} in the model: {str(error).strip()}"
+    return fault(location, problem, advice).with_traceback(error.__traceback__)

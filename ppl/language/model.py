@@ -1,0 +1,138 @@
+"""`@model`, and the models that come of calling such a function with data."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import user_location
+from ppl.language.context import calling_frame, current_run, location_of
+from ppl.language.data import Binder
+from ppl.language.given import Given
+from ppl.language.messages import brief, fault
+from ppl.language.table import Frame
+
+
+class ModelFunction:
+    """A function of `~` statements. Calling it binds data and returns a `Model`."""
+
+    def __init__(self, function: FunctionType) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+        self._signature = inspect.signature(function)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> "Model":
+        try:
+            call = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self._function.__name__}{self._signature}: {error}") from None
+        call.apply_defaults()
+        run = current_run.get()
+        binder = Binder(share=run is not None)
+        arguments = {}
+        for name, value in call.arguments.items():
+            if self._signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:
+                arguments[name] = [binder.bind(v, f"{name}[{i}]") for i, v in enumerate(value)]
+            else:
+                arguments[name] = binder.bind(value, name)
+        bound = Model(self, arguments, binder.indexes, ())
+        if run is not None:
+            run.note_binding(bound, location_of(calling_frame()))
+        return bound
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __or__(self, values: object) -> "Model":
+        return require_model(self)
+
+    def __repr__(self) -> str:
+        return f"<model function {self._function.__name__}{self._signature}>"
+
+
+class Model:
+    """A model function together with private copies of its data. It never changes."""
+
+    def __init__(
+        self,
+        definition: ModelFunction,
+        arguments: dict[str, Any],
+        indexes: dict[str, Any],
+        givens: tuple[Given, ...],
+    ) -> None:
+        self._definition = definition
+        self._arguments = arguments
+        self._indexes = indexes  # Of the pandas arguments, by name.
+        self._givens = givens
+        self._name = definition._function.__name__
+
+    def condition(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Model":
+        """Return a model in which the named variables, or elements like "x[0]", are observed."""
+        return self._giving({**(values or {}), **named}, fixed=False)
+
+    def fix(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Model":
+        """Return a model in which the named variables or elements are constants, of no density."""
+        return self._giving({**(values or {}), **named}, fixed=True)
+
+    def __or__(self, values: Mapping[str, Any]) -> "Model":
+        return self.condition(values) if isinstance(values, Mapping) else NotImplemented
+
+    def _giving(self, values: dict[str, Any], fixed: bool) -> "Model":
+        givens = [Given.parse(key, value, fixed) for key, value in values.items()]
+        return Model(self._definition, self._arguments, self._indexes, (*self._givens, *givens))
+
+    def __invert__(self) -> Any:
+        from ppl.language.statements import unrewritten  # It builds on this module.
+
+        return unrewritten(self)
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={_outline(v)}" for name, v in self._arguments.items())
+        text = f"{self._name}({arguments})"
+        for given in self._givens:
+            method = "fix" if given.fixed else "condition"
+            text += f".{method}({{{given.key!r}: {_outline(given.value)}}})"
+        return f"<Model {text}>"
+
+    def _repr_html_(self) -> str:
+        from ppl.language.varinfo import model_html  # It builds on this module.
+
+        return model_html(self)
+
+
+def model(function: Callable[..., Any]) -> ModelFunction:
+    """Make a model of a function in which `x = ~D` says that `x` follows the distribution `D`.
+
+    `x` is observed if it is an argument that is not None, and latent otherwise. Call the result
+    with data to get a model for `sample`.
+    """
+    if isinstance(function, ModelFunction):
+        return function
+    suspends = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+    if not isinstance(function, FunctionType) or function.__code__.co_flags & suspends:
+        problem = f"@model needs an ordinary function, not {brief(function)}."
+        raise fault(user_location(), problem, "Put it on a `def` with no `yield` or `async`.")
+    return ModelFunction(function)
+
+
+def require_model(candidate: object) -> Model:
+    """Return `candidate` if it is a model with its data, or say how to make it one."""
+    if isinstance(candidate, Model):
+        return candidate
+    if isinstance(candidate, ModelFunction):
+        name = candidate._function.__name__
+        problem = f"{name} is a model function that has not been called."
+        advice = f"Call it with its data: {name}({', '.join(candidate._signature.parameters)})."
+    else:
+        problem = f"Expected a model, but got {brief(candidate)}."
+        advice = "Decorate a function with @model, and call it with its data."
+    raise fault(user_location(), problem, advice)
+
+
+def _outline(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.size > 4:
+        return f"{value.dtype}{list(value.shape)}"
+    return f"frame{brief(value.names)}" if isinstance(value, Frame) else brief(value, 40)

@@ -1,0 +1,112 @@
+"""Rewrite a model's statements into calls, which name their target and line.
+
+    x = ~D                    x = _ppl_assign("x", line, D, x)
+    x[i][j] = ~D              _ppl_assign_part("x", line, D, x, (i, j))
+    t = deterministic(value)  t = _ppl_assign("t", line, _ppl_record(deterministic, value), t)
+
+Whether `D` is a distribution, and `x` data, is decided when the call runs.
+"""
+
+import ast
+from typing import Any
+
+from ppl.tracing.source import Definition
+
+
+def call(helper: str, *arguments: ast.expr | str | int | None) -> ast.Call:
+    """Build a call of one of the helpers that rewritten code closes over."""
+    nodes = [a if isinstance(a, ast.expr) else ast.Constant(a) for a in arguments]
+    return ast.Call(ast.Name(f"_ppl_{helper}", ast.Load()), nodes, [])
+
+
+def key_expression(key: ast.expr) -> ast.expr:
+    """Turn what stands between brackets into an expression that may stand anywhere."""
+    if isinstance(key, ast.Slice):
+        return call("slice", key.lower, key.upper, key.step)
+    if isinstance(key, ast.Tuple):
+        return ast.Tuple([key_expression(item) for item in key.elts], ast.Load())
+    return key
+
+
+def argument_names(tree: Definition) -> set[str]:
+    return {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
+
+
+class Statements(ast.NodeTransformer):
+    """Rewrites the statements of one function, and leaves the functions inside it alone."""
+
+    def __init__(self, tree: Definition) -> None:
+        self.arguments = argument_names(tree)
+
+    def previous(self, name: str) -> ast.expr | None:
+        """Return an expression for what a name holds just before its statement, if needed."""
+        return ast.Name(name, ast.Load()) if name in self.arguments else None
+
+    def visit_FunctionDef(self, node: ast.AST) -> ast.AST:
+        return node
+
+    visit_AsyncFunctionDef = visit_ClassDef = visit_FunctionDef
+
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        if len(node.targets) > 1:
+            return node
+        return self.assignment(node.targets[0], node.value, node) or node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+        return (node.value and self.assignment(node.target, node.value, node)) or node
+
+    def assignment(self, target: ast.expr, value: ast.expr, node: ast.stmt) -> ast.stmt | None:
+        """Return the rewritten form of `target = value`, or None if it declares nothing."""
+        result: ast.stmt
+        if isinstance(value, ast.IfExp):
+            arms = [self.assignment(target, arm, node) for arm in (value.body, value.orelse)]
+            if not any(arms):
+                return None
+            body = arms[0] or ast.Assign([target], value.body)
+            result = ast.If(value.test, [body], [arms[1] or ast.Assign([target], value.orelse)])
+            return ast.copy_location(result, node)
+        operand = _operand(value)
+        root, keys = _path(target)
+        if operand is None or not isinstance(root, ast.Name):
+            return None
+        if keys:
+            holder, path = ast.Name(root.id, ast.Load()), ast.Tuple(keys, ast.Load())
+            otherwise = ast.Assign([target], call("ordinary", _load(_OPERAND)))
+            declare = call("assign_part", root.id, node.lineno, _load(_OPERAND), holder, path)
+            kept = ast.NamedExpr(ast.Name(_OPERAND, ast.Store()), operand)
+            result = ast.If(call("declares", kept), [ast.Expr(declare)], [otherwise])
+        else:
+            value = call("assign", root.id, node.lineno, operand, self.previous(root.id))
+            result = ast.Assign([target], value)
+        return ast.copy_location(result, node)
+
+
+_OPERAND = "_ppl_operand"
+
+
+def _load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def _operand(value: ast.expr) -> ast.expr | None:
+    match value:
+        case ast.UnaryOp(op=ast.Invert()):
+            return value.operand
+        case ast.Call(
+            func=ast.Name(id="deterministic") | ast.Attribute(attr="deterministic"),
+            args=[argument],
+            keywords=[],
+        ):
+            return call("record", value.func, argument)
+    return None
+
+
+def _path(target: ast.expr) -> tuple[ast.expr, list[ast.expr]]:
+    """Split `x.a[i]` into `x` and the keys `"a", i`."""
+    keys: list[ast.expr] = []
+    while isinstance(target, ast.Subscript | ast.Attribute):
+        is_item = isinstance(target, ast.Subscript)
+        node: Any = target
+        keys.insert(0, key_expression(node.slice) if is_item else ast.Constant(node.attr))
+        target = target.value
+    return target, keys

@@ -1,0 +1,270 @@
+"""The run that finds a model's variables, and checks each statement against the rules."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+
+from distributions import Distribution
+from ppl.errors import Location
+from ppl.language.arrays import NotNumeric, as_numbers
+from ppl.language.given import Given, Overlay
+from ppl.language.layout import (
+    LATENT,
+    OBSERVED,
+    RECORDED,
+    Layout,
+    Shape,
+    Statement,
+    Variable,
+    statement_key,
+)
+from ppl.language.messages import fault, subscript
+from ppl.language.model import Model
+from ppl.language.roles import assign_roles, check_shape
+from ppl.language.run import Recorded, Run, pick
+from ppl.language.sources import Choice
+from ppl.language.table import NUMBERS_ADVICE
+from ppl.language.targets import Parts, check_blank, twice
+from ppl.language.terms import Suspect, Terms
+from ppl.language.watch import Sightings, watched
+
+
+class Survey(Run):
+    """A plain run at a chosen point, which builds the layout that it follows."""
+
+    source: Choice
+
+    def __init__(self, source: Choice, copies: bool) -> None:
+        self.suspects: list[Suspect] = []
+        super().__init__(Layout(copies=copies), source, Terms(self.suspects))
+        self.sightings = Sightings()
+        #: Each array of data by its label: the original, and what the function got.
+        self.arrays: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self.missing: Counter[str] = Counter()
+        #: Whether any missing entry was in something that the model computed.
+        self.computed_missing = False
+        self._claims: dict[str, Location] = {}
+        self._parts: dict[str, Parts] = {}
+        self._givens: dict[str, list[Given]] = defaultdict(list)
+        self._overlays: dict[str, Overlay] = {}
+        self._unused: dict[int, tuple[Model, Location]] = {}
+        self._locations: dict[tuple[str, int], Location] = {}
+
+    def version(self, function: Any) -> Any:
+        return watched(function)
+
+    def enter(self, model: Model, prefix: str) -> Any:
+        self.note_use(model)
+        for given in reversed(model._givens):  # Those of outer models come later, and so win.
+            name = prefix + given.name
+            self._givens[name].insert(0, given._replace(key=prefix + given.key, name=name))
+        return super().enter(model, prefix)
+
+    def lend(self, array: np.ndarray, label: str) -> Any:
+        self.arrays[label] = array, super().lend(array, label)
+        return self.arrays[label][1]
+
+    def note_binding(self, model: Model, location: Location) -> None:
+        self._unused[id(model._arguments)] = model, location
+
+    def note_use(self, model: Model) -> None:
+        self._unused.pop(id(model._arguments), None)
+
+    def submodel(
+        self, name: str, line: int, model: Model, holder: Any, keys: tuple[Any, ...], is_data: bool
+    ) -> Any:
+        location = self._location(line)
+        label = name + "".join(f"[{subscript(key)}]" for key in keys)
+        self._claim(label, location)
+        if is_data:
+            problem = f"{label} holds data, which the result of {model._name} would discard."
+            raise fault(location, problem, f"Pass it in instead: a = ~{model._name}({label}).")
+        check_blank(label, location, holder, keys, self.sightings)
+        return super().submodel(name, line, model, holder, keys, is_data)
+
+    def locate(
+        self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
+    ) -> Statement:
+        location = self._location(line)
+        is_random = not isinstance(operand, Recorded)
+        is_data = is_data and is_random
+        parts = self._parts.get(name)
+        if parts is None or not keys:
+            self._claim(name, location)
+            self.layout.variables[name] = Variable(name, location, operand if is_random else None)
+        variable = self.layout.variables[name]
+        if is_random != (variable.distribution is not None):
+            raise twice(name, variable.location, location)
+        if is_random:
+            own_shape = operand.batch_shape + operand.event_shape
+        else:
+            own_shape = np.shape(_numbers(operand.value, name, location))
+        statement = Statement(variable, location, len(self.values), own_shape, reads_data=is_data)
+        if keys:
+            parts = parts or self._parts.setdefault(name, Parts(statement, holder, keys))
+            parts.claim(statement, holder, keys)
+        if is_random and not is_data:
+            check_blank(statement, location, holder, keys, self.sightings)
+        data = _numbers(pick(holder, keys), name, location) if is_data else None
+        if not keys:
+            shape = np.shape(data) if is_data else self._shape_given(name, own_shape)
+            variable.shape = statement.shape = shape
+        variable.statements[statement_key(keys)] = statement
+        if is_random:
+            self._settle(statement, operand, data, holder)
+        else:
+            statement.role = RECORDED
+            variable.roles.add(RECORDED)
+            if own_shape != statement.shape:
+                problem = f"{statement.label()} has shape {statement.shape}, not {own_shape}."
+                raise fault(location, problem, "Record a value of the shape of its target.")
+        if parts and (statement.role != OBSERVED or statement.given is not None):
+            parts.check_holds(statement, operand, holder)
+        return statement
+
+    def unnamed(self, prefix: str, location: Location) -> str:
+        unnamed = self.layout.unnamed
+        if (prefix, location) not in unnamed:
+            number = 1 + sum(scope == prefix for scope, _ in unnamed)
+            unnamed[prefix, location] = prefix + ("obs" if number == 1 else f"obs_{number}")
+        return unnamed[prefix, location]
+
+    def locate_call(
+        self, name: str, location: Location, operand: Any, value: Any, number: int
+    ) -> Statement:
+        variable = self.layout.variables.get(name)
+        if variable is None or not variable.is_call or variable.location != location:
+            self._claim(name, location)
+            variable = self.layout.variables[name] = Variable(name, location, operand, is_call=True)
+        if name in self._givens:
+            problem = f"{name} comes of observe, so it cannot be given another value."
+            raise fault(self._givens[name][0].location, problem, "Call the model with other data.")
+        data = _numbers(value, name, location)
+        statement = Statement(variable, location, len(self.values), np.shape(data), reads_data=True)
+        variable.statements[number] = statement
+        self._settle(statement, operand, data, value)
+        return statement
+
+    def factor(self, name: str | None, location: Location, terms: Any) -> None:
+        label = self.scope.prefix + (name or "factor")
+        if name and self._claims.get(label) != location:
+            self._claim(label, location)
+        self.layout.factors[location] = label
+        super().factor(name, location, terms)
+
+    def finish(self) -> None:
+        """Check what only the whole run shows, and complete the layout."""
+        layout = self.layout
+        for model, location in self._unused.values():
+            problem = f"The model {model._name} is made here, but its statements never run."
+            raise fault(location, problem, f"Use it as a submodel: a = ~{model._name}(...).")
+        for name in self._givens.keys() - self._overlays.keys():
+            given = self._givens[name][0]
+            names = ", ".join(v.name for v in layout.variables.values() if v.distribution)
+            problem = f"{given.key!r} names no random variable of the model."
+            raise fault(given.location, problem, f"Its variables are: {names}.")
+        for variable in layout.variables.values():
+            if variable.is_call:
+                _join_calls(variable)
+            self._complete_variable(variable)
+        for label, (original, copy) in self.arrays.items():
+            if copy is not original and copy.tobytes() != original.tobytes():
+                layout.written.add(label)
+        layout.required = self._required
+        layout.place()
+        layout.point = layout.flatten(self.source.coordinates)
+
+    def _complete_variable(self, variable: Variable) -> None:
+        value = np.asarray(self.value_of(variable))
+        distribution = variable.distribution
+        if distribution is None:
+            variable.dtype = value.dtype
+        else:
+            variable.dtype = np.dtype(np.int64 if distribution.support.discrete else np.float64)
+        variable.value = variable.data = variable.typed(value)[()]
+        if variable.name not in self._parts and variable.roles <= {OBSERVED, RECORDED}:
+            return
+        roles = variable.entry_roles()
+        if variable.name in self._parts:
+            blank = (roles < 0) & np.isnan(value)
+            variable.blank = blank.ravel() if blank.any() else None
+        if variable.has_data and np.any(roles == LATENT):
+            variable.data = np.where(roles == LATENT, np.nan, value)[()]
+        for given in self._givens.get(variable.name, ()):
+            if np.all(roles[given.index] < 0):
+                problem = f"{given.key} matches nothing: no statement declares it."
+                raise fault(given.location, problem, "Name an entry that a ~ statement declares.")
+
+    def _settle(
+        self, statement: Statement, distribution: Distribution, data: Any, holder: Any
+    ) -> None:
+        """Check a random statement's shape, and give its entries their values and roles."""
+        variable = statement.variable
+        if distribution.batch_shape + distribution.event_shape not in ((), statement.shape):
+            check_shape(statement.label(), statement.location, distribution, statement.shape)
+        fixed = self._give(statement, distribution) if variable.name in self._givens else None
+        missing = assign_roles(statement, distribution, data, fixed)
+        if missing:
+            self.missing[variable.name] += missing
+            self.computed_missing |= all(holder is not lent for _, lent in self.arrays.values())
+        if statement.roles is None:
+            variable.roles.add(statement.role)
+        else:
+            variable.roles.update(np.unique(statement.roles).tolist())
+        variable.has_data |= missing > 0 or OBSERVED in variable.roles
+
+    def _give(self, statement: Statement, distribution: Distribution) -> Any:
+        """Attach what `condition` and `fix` give a statement; return the mask of fixed entries."""
+        variable = statement.variable
+        if variable.name not in self._overlays:
+            self._overlays[variable.name] = Overlay.of(self._givens[variable.name], variable.shape)
+        cells = statement.cells
+        values, covered, fixed = (
+            array[()] if cells is None else array.reshape(-1)[cells]
+            for array in self._overlays[variable.name]
+        )
+        if np.any(covered):
+            whole = distribution.support.discrete and np.all(values == np.floor(values))
+            statement.given = values.astype(np.int64 if whole else np.float64)
+            statement.covered = covered
+        return fixed
+
+    def _shape_given(self, name: str, own_shape: Shape) -> Shape:
+        """Return the shape of a variable with no data: that of its conditioned value, if any."""
+        wholes = [g for g in self._givens.get(name, ()) if not g.index and not g.fixed]
+        return np.shape(wholes[-1].value) if wholes else own_shape
+
+    def _claim(self, name: str, location: Location) -> None:
+        if name in self._claims:
+            raise twice(name, self._claims[name], location)
+        self._claims[name] = location
+
+    def _location(self, line: int) -> Location:
+        key = self.scope.file, line
+        return self._locations.get(key) or self._locations.setdefault(key, Location(*key))
+
+
+def _numbers(value: Any, name: str, location: Location) -> Any:
+    try:
+        return as_numbers(value)
+    except NotNumeric as error:
+        raise fault(location, error.describe(name), NUMBERS_ADVICE) from None
+
+
+def _join_calls(variable: Variable) -> None:
+    """Make one array of the calls of `observe` on one line: stacked, or else end to end."""
+    statements = list(variable.statements.values())
+    shapes = {statement.shape for statement in statements}
+    if len(statements) == 1:
+        variable.shape = statements[0].shape
+        return
+    end = 0
+    for statement in statements:
+        if statement.shape:
+            size = int(np.prod(statement.shape))
+            statement.cells = np.arange(end, end + size).reshape(statement.shape)
+        else:
+            size, statement.cells = 1, end
+        end += size
+    variable.shape = (len(statements), *shapes.pop()) if len(shapes) == 1 else (end,)
