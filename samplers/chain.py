@@ -168,7 +168,8 @@ class Chain:
             frame.step_size = math.exp(frame.log_step_size_sum / frame.log_step_size_count)
         if stage.learns_metric:
             if self._wanted_metric != "diag":
-                self._refit_metric()
+                with np.errstate(all="ignore"):
+                    self._refit_metric()
             newer = self.vectors[layout.NEXT_WINDOW : layout.NEXT_WINDOW + layout.WINDOW_ROWS]
             self.vectors[layout.WINDOW : layout.WINDOW + layout.WINDOW_ROWS] = newer
             newer.fill(0)
@@ -185,11 +186,10 @@ class Chain:
         window = self.history[
             np.arange(frame.iteration - count, frame.iteration) % len(self.history)
         ]
-        with np.errstate(all="ignore"):
-            spectrum = estimation.estimate(window[:, 0], window[:, 1], self.vectors[layout.SCALE])
-            if spectrum is None:
-                return
-            metric = estimation.choose(spectrum, self._wanted_metric, self._target.cost)
+        spectrum = estimation.estimate(window[:, 0], window[:, 1], self.vectors[layout.SCALE])
+        if spectrum is None:
+            return
+        metric = estimation.choose(spectrum, self._wanted_metric, self._target.cost)
         # A chain that stays diagonal is left exactly as metric="diag" would have it.
         if metric.kind != "diag" or self.metric.kind != "diag":
             self.metric = metric if metric.kind == "diag" else metric._replace(draws=count)

@@ -87,7 +87,7 @@ def _solve(window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # are already right add no noise to its principal components, however many they are.
         errors = window[0] + window[1]
         sizes, weights = np.linalg.eigh(errors @ errors.T)
-        rank = min(_LARGEST_RANK, max(1, np.count_nonzero(sizes > 1e-10 * sizes[-1])))
+        rank = min(_LARGEST_RANK, max(1, int(np.sum(sizes > 1e-10 * sizes[-1]))))
         basis = errors.T @ (weights[:, -rank:] / np.sqrt(sizes[-rank:]))
         window = window @ basis
     covariances = window.swapaxes(1, 2) @ window / count + _RIDGE * np.eye(window.shape[2])
@@ -157,8 +157,8 @@ def affordable_draws(available: int, dim: int, budget: float) -> int:
         if _is_wide(training, dim):
             decompositions = 60 * training**2 + 0.2 * training**3 + 300 * _LARGEST_RANK**2
         else:
-            decompositions = 200 * dim**2 + 0.6 * dim**3
-        if 200_000 + decompositions + dim * count * (20 + 0.05 * count) <= budget:
+            decompositions = 300 * dim**2 + 0.3 * dim**3
+        if 200_000 + decompositions + dim * count * (30 + 0.05 * count) <= budget:
             return count
         count = count * 3 // 4
     return 0

@@ -44,9 +44,9 @@ def _pack(matrix: np.ndarray) -> np.ndarray:
 def leapfrog_cost(kind: str, dim: int, rank: int = 0) -> float:
     """Estimate the nanoseconds that a leapfrog step takes, apart from the gradient."""
     width = count_blocks(dim) * LANES
-    diagonal = 30 + 0.6 * width
+    diagonal = 55 + 1.3 * width
     if kind == "diag":
         return diagonal
     entries = width * width if kind == "dense" else 2 * width * count_blocks(rank) * LANES
-    per_entry = 0.06 if entries < 4_000 else 0.12 if entries < 100_000 else 0.3  # By cache level.
-    return diagonal + 20 + 2 * entries * per_entry
+    per_entry = 0.1 if entries < 2**20 else 0.3  # Beyond that, they come from main memory.
+    return diagonal + 30 + 2 * entries * per_entry

@@ -68,7 +68,7 @@ class Recording:
 
     def first(self, draws: int, *, trees: bool) -> Draws:
         """Return the first draws of every chain, with the statistics of trees if there were any."""
-        stats = {
+        stats: dict[str, np.ndarray] = {
             name: self.stats[:, :draws, column].astype(dtype)
             for column, (name, dtype) in enumerate(STATISTICS.items())
             if trees or "tree" not in name

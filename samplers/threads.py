@@ -66,8 +66,8 @@ def advance_together(
     try:
         for finished in workers:
             # The context carries the caller's `np.errstate`.
-            context = contextvars.copy_context()
-            threading.Thread(target=context.run, args=(work, finished), daemon=True).start()
+            job = functools.partial(contextvars.copy_context().run, work, finished)
+            threading.Thread(target=job, name="sampler", daemon=True).start()
         for finished in workers:
             while not finished.wait(_POLL_SECONDS):
                 poll()

@@ -23,7 +23,7 @@ def find_step_size(frame: Frame) -> float:
     while _SMALLEST_STEP < step < _LARGEST_STEP and not is_stopped(frame):
         start_energy = launch(frame)
         error = leapfrog(frame, end, step, momentum, momentum)[1] - start_energy
-        wanted = 2.0 if abs(error) < tolerance else 0.5
+        wanted = 2.0 if error < tolerance else 0.5
         if factor * wanted == 1:
             return step * min(wanted, 1.0)
         factor = wanted

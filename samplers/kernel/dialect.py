@@ -36,9 +36,8 @@ _VECTOR = ir.VectorType(_DOUBLE, LANES)
 
 def native(function: Callable) -> Any:
     """Mark a function as part of the kernel."""
-    return numba.njit(
-        error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
-    )(function)
+    bare: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(function, error_model="numpy", **bare)
 
 
 class BlockType(types.Type):
@@ -126,6 +125,12 @@ def sqrt(builder: Any, value: Any) -> Any:
     return builder.call(builder.module.declare_intrinsic("llvm.sqrt", [_DOUBLE]), [value])
 
 
+@_instruction(types.int64, types.int64)
+def trailing_zeros(builder: Any, value: Any) -> Any:
+    """Return how often 2 divides a positive integer."""
+    return builder.cttz(value, cgutils.true_bit)
+
+
 @_instruction(_DOUBLES, _BLOCKS)
 def numbers(builder: Any, blocks: Any) -> Any:
     """Return the same address, to be indexed number by number."""
@@ -179,7 +184,7 @@ def _field(builder: Any, frame: Any, name: str, llvm_type: Any) -> Any:
 class _FrameAttributes(AttributeTemplate):
     key = FrameType
 
-    def generic_resolve(self, frame: Any, name: str) -> Any:
+    def generic_resolve(self, frame: Any, name: str) -> Any:  # type: ignore[override]
         return _FIELDS.get(name)
 
 

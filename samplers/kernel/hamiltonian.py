@@ -79,7 +79,9 @@ def launch(frame: Frame) -> float:
     squares = broadcast(0.0)
     for i in range(frame.blocks):
         squares += momentum[i] * momentum[i]
-    return total(squares) / 2 - frame.log_density
+    energy = total(squares) / 2 - frame.log_density
+    # Far from the target, rounding errors in a huge energy would reject every step, however small.
+    return energy + abs(energy) * 2.0**-50
 
 
 @native

@@ -7,10 +7,16 @@ until the largest such subtree is merged, so that count names a row which is fre
 
 import math
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
 from samplers.kernel import layout
-from samplers.kernel.dialect import Pointer, broadcast, is_stopped, native, row, total
+from samplers.kernel.dialect import (
+    Pointer,
+    broadcast,
+    is_stopped,
+    native,
+    row,
+    total,
+    trailing_zeros,
+)
 from samplers.kernel.generator import uniform
 from samplers.kernel.hamiltonian import (
     DIVERGENCE,
