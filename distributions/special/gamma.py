@@ -28,12 +28,30 @@ STIRLING_SERIES = (
 """Coefficients of 1/x, 1/x**3, ... in the asymptotic series of `stirling_error`."""
 
 
+# Importing SciPy takes as long as a few million calls of `math.lgamma`, and a compiled model
+# calls `gammaln` only a few times, so SciPy's faster loop is kept for long arrays.
+_LONG = 20_000
+
+
 @dispatching
 def gammaln(x: Any) -> Any:
-    """Return log|gamma(x)|, which is +inf at the poles."""
-    from scipy import special
+    """Return log|gamma(x)|, which is +inf at the poles.
 
-    return special.gammaln(floats(x))
+    For positive x the error is below 2e-15 of the larger of the result and 1.
+    """
+    x = floats(x)
+    if x.size > _LONG:
+        from scipy import special
+
+        return special.gammaln(x)
+    return np.fromiter(map(_lgamma, x.ravel().tolist()), float, x.size).reshape(x.shape)[()]
+
+
+def _lgamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):
+        return math.inf
 
 
 @dispatching
@@ -60,7 +78,7 @@ def stirling_error(x: Any) -> Any:
 
 
 def stirling_series(x: Any) -> Any:
-    """Return `stirling_error(x)` for x >= `STIRLING_FROM`, in operations that can be traced."""
+    """Return `stirling_error(x)` for x >= `STIRLING_FROM`, by arithmetic alone."""
     inverse = 1.0 / x
     square = inverse * inverse
     total = STIRLING_SERIES[-1]
@@ -79,25 +97,15 @@ def log_rising(a: Any, n: Any) -> Any:
     """
     a, n = floats(a), floats(n)
     end = a + n
+    lesser = np.minimum(a, end)
     result = gammaln(end) - gammaln(a)
-    large = np.minimum(a, end) >= STIRLING_FROM
+    large = lesser >= STIRLING_FROM
     if large.any():
-        result = np.where(large, log_rising_series(a, n), result)
+        # This is log(end / a), accurate both where n is tiny and where it is nearly -a.
+        log_growth = np.copysign(np.log1p(np.abs(n) / lesser), n)
+        series = (a - 0.5) * log_growth + n * (np.log(end) - 1.0)
+        result = np.where(large, series + (stirling_series(end) - stirling_series(a)), result)
     return np.where((n == 0.0) & ~np.isnan(a), 0.0, result)[()]
-
-
-def log_rising_series(a: Any, n: Any) -> Any:
-    """Return `log_rising(a, n)` for a, a + n >= `STIRLING_FROM`, likewise traceable."""
-    end = a + n
-    leading = (a - 0.5) * log_growth(a, n) + n * (np.log(end) - 1.0)
-    return leading + (stirling_series(end) - stirling_series(a))
-
-
-def log_growth(a: Any, n: Any) -> Any:
-    """Return log((a + n) / a), accurate both where n is tiny and where it is nearly -a."""
-    shrinks = n < 0.0
-    size = np.log1p(np.where(shrinks, -n, n) / np.where(shrinks, a + n, a))
-    return np.where(shrinks, -size, size)
 
 
 @dispatching

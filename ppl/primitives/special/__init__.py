@@ -1,0 +1,1 @@
+"""Primitives for the special functions, by family."""
