@@ -42,6 +42,7 @@ class NativeTarget:
     """One chain's handle on a native density."""
 
     def __init__(self, density: NativeDensity) -> None:
+        self._density = density  # It may be all that keeps the machine code alive.
         self._workspace = density.workspace()
         self.address = density.address
         self.workspace_address = self._workspace.ctypes.data

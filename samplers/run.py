@@ -17,6 +17,8 @@ from samplers.settings import HMC, NUTS, require_count, warmup_draws
 from samplers.start import for_each_chain
 from samplers.threads import advance_together, available_cores, single_threaded_blas
 
+_LARGEST_DENSE = 10_000
+
 
 def run_chains(
     density: Density,
@@ -123,6 +125,11 @@ def _check(density: object, sampler: object, **counts: int) -> None:
         raise TypeError(f"sampler must be NUTS(...) or HMC(...), not {sampler!r}.")
     for name, value in counts.items():
         require_count(name, value)
+    if isinstance(sampler, NUTS) and sampler.metric == "dense" and counts["dim"] > _LARGEST_DENSE:
+        raise ValueError(
+            f"A dense metric in {counts['dim']} dimensions would need "
+            f"{counts['dim'] ** 2 * 8e-9:.1f} GB for each chain. Use metric='lowrank' or 'auto'."
+        )
     if isinstance(density, NativeDensity):
         if density.dim != counts["dim"]:
             raise ValueError(f"dim is {counts['dim']}, but the density has {density.dim}.")

@@ -126,9 +126,9 @@ def _build() -> bytes:
     environment = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA_")}
     # The whole kernel is optimised once at the end, and not function by function.
     environment |= {"NUMBA_OPT": "0", "NUMBA_DISABLE_JIT": "0"}
-    # The working directory stays off the path, lest a user's `random.py` shadow a library's.
-    folders = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
-    environment["PYTHONPATH"] = os.pathsep.join(sorted(folders, key=sys.path.__contains__))
+    # It must import this copy of the package, and the libraries that this process would.
+    root, folders = str(Path(__file__).parents[2]), [str(folder) for folder in sys.path if folder]
+    environment["PYTHONPATH"] = os.pathsep.join(folders if root in folders else [root, *folders])
     command = [sys.executable, "-P", "-m", "samplers.kernel.build"]
     result = subprocess.run(command, env=environment, capture_output=True, check=False)
     if code := unseal(result.stdout):

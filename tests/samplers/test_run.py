@@ -256,6 +256,7 @@ def test_ctrl_c_does_not_wait_for_a_slow_gradient():
         (lambda: HMC(0.1, 0), "n_steps"),
         (lambda: HMC(warmup=2.5), "warmup"),
         (lambda: run_chains(python_normal, 0), "dim"),
+        (lambda: run_chains(python_normal, 10**5, NUTS(metric="dense")), "80.0 GB"),
         (lambda: run_chains(targets.standard(2), 3), "dim"),
         (lambda: run_chains(python_normal, 1, draws=0), "draws"),
         (lambda: run_chains(python_normal, 1, chains=0), "chains"),
