@@ -6,8 +6,7 @@ are slow to import, so they load only when needed, and ArviZ 1 only for a summar
 
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
 from importlib import import_module
@@ -25,7 +24,6 @@ Trace: TypeAlias = Any
 
 # Raise this when a group, statistic or attribute changes its meaning. Older traces must still open.
 FORMAT_VERSION = 1
-PRELOAD_DELAY = 0.2
 
 
 def build_trace(
@@ -36,6 +34,7 @@ def build_trace(
     Arrays lead with (chain, draw), except in `observed_data`. For netCDF's sake an attribute
     must be a string, a number of at most 64 bits, or a list of those.
     """
+    preload_container().join()
     import xarray as xr
 
     attrs = {
@@ -51,7 +50,7 @@ def build_trace(
     }
     if _arviz_reads_trees():
         return xr.DataTree.from_dict(datasets)
-    return _arviz().InferenceData(**datasets)
+    return _load("arviz").InferenceData(**datasets)
 
 
 def summarize(trace: Trace) -> "pd.DataFrame":
@@ -63,25 +62,21 @@ def summarize(trace: Trace) -> "pd.DataFrame":
         if hasattr(trace, group):
             draws = getattr(trace, group)
             # Both generations of ArviZ take a bare Dataset, whichever container it came from.
-            return _arviz().summary(draws.to_dataset() if hasattr(draws, "children") else draws)
+            return _load("arviz").summary(
+                draws.to_dataset() if hasattr(draws, "children") else draws
+            )
     raise ValueError(f"summarize takes the trace that sample returns, not {type(trace).__name__}.")
 
 
-@contextmanager
-def preload_container() -> Iterator[None]:
-    """Import the container's library in the background, should the body last a while.
+@cache
+def preload_container() -> threading.Thread:
+    """Import the container's library in the background, once, and return the thread that does.
 
-    The import then overlaps the chains, and an interrupted run need not wait for it. A quick
-    run is left undisturbed.
+    Called during a long run, it overlaps the chains, and Ctrl-C need not wait for it.
     """
-    library = "xarray" if _arviz_reads_trees() else "arviz"
-    timer = threading.Timer(PRELOAD_DELAY, _load, [library])
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-        timer.join()
+    thread = threading.Thread(target=_load, args=["xarray" if _arviz_reads_trees() else "arviz"])
+    thread.start()
+    return thread
 
 
 def _dataset(group: str, arrays: Mapping[str, np.ndarray], labels: Labels) -> "xr.Dataset":
@@ -103,10 +98,6 @@ def _arviz_reads_trees() -> bool:
     from importlib.metadata import version
 
     return not version("arviz").startswith("0.")
-
-
-def _arviz() -> Any:
-    return _load("arviz")
 
 
 @cache
