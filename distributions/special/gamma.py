@@ -93,7 +93,7 @@ def log_rising(a: Any, n: Any) -> Any:
     """Return gammaln(a + n) - gammaln(a), however large `a` is beside `n`.
 
     It is exactly 0 where `n` is 0, for any `a` but NaN. For positive `a` and `a + n` the
-    error is below 1e-14 of the larger of the result and 1.
+    error is below 1e-14 of the larger of the result and 10.
     """
     a, n = floats(a), floats(n)
     end = a + n
@@ -105,6 +105,7 @@ def log_rising(a: Any, n: Any) -> Any:
         log_growth = np.copysign(np.log1p(np.abs(n) / lesser), n)
         series = (a - 0.5) * log_growth + n * (np.log(end) - 1.0)
         result = np.where(large, series + (stirling_series(end) - stirling_series(a)), result)
+    result = np.where(a == np.inf, n * np.inf, result)
     return np.where((n == 0.0) & ~np.isnan(a), 0.0, result)[()]
 
 
@@ -113,8 +114,8 @@ def log_rising(a: Any, n: Any) -> Any:
 def betaln(a: Any, b: Any) -> Any:
     """Return log|beta(a, b)|.
 
-    For positive arguments of any size, the error is below 1e-15 of the larger of the result,
-    gammaln of the lesser argument, and 10.
+    For positive arguments of any size, the error is below 1e-13 of the larger of the result
+    and 1.
     """
     a, b = floats(a), floats(b)
     lesser, greater = np.minimum(a, b), np.maximum(a, b)

@@ -242,8 +242,8 @@ def log_beta_tail(a: float, b: float, x: float, upper: float, order: float) -> f
     """Return log I(a, b, x), or log(1 - I) if `upper`; for `order` 1 to 3, that partial."""
     if not (a >= 0.0 and b >= 0.0 and 0.0 <= x <= 1.0):
         return math.nan
-    below = x == 0.0 or a == math.inf or b == 0.0
-    above = x == 1.0 or b == math.inf or a == 0.0
+    below = x == 0.0 or (x < 1.0 and (a == math.inf or b == 0.0))
+    above = x == 1.0 or (x > 0.0 and (b == math.inf or a == 0.0))
     if below or above:
         return _limit(below, above, bool(upper), order > 0)
     step = _STEP * min(a if order == 1 else b, 1.0)

@@ -16,20 +16,23 @@ LARGEST = np.finfo(float).max
 POINTS = 150
 
 
-def compiled(name, width):
+def compiled(name, width, arity=1):
     code = Code()
     source, target = code.argument("source"), code.argument("target")
-    with code.loop(0, code.argument("count", "i64"), width) as index:
-        target.offset(index).store(VECTOR_FORMS[name](source.offset(index).load(width)))
+    count = code.argument("count", "i64")
+    with code.loop(0, count, width) as index:
+        arguments = [source.offset(count * row + index).load(width) for row in range(arity)]
+        target.offset(index).store(VECTOR_FORMS[name](*arguments))
     code.write("ret void")
     machine = MachineCode(code.module("void @main(ptr %source, ptr %target, i64 %count)"))
 
-    def run(x):
-        padded = np.resize(np.asarray(x, float), -(-len(x) // width) * width)
-        out = np.empty_like(padded)
+    def run(*arguments):
+        size = len(arguments[0])
+        padded = np.array([np.resize(x, -(-size // width) * width) for x in arguments], float)
+        out = np.empty_like(padded[0])
         prototype = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
-        prototype(machine.address)(padded.ctypes.data, out.ctypes.data, len(padded))
-        return out[: len(x)]
+        prototype(machine.address)(padded.ctypes.data, out.ctypes.data, len(out))
+        return out[:size]
 
     return run
 
@@ -78,6 +81,7 @@ FORMS = {
     "ndtr": (true_ndtr, special.ndtr, EVERYWHERE, 8),
     "log_ndtr": (true_log_ndtr, special.log_ndtr, EVERYWHERE, 8),
 }
+OF_ONE_ARGUMENT = [name for name in VECTOR_FORMS if name != "power"]
 PARTIAL_FORMS = {"exp_negative", "log1p_unit"}
 
 
@@ -105,10 +109,13 @@ def reference(name, count=POINTS):
     truth, _, (low, high), _ = FORMS[name]
     x = hard_points(count)
     x = x[(x > low) & (x <= high)]
-    exact = [truth(mp.mpf(value)) for value in x]
+    return x, *rounded([truth(mp.mpf(value)) for value in x])
+
+
+def rounded(exact):
     nearest = np.array(exact, dtype=float)
     rest = [(e - n) / u for e, n, u in zip(exact, nearest, ulp(nearest), strict=True)]
-    return x, nearest, np.array(rest, dtype=float)
+    return nearest, np.array(rest, dtype=float)
 
 
 def ulp(x):
@@ -127,14 +134,14 @@ def any_host(request, monkeypatch):
         monkeypatch.setattr(Lanes, "fma", lambda self, factor, addend: self * factor + addend)
 
 
-@pytest.mark.parametrize("name", VECTOR_FORMS)
+@pytest.mark.parametrize("name", OF_ONE_ARGUMENT)
 def test_error_is_within_the_stated_bound(name, any_host):
     x, nearest, rest = reference(name)
     error = errors(compiled(name, 4)(x), nearest, rest)
     assert error.max() <= FORMS[name][-1], f"at {x[error.argmax()]!r}"
 
 
-@pytest.mark.parametrize("name", VECTOR_FORMS)
+@pytest.mark.parametrize("name", OF_ONE_ARGUMENT)
 def test_lanes_are_independent_of_width_and_neighbours(name):
     x = np.random.default_rng(1).permutation(reference(name)[0])
     x[::7] = np.resize([np.nan, -2.5, np.inf, 0.0], len(x[::7]))
@@ -143,7 +150,7 @@ def test_lanes_are_independent_of_width_and_neighbours(name):
         np.testing.assert_array_equal(compiled(name, width)(x), scalar)
 
 
-@pytest.mark.parametrize("name", VECTOR_FORMS)
+@pytest.mark.parametrize("name", OF_ONE_ARGUMENT)
 @np.errstate(all="ignore")
 def test_zeros_infinities_and_nan(name):
     _, library, (low, high), _ = FORMS[name]
@@ -169,3 +176,23 @@ def test_reflection(any_host):
     slope = np.array([mp.digamma(value) for value in x], dtype=float)
     largest = np.abs([special.digamma(-x), 1 / poles]).max(axis=0)
     assert (np.abs(compiled("digamma", 4)(x) - slope) <= 8 * ulp(largest)).all()
+
+
+@mp.workdps(45)
+def test_power_is_within_the_stated_bound(any_host):
+    rng = np.random.default_rng(3)
+    x = np.abs(hard_points(POINTS))
+    x = x[x != 1]
+    logarithm = rng.uniform(-1, 1, len(x)) * rng.choice([0.1, 3, 30, 705], len(x))
+    y = logarithm / np.log(x)
+    nearest, rest = rounded([mp.mpf(a) ** b for a, b in zip(x, y, strict=True)])
+    error = errors(compiled("power", 4, arity=2)(x, y), nearest, rest)
+    assert (error <= 2 + np.abs(logarithm) / 16).all()
+
+
+@pytest.mark.parametrize("width", [1, 8])
+@np.errstate(all="ignore")
+def test_power_follows_c_at_the_edges(width):
+    sizes = np.array([0, 5e-324, 0.5, 1, 2, 3, LARGEST, np.inf, np.nan])
+    x, y = (axis.ravel() for axis in np.meshgrid(*[np.r_[sizes, -sizes]] * 2))
+    np.testing.assert_allclose(compiled("power", width, arity=2)(x, y), x**y, rtol=1e-15)

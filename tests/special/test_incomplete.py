@@ -90,7 +90,7 @@ BETA_POINTS = [
     *((1e6, 2000, x) for x in (0.9978, 0.99795, 0.9981, 0.9999)),
     *((1e12, 0.5, 1 - y) for y in (1e-14, 1e-12, 2e-11)),
     *((a, 1e6, x) for a in (1e-3, 2.5) for x in (1e-9, 2e-6, 5e-5)),
-    (1e6, 1e6, 0.499),
+    (1e6, 1e6, 0.49),
     (1e6, 1e-3, 0.3),
 ]
 
@@ -131,6 +131,7 @@ def test_ends_of_the_range():
     np.testing.assert_equal(log_gammaincc([0, np.inf, -1], 2), [-np.inf, 0, np.nan])
     np.testing.assert_equal(log_betainc(2, 3, [0, 1, 1.5, np.nan]), [-np.inf, 0, np.nan, np.nan])
     np.testing.assert_equal(log_betainc([0, 1, 0], [1, 0, 0], 0.5), [0, -np.inf, np.nan])
+    np.testing.assert_equal(log_betainc([0, 1], [1, 0], [0, 1]), [-np.inf, 0])
     np.testing.assert_equal(log_gamma_tail(0.5, [[0], [np.inf]], True, [1, 2]), 0)
     assert log_gammainc(np.ones((0, 2)), 1).shape == (0, 2)
 

@@ -74,6 +74,7 @@ def test_limits():
     same(special.gammaln([0, -3, 1, 2, 1e308, inf, nan]), [inf, inf, 0, 0, inf, inf, nan])
     same(special.stirling_error([0, inf]), [inf, 0])
     same(special.log_rising([0, inf, nan], 0), [0, 0, nan])
+    same(special.betaln([0.5, 20, 0], [inf, inf, 1]), [-inf, -inf, inf])
     same(special.log_i0([0, inf, -inf]), [0, inf, inf])
 
 

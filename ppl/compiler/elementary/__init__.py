@@ -14,6 +14,7 @@ from ppl.compiler.elementary.exponential import (
     log,
     log1p,
     log1p_unit,
+    power,
     tanh,
 )
 from ppl.compiler.elementary.gamma import digamma, gammaln
@@ -24,7 +25,7 @@ from ppl.compiler.ir import Lanes
 VECTOR_FORMS: dict[str, Callable[..., Lanes]] = {
     form.__name__: form
     for form in (
-        *(exp, exp_negative, expm1, log, log1p, log1p_unit, tanh),
+        *(exp, exp_negative, expm1, log, log1p, log1p_unit, power, tanh),
         *(sin, cos),
         *(gammaln, digamma),
         *(erf, erfc, erfcx, ndtr, log_ndtr),

@@ -28,6 +28,17 @@ def at_most(x: Lanes, bound: float) -> Lanes:
     return (x > bound).select(bound, x)
 
 
+def leading_half(x: Lanes) -> Lanes:
+    """Keep 26 bits of x, so that the product of two such numbers is exact."""
+    return (x.bits() & (-1 << 27)).from_bits()
+
+
+def from_library(symbol: str, *args: Lanes) -> Lanes:
+    """Call a function of the C library on one lane after another."""
+    code, lanes = args[0].code, range(args[0].width)
+    return code.pack([code.call(symbol, [x.lane(lane) for x in args]) for lane in lanes])
+
+
 def with_rare_case(usual: Lanes, is_rare: Lanes, rare: Callable[[], Lanes]) -> Lanes:
     """Return `is_rare.select(rare(), usual)`, running `rare` only when some lane needs it."""
     width = is_rare.width

@@ -1,10 +1,18 @@
-"""Exponentials and logarithms, without branches or tables."""
+"""Exponentials, logarithms and powers, without tables. Only `power` has a branch."""
 
 import math
 from collections.abc import Sequence
 
 from ppl.compiler.elementary import coefficients
-from ppl.compiler.elementary.building import ROUNDER, at_least, at_most, polynomial
+from ppl.compiler.elementary.building import (
+    ROUNDER,
+    at_least,
+    at_most,
+    from_library,
+    leading_half,
+    polynomial,
+    with_rare_case,
+)
 from ppl.compiler.ir import Lanes
 
 _LOG_TWO = math.log(2.0)
@@ -90,16 +98,12 @@ def _with_log_limits(x: Lanes, result: Lanes) -> Lanes:
     return ((x > 0.0) & (x < math.inf)).select(result, limit)
 
 
-def log_normal(x: Lanes, extra: Lanes | float = 0.0) -> Lanes:
-    """Return log(x / 2**extra) for a positive, finite x that is not subnormal."""
-    exponent_bits, negated_exponent = _split_exponent(x, extra)
-    return _log_from_parts(negated_exponent, (x.bits() - exponent_bits).from_bits() - 1.0)
-
-
 def log(x: Lanes) -> Lanes:
     subnormal = x < 2.0**-1022
     scaled = subnormal.select(x * 2.0**54, x)
-    return _with_log_limits(x, log_normal(scaled, subnormal.select(54.0, 0.0)))
+    exponent_bits, negated_exponent = _split_exponent(scaled, subnormal.select(54.0, 0.0))
+    f = (scaled.bits() - exponent_bits).from_bits() - 1.0
+    return _with_log_limits(x, _log_from_parts(negated_exponent, f))
 
 
 def log1p(x: Lanes) -> Lanes:
@@ -115,3 +119,34 @@ def log1p(x: Lanes) -> Lanes:
 def log1p_unit(x: Lanes) -> Lanes:
     """Return log(1 + x) for 0 <= x <= 1 and NaN."""
     return _log1p_by_atanh(x, coefficients.LOG_UNIT)
+
+
+def _extended_log(x: Lanes) -> tuple[Lanes, Lanes]:
+    """Return log(x) as 26 leading bits and the rest, for a positive, finite and normal x."""
+    exponent_bits, negated_exponent = _split_exponent(x)
+    mantissa = (x.bits() - exponent_bits).from_bits()
+    f, reciprocal = mantissa - 1.0, 1.0 / (mantissa + 1.0)
+    s_high, divisor_high = leading_half(f * reciprocal), leading_half(mantissa + 1.0)
+    divisor_low = mantissa - (divisor_high - 1.0)
+    s_low = (-s_high).fma(divisor_low, (-s_high).fma(divisor_high, f)) * reciprocal
+    s = s_high + s_low
+    z = s * s
+    rest = (s * z).fma(
+        polynomial(z, coefficients.LOG), negated_exponent.fma(-_LOG_TWO_LOW, 2.0 * s_low)
+    )
+    whole, first = negated_exponent * -_LOG_TWO_HIGH, 2.0 * s_high
+    high = leading_half(whole + first + rest)
+    return high, ((whole - high) + first) + rest
+
+
+def power(x: Lanes, y: Lanes) -> Lanes:
+    """Return x**y within 2 + |y log(x)| / 16 ulp: far less than rounding y would change it.
+
+    The C library takes bases that are not positive, and results near the ends of the range.
+    """
+    high, low = _extended_log(x)
+    y_high = leading_half(y)
+    exponent = y_high * high
+    usual = (x >= 2.0**-1022) & (x < math.inf) & (abs(exponent) < 700.0)
+    result = exp(exponent, (y - y_high).fma(high, y * low))
+    return with_rare_case(result, ~usual, lambda: from_library("pow", x, y))

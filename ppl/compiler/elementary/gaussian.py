@@ -3,7 +3,7 @@
 import math
 
 from ppl.compiler.elementary import coefficients
-from ppl.compiler.elementary.building import at_most, polynomial
+from ppl.compiler.elementary.building import at_most, leading_half, polynomial
 from ppl.compiler.elementary.exponential import exp, log
 from ppl.compiler.ir import Lanes
 
@@ -19,7 +19,7 @@ def _erfcx_positive(x: Lanes) -> Lanes:
 def _exp_square(size: Lanes, factor: float) -> Lanes:
     """Return exp(factor * size**2) for a power of two, without the rounding of the square."""
     size = at_most(size, 40.0)
-    high = (size.bits() & (-1 << 27)).from_bits()
+    high = leading_half(size)
     return exp(factor * (high * high), factor * (size - high) * (size + high))
 
 

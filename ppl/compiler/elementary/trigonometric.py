@@ -3,7 +3,7 @@
 import math
 
 from ppl.compiler.elementary import coefficients
-from ppl.compiler.elementary.building import ROUNDER, polynomial, with_rare_case
+from ppl.compiler.elementary.building import ROUNDER, from_library, polynomial, with_rare_case
 from ppl.compiler.ir import Lanes
 
 # All parts but the last have 33 bits, so their products with a 20-bit count are exact.
@@ -28,11 +28,7 @@ def _shifted_sine(x: Lanes, quarter_turns: int, symbol: str) -> Lanes:
     quadrant = rounded.bits() + quarter_turns
     unsigned = (quadrant & 1).equals(0).select(sine, cosine)
     result = (unsigned.bits() ^ ((quadrant & 2) << 62)).from_bits()
-
-    def from_library() -> Lanes:
-        return x.code.pack([x.code.call(symbol, [x.lane(lane)]) for lane in range(x.width)])
-
-    return with_rare_case(result, abs(x) > _REDUCIBLE, from_library)
+    return with_rare_case(result, abs(x) > _REDUCIBLE, lambda: from_library(symbol, x))
 
 
 def sin(x: Lanes) -> Lanes:

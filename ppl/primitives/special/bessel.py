@@ -15,9 +15,11 @@ def _over_x(first_order: Array, x: Array) -> Array:
 
 
 i0 = from_scipy("i0", lambda y, x: i1(x), examples=(*_REALS, 0.0))
-i1 = from_scipy("i1", lambda y, x: i0(x) - _over_x(y, x), examples=(*_REALS, 0.0))
+i1: Elementwise = from_scipy("i1", lambda y, x: i0(x) - _over_x(y, x), examples=(*_REALS, 0.0))
 i0e = from_scipy("i0e", lambda y, x: i1e(x) - sign(x) * y, examples=_REALS)
-i1e = from_scipy("i1e", lambda y, x: i0e(x) - _over_x(y, x) - sign(x) * y, examples=_REALS)
+i1e: Elementwise = from_scipy(
+    "i1e", lambda y, x: i0e(x) - _over_x(y, x) - sign(x) * y, examples=_REALS
+)
 log_i0 = Elementwise(
     "log_i0",
     special.log_i0,

@@ -35,9 +35,11 @@ _PAIRS = ((0.3, 2.0), (5.0, 0.7), (12.0, 9.5))
 gammaln = Elementwise(
     "gammaln", special.gammaln, lambda y, x: digamma(x), examples=_ANY_SIGN, native="lgamma"
 )
-digamma = Elementwise("digamma", special.digamma, lambda y, x: zeta(2.0, x), examples=_ANY_SIGN)
+digamma: Elementwise = Elementwise(
+    "digamma", special.digamma, lambda y, x: zeta(2.0, x), examples=_ANY_SIGN
+)
 # SciPy has no C function for Hurwitz's zeta.
-zeta = from_scipy(
+zeta: Elementwise = from_scipy(
     "zeta",
     unknown("the derivative of zeta in its first argument"),
     lambda y, s, q: -s * zeta(s + 1.0, q),
@@ -95,6 +97,7 @@ def _log_rising(a: Array, n: Array) -> Array:
     series = (a - 0.5) * _log_growth(a, n) + n * (log(end) - 1.0)
     series = series + (stirling_series(end) - stirling_series(a))
     result = where(_is_asymptotic(a, n), series, gammaln(end) - gammaln(a))
+    result = where(equal(a, math.inf), n * math.inf, result)
     return where(logical_and(equal(n, 0.0), equal(a, a)), 0.0, result)
 
 
