@@ -92,8 +92,17 @@ class LogDensity:
         return {v.name: v.typed(np.reshape(a, (len(xs), *v.shape))) for v, a in arrays}
 
     def _observed(self) -> dict[str, np.ndarray]:
-        """Return the observations by name, with NaN where they are missing."""
-        return {v.name: np.asarray(v.data) for v in self._layout.variables.values() if v.has_data}
+        """Return the observations by name, with NaN where they are missing.
+
+        One that changes with the parameters, such as a residual, is not data and is not listed.
+        """
+        variables = [v for v in self._layout.variables.values() if v.has_data]
+        if any(variable.is_computed for variable in variables):
+            nearby = self._layout.point + np.random.default_rng(0).normal(0, 0.01, self.dim)
+            run = Run(self._layout, Unconstrained(nearby))
+            run.execute(self._model)
+            variables = [v for v in variables if not v.is_computed or _is_unmoved(v, run)]
+        return {variable.name: np.asarray(variable.data) for variable in variables}
 
     def _start(self, values: Mapping[str, Any] | None, rng: np.random.Generator) -> np.ndarray:
         """Return a flat point with these constrained values, and random ones for the rest."""
@@ -135,6 +144,12 @@ class LogDensity:
             problem = f"Expected a flat vector of shape ({self.dim},), but got {brief(x)}."
             raise fault(user_location(), problem, "unconstrain(values) makes one from a dict.")
         return np.array(x, dtype=float)
+
+
+def _is_unmoved(variable: Variable, run: Run) -> bool:
+    if any(statement not in run.values for statement in variable.statements.values()):
+        return False
+    return bool(np.all((run.value_of(variable) == variable.data) | np.isnan(variable.data)))
 
 
 def _require_continuous(variable: Variable) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl.language.messages import brief, element
 from ppl.tracing import Traced
+from ppl.tracing.runs import concrete
 
 _NUMBERS = (numbers.Real, np.bool_, Decimal)
 _WIDEST = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_}
@@ -122,6 +123,13 @@ def frozen_copy(array: Any) -> Any:
         array = np.array(array, order="C")
         array.flags.writeable = False
     return array
+
+
+def untraced(value: Any) -> Any:
+    """Return the numbers behind a value that `grad` follows from outside the model."""
+    if not isinstance(value, Traced):
+        return value
+    return frozen_copy(np.asarray(concrete(value.read(), "a model's argument"), value.dtype)[()])
 
 
 def snapshot(value: Any) -> Any:

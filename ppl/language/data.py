@@ -9,6 +9,7 @@ from ppl.errors import user_location
 from ppl.language.arrays import DATES, NotNumeric, as_numbers, frozen_copy, is_instance
 from ppl.language.messages import brief, fault
 from ppl.language.table import NUMBERS_ADVICE, Frame, Table
+from ppl.tracing import Traced
 
 
 class Binder:
@@ -82,9 +83,9 @@ def member(label: str, key: object) -> str:
     return f"{label}.{key}" if isinstance(key, str) else f"{label}[{key}]"
 
 
-def lent(value: Any, label: str, lend: Callable[[np.ndarray, str], Any]) -> Any:
+def lent(value: Any, label: str, lend: Callable[[Any, str], Any]) -> Any:
     """Return a bound argument for one run: new containers, with each array passed to `lend`."""
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | Traced):
         return lend(value, label)
     if isinstance(value, Frame):
         return Table(value, lend)

@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from ppl.errors import Location, ModelWarning, warn
+from ppl.language.arrays import untraced
 from ppl.language.context import current_run
 from ppl.language.diagnosis import as_error, findings
 from ppl.language.failures import as_model_error, is_numerical, is_read_only
@@ -18,7 +20,6 @@ from ppl.language.survey import Survey
 
 # How far from the origin each point lies, in unconstrained space; None is a draw from the prior.
 _RADII = (2, 1, None, 0.1, 2, None, 4, 0.5, None, 8, 2, None, 30, 30, 1e3, 1e3, 1e6, 1e6)
-_SECOND_OPINIONS = 3
 
 
 def discover(model: Model, seed: int | np.random.Generator | None = 0) -> Layout:
@@ -26,27 +27,26 @@ def discover(model: Model, seed: int | np.random.Generator | None = 0) -> Layout
     model = require_model(model)
     if outer := current_run.get():
         outer.note_use(model)
-    surveys = _surveys(model, np.random.default_rng(seed))
-    survey = _most_usable(surveys)
-    others = []
-    if survey.sightings.negative or survey.computed_missing:
-        others = [other for _, other in zip(range(_SECOND_OPINIONS), surveys, strict=False)]
-        # NaN that comes of a bad parameter is not missing data.
-        survey = min([survey, *others], key=lambda survey: survey.missing.total())
+    rng = np.random.default_rng(seed)
+    survey = _most_usable(_surveys(model, rng))
+    if complete := _not_really_missing(survey, _surveys(model, rng)):
+        survey = _most_usable(_surveys(model, rng, complete))
     _check_repeatable(model, survey)
     _check_comparisons(survey)
-    _warn_of_negative_indexes(survey, others)
+    _warn_of_negative_indexes(survey, _surveys(model, rng))
     _warn_of_missing_data(survey)
     return survey.layout
 
 
-def _surveys(model: Model, rng: np.random.Generator) -> Iterator[Survey]:
+def _surveys(
+    model: Model, rng: np.random.Generator, complete: frozenset[str] = frozenset()
+) -> Iterator[Survey]:
     """Yield a survey for each point at which the model runs to its end."""
     copies = completed = False
     failure = None
     radii = list(_RADII)
     while radii:
-        survey = Survey(Choice(rng, radii[0]), copies)
+        survey = Survey(Choice(rng, radii[0]), copies, complete)
         try:
             survey.execute(model)
         except Exception as error:
@@ -83,6 +83,22 @@ def _most_usable(surveys: Iterator[Survey]) -> Survey:
     return first
 
 
+def _not_really_missing(survey: Survey, others: Iterator[Survey]) -> frozenset[str]:
+    """Name the computed observations whose NaN is gone at some other point."""
+    variables = survey.layout.variables
+    doubtful = {name for name in survey.missing if variables[name].is_computed}
+    found = set()
+    for other in others if doubtful else ():
+        for name in doubtful & other.layout.variables.keys():
+            here, there = (
+                np.isnan(variables[name].data),
+                np.isnan(other.layout.variables[name].data),
+            )
+            if here.shape != there.shape or np.any(here & ~there):
+                found.add(name)
+    return frozenset(found)
+
+
 def _check_repeatable(model: Model, survey: Survey) -> None:
     """Refuse a model that gives two answers at one point."""
     layout = survey.layout
@@ -97,7 +113,7 @@ def _check_repeatable(model: Model, survey: Survey) -> None:
     pairs.append(("its log prior", where, survey.prior, again.prior))
     pairs.append(("its log likelihood", where, survey.likelihood, again.likelihood))
     for name, location, first, second in pairs:
-        if not np.allclose(first, second, rtol=1e-10, atol=1e-12, equal_nan=True):
+        if not np.allclose(first, untraced(second), rtol=1e-10, atol=1e-12, equal_nan=True):
             raise fault(
                 location,
                 f"The model {model._name} is not deterministic: {name} differs between two runs "
@@ -119,7 +135,9 @@ def _check_comparisons(survey: Survey) -> None:
             )
 
 
-def _warn_of_negative_indexes(survey: Survey, others: list[Survey]) -> None:
+def _warn_of_negative_indexes(survey: Survey, surveys: Iterator[Survey]) -> None:
+    """Warn where the indexed array is another at other points, and so comes of a latent."""
+    others = list(islice(surveys, 3)) if survey.sightings.negative else []
     for site, (description, indexed) in survey.sightings.negative.items():
         elsewhere = [o.sightings.negative[site] for o in others if site in o.sightings.negative]
         if any(other.indexed.tobytes() != indexed.tobytes() for other in elsewhere):

@@ -49,16 +49,20 @@ def as_model_error(error: Exception, model: Model) -> ModelError | None:
         return None  # The user's own.
     location = Location(code.co_filename, entry.tb_lineno)
     words = set(re.findall(r"\w+", linecache.getline(*location))) or model._arguments.keys()
-    texts = [k for k, v in model._arguments.items() if isinstance(v, str) and k in words]
+    texts = [
+        f"The argument {name} is text, {value!r}."
+        for name, value in model._arguments.items()
+        if isinstance(value, str) and name in words
+    ]
     if is_numerical(error):
         advice = "It fails at every point that was tried. A covariance may need a small diagonal."
     elif isinstance(error, TypeError | ValueError) and texts:
-        advice = f"The argument {texts[0]} is text, {model._arguments[texts[0]]!r}. Pass numbers."
+        advice = " ".join([*texts, "Data must be numbers."])
     elif isinstance(error, IndexError):
         advice = "Indexes are integers that count from 0."
     elif type(error) is ValueError or isinstance(error, np.linalg.LinAlgError):
-        local = entry.tb_frame.f_locals.items()
-        shapes = [f"{k} {v.shape}" for k, v in local if k in words and getattr(v, "shape", ())]
+        arrays = {k: v for k, v in entry.tb_frame.f_locals.items() if isinstance(v, np.ndarray)}
+        shapes = [f"{name} {array.shape}" for name, array in arrays.items() if name in words]
         advice = "Check the shapes and values on that line" + ": " * bool(shapes)
         advice += ", ".join(shapes) + "."
     else:

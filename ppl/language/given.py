@@ -16,11 +16,11 @@ _KEY = re.compile(rf"(.+?)((?:\[{_AXIS}(?:,{_AXIS})*\])*)")
 
 
 class Given(NamedTuple):
-    """A value for the variable `name`, or for its part at `index`."""
+    """A value for the variable `name`, or for a `part` of it."""
 
     key: str
     name: str
-    index: tuple[int | slice, ...]
+    part: tuple[int | slice, ...]
     value: Any
     fixed: bool
     location: Location
@@ -36,8 +36,8 @@ class Given(NamedTuple):
         try:
             value = frozen_copy(as_numbers(value))
         except NotNumeric as error:
-            raise fault(location, error.describe(match[0]), NUMBERS_ADVICE) from None
-        return cls(match[0], match[1], tuple(map(_axis, axes)), value, fixed, location)
+            raise fault(location, error.describe(str(key)), NUMBERS_ADVICE) from None
+        return cls(str(key), match[1], tuple(map(_axis, axes)), value, fixed, location)
 
 
 def canonical(name: str) -> str:
@@ -65,19 +65,19 @@ class Overlay(NamedTuple):
         overlay = cls(np.zeros(shape, dtype), np.zeros(shape, bool), np.zeros(shape, bool))
         for given in givens:
             try:
-                part = overlay.values[given.index].shape
+                size = overlay.values[given.part].shape
             except IndexError:
                 problem = f"{given.key} matches nothing: {given.name} has shape {shape}."
                 raise fault(given.location, problem, "Indexes count from 0.") from None
             found = np.shape(given.value)
-            if 0 in part or (found != part and not (given.fixed and found == ())):
-                problem = f"{given.key} has shape {part}, but is given a value of shape {found}."
+            if 0 in size or (found != size and not (given.fixed and found == ())):
+                problem = f"{given.key} has shape {size}, but is given a value of shape {found}."
                 raise fault(given.location, problem, "Give one value for each of its entries.")
             if given.fixed and np.isnan(given.value).any():
                 problem = f"{given.key} is fixed to a value that holds NaN."
                 advice = f'To leave some entries free, fix the others by name: "{given.name}[0]".'
                 raise fault(given.location, problem, advice)
-            overlay.values[given.index] = given.value
-            overlay.covered[given.index] = True
-            overlay.fixed[given.index] = given.fixed
+            overlay.values[given.part] = given.value
+            overlay.covered[given.part] = True
+            overlay.fixed[given.part] = given.fixed
         return overlay

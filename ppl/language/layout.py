@@ -94,6 +94,8 @@ class Variable:
     roles: set[int] = field(default_factory=set)
     #: Whether any entry is data, even if all of that is missing.
     has_data: bool = False
+    #: Whether its data is no argument as it was passed, and so might depend on parameters.
+    is_computed: bool = False
     #: Entries that no statement declares, and that hold no number either.
     blank: Any = None
     #: Its value at the point where the model was discovered, and its data with NaN if unobserved.

@@ -27,7 +27,7 @@ from ppl.language.model import Model
 from ppl.language.sources import Source
 from ppl.language.table import Table
 from ppl.language.terms import Terms
-from ppl.tracing import writable
+from ppl.tracing import Traced, writable
 
 
 class Recorded(NamedTuple):
@@ -75,7 +75,11 @@ class Run:
         return result
 
     def value_of(self, variable: Variable) -> Any:
-        return variable.assemble(self.values, self.holders.get(variable.name))
+        """Return the whole of a variable, after the run."""
+        try:
+            return variable.assemble(self.values, self.holders.get(variable.name))
+        except KeyError:
+            raise changed(variable.location, f"{variable.name} is observed") from None
 
     def enter(self, model: Model, prefix: str) -> Any:
         """Run the function of a model or submodel."""
@@ -98,13 +102,15 @@ class Run:
 
         return rewritten(function)
 
-    def lend(self, array: np.ndarray, label: str) -> Any:
+    def lend(self, array: Any, label: str) -> Any:
         """Return what the function gets in place of an array of its data."""
         if self.source.redraws:
             variable = self.layout.variables.get(label)
             if variable and variable.has_data:  # It must be able to hold the new draws.
                 return array.astype(np.result_type(array, variable.dtype))
-        if label in self.layout.written and array.dtype.kind == "f":
+            if array.dtype.names:
+                return array.copy()
+        if label in self.layout.written and array.dtype.kind == "f" and type(array) is not Traced:
             return writable(array)
         return array.copy() if self.layout.copies else array
 

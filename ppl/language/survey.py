@@ -7,7 +7,7 @@ import numpy as np
 
 from distributions import Distribution
 from ppl.errors import Location
-from ppl.language.arrays import NotNumeric, as_numbers
+from ppl.language.arrays import NotNumeric, as_numbers, untraced
 from ppl.language.given import Given, Overlay
 from ppl.language.layout import (
     LATENT,
@@ -31,19 +31,22 @@ from ppl.language.watch import Sightings, watched
 
 
 class Survey(Run):
-    """A plain run at a chosen point, which builds the layout that it follows."""
+    """A plain run at a chosen point, which builds the layout that it follows.
+
+    With `copies`, the function may write into its arguments. In the variables that `complete`
+    names, NaN is not missing data.
+    """
 
     source: Choice
 
-    def __init__(self, source: Choice, copies: bool) -> None:
+    def __init__(self, source: Choice, copies: bool, complete: frozenset[str]) -> None:
         self.suspects: list[Suspect] = []
         super().__init__(Layout(copies=copies), source, Terms(self.suspects))
         self.sightings = Sightings()
         #: Each array of data by its label: the original, and what the function got.
         self.arrays: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self.missing: Counter[str] = Counter()
-        #: Whether any missing entry was in something that the model computed.
-        self.computed_missing = False
+        self._complete_names = complete
         self._claims: dict[str, Location] = {}
         self._parts: dict[str, Parts] = {}
         self._givens: dict[str, list[Given]] = defaultdict(list)
@@ -61,7 +64,10 @@ class Survey(Run):
             self._givens[name].insert(0, given._replace(key=prefix + given.key, name=name))
         return super().enter(model, prefix)
 
-    def lend(self, array: np.ndarray, label: str) -> Any:
+    def lend(self, array: Any, label: str) -> Any:
+        array = untraced(array)
+        if not array.ndim:
+            return array
         self.arrays[label] = array, super().lend(array, label)
         return self.arrays[label][1]
 
@@ -106,9 +112,9 @@ class Survey(Run):
             parts.claim(statement, holder, keys)
         if is_random and not is_data:
             check_blank(statement, location, holder, keys, self.sightings)
-        data = _numbers(pick(holder, keys), name, location) if is_data else None
+        data: Any = _numbers(pick(holder, keys), name, location) if is_data else None
         if not keys:
-            shape = np.shape(data) if is_data else self._shape_given(name, own_shape)
+            shape = self._shape_given(name, np.shape(data) if is_data else own_shape)
             variable.shape = statement.shape = shape
         variable.statements[statement_key(keys)] = statement
         if is_random:
@@ -192,7 +198,7 @@ class Survey(Run):
         if variable.has_data and np.any(roles == LATENT):
             variable.data = np.where(roles == LATENT, np.nan, value)[()]
         for given in self._givens.get(variable.name, ()):
-            if np.all(roles[given.index] < 0):
+            if np.all(roles[given.part] < 0):
                 problem = f"{given.key} matches nothing: no statement declares it."
                 raise fault(given.location, problem, "Name an entry that a ~ statement declares.")
 
@@ -204,10 +210,15 @@ class Survey(Run):
         if distribution.batch_shape + distribution.event_shape not in ((), statement.shape):
             check_shape(statement.label(), statement.location, distribution, statement.shape)
         fixed = self._give(statement, distribution) if variable.name in self._givens else None
-        missing = assign_roles(statement, distribution, data, fixed)
+        missing = 0
+        if variable.name in self._complete_names:
+            statement.role = OBSERVED
+        else:
+            missing = assign_roles(statement, distribution, data, fixed)
         if missing:
             self.missing[variable.name] += missing
-            self.computed_missing |= all(holder is not lent for _, lent in self.arrays.values())
+        if statement.reads_data and len(variable.statements) == 1:
+            variable.is_computed = all(holder is not lent for _, lent in self.arrays.values())
         if statement.roles is None:
             variable.roles.add(statement.role)
         else:
@@ -230,10 +241,10 @@ class Survey(Run):
             statement.covered = covered
         return fixed
 
-    def _shape_given(self, name: str, own_shape: Shape) -> Shape:
-        """Return the shape of a variable with no data: that of its conditioned value, if any."""
-        wholes = [g for g in self._givens.get(name, ()) if not g.index and not g.fixed]
-        return np.shape(wholes[-1].value) if wholes else own_shape
+    def _shape_given(self, name: str, default: Shape) -> Shape:
+        """Return the shape of the value on which a whole variable is conditioned, if it is."""
+        wholes = [g for g in self._givens.get(name, ()) if not g.part and not g.fixed]
+        return np.shape(wholes[-1].value) if wholes else default
 
     def _claim(self, name: str, location: Location) -> None:
         if name in self._claims:

@@ -80,8 +80,9 @@ def _shape_of(holder: Any, first: Statement) -> Shape:
         return len(holder), *_shape_of(holder[0], first)
     raise fault(
         first.location,
-        f"{name} is {brief(holder)}, which has no entries for a statement to declare.",
-        f"For latent entries, make it first: {name} = np.empty(n). To observe an attribute of "
+        f"{name} is {brief(holder)}, but only entries of arrays, lists, dicts and data frames "
+        "can be declared.",
+        f"For latent entries, make it first: {name} = np.empty(n). To observe part of "
         "some other object, use observe(D, value).",
     )
 

@@ -47,7 +47,7 @@ class Terms:
     ) -> None:
         """Add the density of those events whose role is latent or observed."""
         present = [role for role in (LATENT, OBSERVED) if np.any(roles == role)]
-        terms = distribution.logpdf(value) if present else None
+        terms = distribution.logpdf(value) if present else 0.0
         for role in present:
             self._add(role, np.where(roles == role, terms, 0.0), statement, distribution, value)
 

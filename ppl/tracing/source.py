@@ -40,7 +40,7 @@ def recompile(
     versions, key = _compiled[id(original)], (transform, tuple(helpers))
     if key not in versions:
         tree = _definition(function)
-        versions[key] = tree and _compile(transform(tree), original, helpers)
+        versions[key] = None if tree is None else _compile(transform(tree), original, helpers)
     code = versions[key]
     if code is None:
         return None
