@@ -83,7 +83,8 @@ def _dataset(group: str, arrays: Mapping[str, np.ndarray], labels: Labels) -> "x
     import xarray as xr
 
     leading = () if group == "observed_data" else SAMPLE_DIMS
-    variables, coords = {}, {}
+    variables = {}
+    coords: dict[str, np.ndarray] = {}
     for name, values in arrays.items():
         # A statistic is a scalar, even if the model has an array of the same name.
         own = () if group.endswith("sample_stats") else labels.dims[name]
