@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 
 import nbformat
 import pytest
@@ -11,16 +12,28 @@ from nbclient import NotebookClient
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
 
-# The bar's delay is set to zero so that the tests need no slow run.
 SCRIPT = """
-import ppl.inference.progress
+import time
 from ppl import NUTS, Normal, model, sample
 
 @model
 def wide():
     x = ~Normal(0, 1).expand(50)
 
-ppl.inference.progress.DELAY = 0
+@model
+def slow():
+    x = ~Normal()
+    time.sleep(0.01)
+
+# The first run after installing says that it compiles, which is no part of these tests.
+from samplers.kernel.cache import load_kernel
+load_kernel()
+"""
+# At least 80 gradients, so it outlasts the bar's delay on any machine.
+SLOW_RUN = """
+import warnings
+with warnings.catch_warnings(action="ignore"):
+    trace = sample(slow(), NUTS(40, max_depth=1), 40, chains=1, ad="reverse")
 """
 
 
@@ -67,10 +80,10 @@ def in_terminal(tmp_path):
 
 
 @posix_only
-@pytest.mark.parametrize("ad", ["compiled", "reverse"])
-def test_ctrl_c_returns_the_draws_so_far(in_terminal, ad):
+@pytest.mark.parametrize(("ad", "thin"), [("compiled", 1000), ("reverse", 1)])
+def test_ctrl_c_returns_the_draws_so_far(in_terminal, ad, thin):
     process, terminal = in_terminal(f"""
-trace = sample(wide(), NUTS(20), 10**6, thin={100 if ad == "compiled" else 1}, chains=2, cores=2, ad="{ad}")
+trace = sample(wide(), NUTS(20), 10**5, thin={thin}, chains=2, cores=2, ad="{ad}")
 x = trace.posterior["x"]
 print(x.sizes["draw"], float(abs(x).max()), int((x == 0).sum()))
 """)
@@ -79,7 +92,7 @@ print(x.sizes["draw"], float(abs(x).max()), int((x == 0).sum()))
     process.send_signal(signal.SIGINT)
     shown += read_terminal(terminal)
     draws, largest, unwritten = map(float, process.stdout.read().split())
-    assert 0 < draws < 10**6
+    assert 0 < draws < 10**5
     assert largest < 7
     assert unwritten == 0
     assert "divergences" in shown
@@ -88,7 +101,7 @@ print(x.sizes["draw"], float(abs(x).max()), int((x == 0).sum()))
 
 @posix_only
 def test_ctrl_c_in_warm_up_is_raised(in_terminal):
-    process, terminal = in_terminal("sample(wide(), NUTS(10**7), thin=10**4, chains=1)")
+    process, terminal = in_terminal("sample(wide(), NUTS(10**8), chains=1)")
     read_terminal(terminal, until="Warming up")
     process.send_signal(signal.SIGINT)
     assert read_terminal(terminal).strip().endswith("KeyboardInterrupt")
@@ -96,19 +109,17 @@ def test_ctrl_c_in_warm_up_is_raised(in_terminal):
 
 @posix_only
 def test_the_bar_is_wiped_from_the_terminal(in_terminal):
-    _, terminal = in_terminal("sample(wide(), thin=20, seed=1)")
+    _, terminal = in_terminal(SLOW_RUN)
     shown = read_terminal(terminal)
-    assert "%|" in shown
-    assert "\n" not in shown
+    assert "\n" not in shown[shown.index("%|") :]
     assert shown.split("\r")[-2].isspace()
 
 
 def test_a_pipe_gets_no_bar_and_sampling_imports_little(run_script):
-    result = run_script(SCRIPT + "sample(wide(), thin=20, seed=1); import sys; print(*sys.modules)")
-    assert result.stderr == ""
-    import arviz
-
-    if arviz.__version__ >= "1":
+    result = run_script(SCRIPT + SLOW_RUN + "import sys; sample(wide()); print(*sys.modules)")
+    assert result.returncode == 0
+    assert "%|" not in result.stderr
+    if not version("arviz").startswith("0."):
         assert not {"arviz", "scipy.stats", "matplotlib", "tqdm"} & set(result.stdout.split())
 
 
@@ -120,7 +131,7 @@ def test_the_bar_shows_in_a_notebook_and_is_not_saved():
             shown.append(message["content"].get("data", {}).get("text/plain", ""))
             return super().process_message(message, cell, index)
 
-    cells = [SCRIPT, "trace = sample(wide(), thin=20, seed=1)"]
+    cells = [SCRIPT, SLOW_RUN]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     Watcher(notebook, timeout=120).execute()
     assert any("%|" in line and "divergences" in line for line in shown)
