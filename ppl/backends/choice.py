@@ -33,10 +33,10 @@ def prepare(
     if not isinstance(ad, str):
         return _foreign(ad, f, x, inputs)
     if ad in ("auto", "compiled"):
-        from ppl.backends.compiled import Compiled
+        from ppl.backends.compiled import compiled
 
         try:
-            return Compiled(f, x, inputs, previous)
+            return compiled(f, x, inputs, previous)
         except CannotCompile as error:
             if ad == "compiled":
                 raise

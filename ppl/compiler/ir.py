@@ -100,6 +100,11 @@ class Lanes:
         """Return `self * factor + addend`, rounded once where the host can."""
         return self.intrinsic("fmuladd", factor, addend)
 
+    def sum(self) -> Lanes:
+        """Add the lanes, in whatever order is quickest."""
+        symbol = f"llvm.vector.reduce.fadd.{self.suffix}"
+        return self.code.call(symbol, [self.code.constant(-0.0), self], flags="reassoc")
+
     def select(self, if_true: Operand, if_false: Operand) -> Lanes:
         """Choose lane by lane; two numbers give doubles."""
         registers = [arm for arm in (if_true, if_false) if isinstance(arm, Lanes)]
@@ -161,6 +166,9 @@ class Code:
         self._variables: list[str] = []
         self._declarations: dict[str, str] = {}
         self._count = 0
+        # Roughly how many instructions one call runs, and how often the current line runs.
+        self.work = 0.0
+        self.repeats = 1.0
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1
@@ -172,6 +180,7 @@ class Code:
     def assign(self, instruction: str, element: str, width: int = 1) -> Lanes:
         name = self._fresh("%r")
         self.lines.append(f"{name} = {instruction}")
+        self.work += self.repeats * (1 + width // 9)
         return Lanes(self, name, element, width)
 
     def argument(self, name: str, element: str = "ptr") -> Lanes:
@@ -234,8 +243,13 @@ class Code:
         return self.assign(text, element, width)
 
     @contextmanager
-    def loop(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Lanes]:
-        """Repeat the block for each index of `range(start, stop, step)`, with `step > 0`."""
+    def loop(
+        self, start: Operand, stop: Operand, step: int = 1, trips: float = 1
+    ) -> Iterator[Lanes]:
+        """Repeat the block for each index of `range(start, stop, step)`, with `step > 0`.
+
+        If an end is a register, `trips` estimates the number of repeats.
+        """
         zero = self.constant(0, "i64")
         if (
             not isinstance(start, Lanes)
@@ -248,7 +262,11 @@ class Code:
         counter = self.variable(zero.like(start))
         self.write(f"br {zero.like(start) < stop}, label %{body}, label %{done}\n{body}:")
         index = counter.load(element="i64")
+        outer = self.repeats
+        known = not isinstance(start, Lanes) and not isinstance(stop, Lanes)
+        self.repeats *= (stop - start) / step if known else trips  # type: ignore[operator,assignment]
         yield index
+        self.repeats = outer
         following = index + step
         counter.store(following)
         self.write(f"br {following < stop}, label %{body}, label %{done}\n{done}:")

@@ -51,10 +51,10 @@ def is_a(x: Array, *primitives: Any) -> bool:
     return isinstance(x, Node) and x.primitive in primitives
 
 
-def ancestors(outputs: Iterable[Array]) -> list[Node]:
-    """List the nodes that the outputs need, each after its arguments."""
+def ancestors(outputs: Iterable[Array], known: Iterable[Node] = ()) -> list[Node]:
+    """List the nodes that the outputs need, each after its arguments, stopping at `known` ones."""
     order: list[Node] = []
-    seen: set[Node] = set()
+    seen = set(known)
     stack: list[tuple[Any, Any]] = [(None, iter(outputs))]
     while stack:
         node, args = stack[-1]
@@ -71,9 +71,8 @@ def ancestors(outputs: Iterable[Array]) -> list[Node]:
 def replay(graph: Graph, *inputs: Array) -> list[Array]:
     """Apply a graph's operations to other inputs: plain arrays, or another trace's values."""
     values = dict(zip(graph.inputs, inputs, strict=True))
-    for node in ancestors(graph.outputs):
-        if node not in values:
-            values[node] = node.primitive(*substitute(node.args, values), **node.params)
+    for node in ancestors(graph.outputs, values):
+        values[node] = node.primitive(*substitute(node.args, values), **node.params)
     return substitute(graph.outputs, values)
 
 
@@ -143,3 +142,11 @@ class _Cotangents:
             )
             self.add(node, reshaped(joined, node.shape))
         return self._whole.pop(node, None)
+
+
+def batch(node: Node, columns: Sequence[tuple[Array, bool]]) -> tuple[Array, bool]:
+    """Apply a node's operation to arguments that each are, or are not, a stack of rows."""
+    args, stacked = zip(*columns, strict=True)
+    if any(stacked):
+        return node.primitive.batch(stacked, *args, **node.params), True
+    return node.primitive(*args, **node.params), False

@@ -1,0 +1,72 @@
+"""The values that a native function has computed so far."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.compiler.emission.arithmetic import number
+from ppl.compiler.emission.memory import Memory, Stored
+from ppl.compiler.emission.nest import copy, fill
+from ppl.compiler.ir import Lanes
+from ppl.compiler.rewriting.movement import compact
+from ppl.primitives.core import Array, shape_of, size_of
+from ppl.primitives.graph import Node
+
+
+class Frame:
+    """Holds a register for each node with one element, and a place in memory for the others."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory, self.code = memory, memory.code
+        self._values: dict[Node, Lanes | Stored] = {}
+
+    def put(self, node: Node, value: Lanes | Stored) -> None:
+        self._values[node] = (
+            value.pointer.load() if isinstance(value, Stored) and node.size == 1 else value
+        )
+
+    def allocate(self, node: Node) -> Lanes:
+        """Return room for a node in C order. Call `put_packed` once it is filled."""
+        return self.memory.allocate(node.size)
+
+    def put_packed(self, node: Node, pointer: Lanes) -> None:
+        self.put(node, Stored.packed(pointer, node.shape))
+
+    def scalar(self, x: Array) -> Lanes:
+        if not isinstance(x, Node):
+            return self.code.constant(np.asarray(x).item())
+        value = self._values[x]
+        assert isinstance(value, Lanes)
+        return value
+
+    def stored(self, x: Array, order: Sequence[int] | None = None) -> Stored:
+        """Return an array as it lies in memory. A constant is laid out in `order`."""
+        if size_of(x) == 1:
+            return self.memory.spill(number(self.scalar(x)), shape_of(x))
+        if not isinstance(x, Node):
+            return self.memory.constant(x, order)
+        value = self._values[x]
+        assert isinstance(value, Stored)
+        return value
+
+    def packed(self, x: Array) -> Lanes:
+        """Return a pointer to an array's elements in C order, which must not be written to."""
+        stored = self.stored(x)
+        if stored.is_packed:
+            return stored.pointer
+        return self.copied(x)
+
+    def copied(self, x: Array) -> Lanes:
+        """Return a pointer to a new copy of an array, in C order."""
+        pointer = self.memory.allocate(size_of(x))
+        self.write(x, pointer)
+        return pointer
+
+    def write(self, x: Array, target: Lanes) -> None:
+        """Copy an array to a pointer, in C order."""
+        if size_of(x) == 1:
+            target.store(number(self.scalar(x)))
+        elif not isinstance(x, Node) and x.size and (least := compact(x)).size == 1:
+            fill(target, x.size, least.item())
+        elif size_of(x):
+            copy(self.stored(x), target)

@@ -1,0 +1,171 @@
+"""One fused loop: elementwise operations, gathers and reductions over the same space."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+
+from ppl.compiler.emission.arithmetic import compute, number
+from ppl.compiler.emission.frame import Frame
+from ppl.compiler.emission.memory import Stored, look_up
+from ppl.compiler.emission.nest import Nest, fill, nesting, space_of
+from ppl.compiler.emission.views import Scattered
+from ppl.compiler.ir import Lanes
+from ppl.primitives.core import Array, Shape, size_of
+from ppl.primitives.graph import Node, is_a
+from ppl.primitives.structure import gather, reduce_max, reduce_sum, reshape
+
+
+def is_reduction(node: Node) -> bool:
+    return is_a(node, reduce_sum, reduce_max)
+
+
+def loop_space(node: Node) -> Shape:
+    """Return the space of the loop that computes a node."""
+    return space_of(node.args[0].shape if is_reduction(node) else node.shape)
+
+
+def checked_index(index: Lanes, size: int) -> tuple[Lanes, Lanes]:
+    """Return whether a traced index is in range, and an integer that is safe in any case."""
+    valid = (index >= 0.0) & (index < float(size))
+    return valid, valid.select(index, 0.0).cast("fptosi", "i64")
+
+
+def checked_load(source: Lanes, size: int, index: Lanes) -> Lanes:
+    """Read at traced positions, giving NaN where they are out of range."""
+    valid, safe = checked_index(number(index), size)
+    loaded = source.code.pack([source.offset(safe.lane(i)).load() for i in range(index.width)])
+    return valid.select(loaded, math.nan)
+
+
+class Kernel:
+    """Values pass between `members` in registers; only those in `needed` are stored."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        members: Sequence[Node],
+        needed: Collection[Node],
+        scattered: dict[Node, Scattered],
+    ) -> None:
+        self.frame, self.code, self.members = frame, frame.code, members
+        self.needed, self.scattered = needed, scattered
+        reductions = sum(map(is_reduction, members))
+        self.nest = Nest(self.code, loop_space(members[0]), registers_are_scarce=reductions > 8)
+        self.registers: dict[object, Lanes] = {}
+        self.inside = set(members)
+
+    def emit(self) -> None:
+        # Whatever need not be repeated is written first, and returns a function for the rest.
+        steps = {node: self._prepare(node) for node in self.members}
+        totals = {node: _Total(self, node) for node in self.members if is_reduction(node)}
+        places = {
+            node: Stored.packed(self.frame.allocate(node), node.shape, nesting(node.shape))
+            for node in self.members
+            if node in self.needed and node not in totals
+        }
+        with self.nest.rows():
+            with self.nest.vectors():
+                for node, step in steps.items():
+                    self.registers[node] = value = step()
+                    if node in totals:
+                        totals[node].add(number(value))
+                    elif place := places.get(node):
+                        self.nest.store(
+                            place.pointer, place.strides_within(node.shape), number(value)
+                        )
+            for total in totals.values():
+                total.end_row()
+        for node, place in places.items():
+            self.frame.put(node, place)
+        for node, total in totals.items():
+            self.frame.put(node, total.result())
+
+    def _prepare(self, node: Node) -> Callable[[], Lanes]:
+        """Return a function that writes one vector of a node, or of what it reduces."""
+        if node in self.scattered:
+            return self._indirect(self.scattered[node], node.shape)
+        if is_reduction(node) or is_a(node, reshape):
+            return self._operand(node.args[0], node.args[0].shape)
+        if is_a(node, gather):
+            source, index = self.frame.packed(node.args[0]), self._operand(node.args[1], node.shape)
+            return lambda: checked_load(source, size_of(node.args[0]), index())
+        operands = [self._operand(x, node.shape) for x in node.args]
+        return lambda: compute(node.primitive, [operand() for operand in operands])
+
+    def _operand(self, x: Array, shape: Shape) -> Callable[[], Lanes]:
+        if isinstance(x, Node) and x in self.inside:
+            return lambda: self.registers[x]
+        if size_of(x) == 1:
+            repeated = self.frame.scalar(x).splat(self.nest.width)
+            return lambda: repeated
+        missing = len(shape) - len(x.shape)
+        stored = self.frame.stored(
+            x, [axis - missing for axis in nesting(shape) if axis >= missing]
+        )
+        strides = stored.strides_within(shape)
+
+        def load() -> Lanes:
+            key = stored.pointer.name, strides
+            if key not in self.registers:
+                self.registers[key] = self.nest.load(stored.pointer, strides)
+            return self.registers[key]
+
+        return load
+
+    def _indirect(self, source: Scattered, shape: Shape) -> Callable[[], Lanes]:
+        order = nesting(shape)
+        table = self.frame.memory.table(source.offsets.transpose(order))
+        strides = Stored.packed(table, shape, order).strides_within(shape)
+
+        def load() -> Lanes:
+            # Lane by lane: on most processors a gather instruction is no quicker.
+            row = self.nest.address(table, strides, "i32")
+            offsets = [look_up(row, lane) for lane in range(self.nest.width)]
+            return self.code.pack([source.pointer.offset(offset).load() for offset in offsets])
+
+        return load
+
+
+class _Total:
+    """A reduction in progress: in a register if it runs along the vectors, or else in memory."""
+
+    def __init__(self, kernel: Kernel, node: Node) -> None:
+        self.nest, self.is_sum = kernel.nest, is_a(node, reduce_sum)
+        self.neutral = kernel.code.constant(
+            0.0 if self.is_sum else -math.inf, width=self.nest.width
+        )
+        whole = node.args[0].shape
+        self.place = None
+        if node.size > 1:
+            self.place = Stored.packed(kernel.frame.allocate(node), node.shape, nesting(whole))
+            self.strides = self.place.strides_within(whole)
+            fill(self.place.pointer, node.size, 0.0 if self.is_sum else -math.inf)
+        self.in_register = self.place is None or not self.strides[self.nest.inner]
+        self.running = kernel.code.variable(self.neutral)
+
+    def _combine(self, a: Lanes, b: Lanes) -> Lanes:
+        return a.binary("fadd contract", b) if self.is_sum else a.intrinsic("maximum", b)
+
+    def _across_lanes(self) -> Lanes:
+        code, vector = self.nest.code, self.running.load(self.nest.width)
+        if self.is_sum:
+            return vector.sum()
+        return code.call(f"llvm.vector.reduce.fmaximum.{vector.suffix}", [vector])
+
+    def add(self, value: Lanes) -> None:
+        target = (
+            self.running
+            if self.in_register or not self.place
+            else self.nest.address(self.place.pointer, self.strides)
+        )
+        before = target.load(self.nest.width)
+        after = self._combine(before, value)
+        target.store(self.nest.fresh.select(after, before) if self.nest.fresh else after)
+
+    def end_row(self) -> None:
+        if self.place and self.in_register:
+            target = self.nest.address(self.place.pointer, self.strides)
+            target.store(self._combine(target.load(), self._across_lanes()))
+            self.running.store(self.neutral)
+
+    def result(self) -> Lanes | Stored:
+        return self.place or self._across_lanes()

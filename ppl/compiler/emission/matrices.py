@@ -1,0 +1,196 @@
+"""Matrix routines: our own loops for small matrices, SciPy's BLAS and LAPACK for large ones.
+
+Fortran sees a matrix in C order as its transpose, so the calls swap sides and triangles.
+"""
+
+import ctypes
+import importlib
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from ppl.compiler.emission.frame import Frame
+from ppl.compiler.emission.memory import Stored, look_up
+from ppl.compiler.emission.nest import copy, fill
+from ppl.compiler.emission.routines import routine
+from ppl.compiler.ir import Lanes
+from ppl.compiler.machine import vector_width
+from ppl.primitives.core import Array
+from ppl.primitives.graph import Node
+from ppl.primitives.linalg import cholesky, matmul, solve_lower
+from ppl.primitives.structure import positions
+
+# Up to this order, a library call costs more than it saves.
+_SMALL = 24
+
+
+def _address(library: str, name: str) -> int:
+    capsule = ctypes.py_object(
+        importlib.import_module(f"scipy.linalg.cython_{library}").__pyx_capi__[name]
+    )
+    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+        ("PyCapsule_GetName", ctypes.pythonapi)
+    )
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, get_name(capsule))
+
+
+def fortran(
+    frame: Frame, library: str, name: str, args: Sequence[Lanes | str | int | float], work: float
+) -> None:
+    """Call a routine of "blas" or "lapack"; letters and numbers are passed by reference."""
+    code = frame.code
+
+    def reference(x: Lanes | str | int | float) -> Lanes:
+        if isinstance(x, Lanes):
+            return x
+        dtype = np.float64 if isinstance(x, float) else np.uint8 if isinstance(x, str) else np.int32
+        return frame.memory.constant(
+            np.array([ord(x) if isinstance(x, str) else x]), dtype=dtype
+        ).pointer
+
+    code.call(_address(library, name), [reference(x) for x in args], "void")
+    code.work += code.repeats * work
+
+
+@contextmanager
+def each_matrix(
+    frame: Frame, node: Node, arrays: Sequence[tuple[Array, Lanes]]
+) -> Iterator[list[Lanes]]:
+    """Loop over a node's batch, giving a pointer to the matching matrix of each packed array."""
+    batch = node.shape[:-2]
+    with frame.code.loop(0, math.prod(batch)) as i:
+        pointers = []
+        for x, pointer in arrays:
+            starts = np.broadcast_to(positions(x.shape[:-2]) * math.prod(x.shape[-2:]), batch)
+            pointers.append(
+                pointer.offset(look_up(frame.memory.table(starts), i)) if starts.any() else pointer
+            )
+        yield pointers
+
+
+def _as_it_lies(frame: Frame, x: Array) -> tuple[Lanes, bool]:
+    """Return a pointer to a matrix, and whether it lies there transposed."""
+    if len(x.shape) == 2 and min(x.shape) > 1:
+        stored = frame.stored(
+            x, (1, 0) if not isinstance(x, Node) and x.flags.f_contiguous else None
+        )
+        if stored.strides == (1, x.shape[0]):
+            return stored.pointer, True
+    return frame.packed(x), False
+
+
+@routine(matmul)
+def _matmul(frame: Frame, node: Node, a: Array, b: Array) -> None:
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    (left, a_flipped), (right, b_flipped), result = (
+        _as_it_lies(frame, a),
+        _as_it_lies(frame, b),
+        frame.allocate(node),
+    )
+    a_lead, b_lead = m if a_flipped else k, k if b_flipped else n
+    with each_matrix(frame, node, [(a, left), (b, right), (node, result)]) as (left, right, out):
+        if n == 1:
+            shape = ["N", m, k] if a_flipped else ["T", k, m]
+            fortran(
+                frame,
+                "blas",
+                "dgemv",
+                [*shape, 1.0, left, a_lead, right, 1, 0.0, out, 1],
+                m * k / 2,
+            )
+        else:
+            flips = ["T" if flipped else "N" for flipped in (b_flipped, a_flipped)]
+            fortran(
+                frame,
+                "blas",
+                "dgemm",
+                [*flips, n, m, k, 1.0, right, b_lead, left, a_lead, 0.0, out, n],
+                m * k * n / 4,
+            )
+    frame.put_packed(node, result)
+
+
+@routine(cholesky)
+def _cholesky(frame: Frame, node: Node, a: Node) -> None:
+    code, n = frame.code, a.shape[-1]
+    result = frame.copied(a)
+    with each_matrix(frame, node, [(node, result)]) as (factor,):
+        failed = code.variable(code.constant(0, "i32"))
+        if n > _SMALL:
+            fortran(frame, "lapack", "dpotrf", ["U", n, factor, n, failed], n**3 / 12)
+        else:
+            _factorise(factor, n)
+        with code.loop(0, n) as i:
+            row = factor.offset(i * n)
+            with code.when(~(row.offset(i).load() > 0.0)):
+                failed.store(code.constant(1, "i32"))
+            with code.loop(i + 1, n, trips=n / 2) as j:
+                row.offset(j).store(code.constant(0.0))
+        with code.when(failed.load(element="i32").differs(0)):
+            fill(factor, n * n, math.nan)
+    frame.put_packed(node, result)
+
+
+def _factorise(matrix: Lanes, n: int) -> None:
+    """Factorise in place, a column at a time, so that the rows below can overlap in time."""
+    code = matrix.code
+
+    def remainder(i: Lanes, j: Lanes) -> Lanes:
+        row, pivot_row = matrix.offset(i * n), matrix.offset(j * n)
+        rest = code.variable(row.offset(j).load())
+        with code.loop(0, j, trips=n / 3) as k:
+            rest.store((-row.offset(k).load()).fma(pivot_row.offset(k).load(), rest.load()))
+        return rest.load()
+
+    with code.loop(0, n) as j:
+        pivot = remainder(j, j).intrinsic("sqrt")
+        matrix.offset(j * (n + 1)).store(pivot)
+        scale = 1.0 / pivot
+        with code.loop(j + 1, n, trips=n / 2) as i:
+            matrix.offset(i * n + j).store(remainder(i, j) * scale)
+
+
+@routine(solve_lower)
+def _solve_lower(frame: Frame, node: Node, lower: Array, b: Array, transpose: bool) -> None:
+    code, (n, k) = frame.code, node.shape[-2:]
+    result = frame.allocate(node)
+    arrays = [(lower, frame.packed(lower)), (b, frame.packed(b)), (node, result)]
+    with each_matrix(frame, node, arrays) as (factor, right, out):
+        if n > _SMALL:
+            copy(Stored.packed(right, (n * k,)), out)
+            flip = "T" if transpose else "N"
+            fortran(
+                frame,
+                "blas",
+                "dtrsm",
+                ["R", "U", flip, "N", k, n, 1.0, factor, n, out, k],
+                n * n * k / 4,
+            )
+        else:
+            width = min(k, 2 * vector_width())
+            with code.loop(0, k, width) as index:
+                start = index.intrinsic("umin", k - width)
+                _substitute(
+                    factor, right.offset(start), out.offset(start), (n, k), width, transpose
+                )
+    frame.put_packed(node, result)
+
+
+def _substitute(
+    factor: Lanes, right: Lanes, out: Lanes, shape: tuple[int, int], width: int, transpose: bool
+) -> None:
+    """Solve for `width` columns at once."""
+    code, (n, k) = factor.code, shape
+    with code.loop(0, n) as step:
+        i = n - 1 - step if transpose else step
+        rest = code.variable(right.offset(i * k).load(width))
+        with code.loop(0, step, trips=n / 2) as earlier:
+            j = n - 1 - earlier if transpose else earlier
+            entry = factor.offset(j * n + i if transpose else i * n + j).load()
+            rest.store((-entry).splat(width).fma(out.offset(j * k).load(width), rest.load(width)))
+        out.offset(i * k).store(
+            rest.load(width) * (1.0 / factor.offset(i * (n + 1)).load()).splat(width)
+        )

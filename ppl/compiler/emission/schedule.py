@@ -1,0 +1,120 @@
+"""Choosing the order of a graph's nodes, and which of them share a loop."""
+
+import math
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+
+from ppl.compiler.emission import matrices as matrices
+from ppl.compiler.emission import recurrences as recurrences  # These register their routines.
+from ppl.compiler.emission.arithmetic import compute, is_native
+from ppl.compiler.emission.callback import call_python
+from ppl.compiler.emission.frame import Frame
+from ppl.compiler.emission.kernel import Kernel, checked_load, is_reduction, loop_space
+from ppl.compiler.emission.memory import Memory, Stored
+from ppl.compiler.emission.routines import ROUTINES
+from ppl.compiler.emission.views import Scattered, is_movement, view
+from ppl.compiler.ir import Lanes
+from ppl.primitives.core import Shape, size_of
+from ppl.primitives.graph import Graph, Node, ancestors, is_a
+from ppl.primitives.structure import gather, reshape
+
+# A longer loop would spill registers, and LLVM's time grows faster than its length.
+_LARGEST_KERNEL = 300
+
+
+def emit(graph: Graph, memory: Memory, inputs: Sequence[Lanes]) -> Frame:
+    """Write the code for a lowered graph whose inputs lie at pointers, in C order."""
+    frame = Frame(memory)
+    for node, pointer in zip(graph.inputs, inputs, strict=True):
+        frame.put(node, Stored.packed(pointer, node.shape))
+    _Schedule(graph, frame).run()
+    return frame
+
+
+class _Schedule:
+    """Does all that needs no loop, and then the smallest loop, so that large ones grow longest."""
+
+    def __init__(self, graph: Graph, frame: Frame) -> None:
+        self.frame = frame
+        self.outputs = {x for x in graph.outputs if isinstance(x, Node)}
+        self.users: dict[Node, list[Node]] = defaultdict(list)
+        self.waiting: Counter[Node] = Counter()  # arguments not yet computed
+        for node in ancestors(graph.outputs, graph.inputs):
+            for arg in dict.fromkeys(x for x in node.args if isinstance(x, Node)):
+                self.users[arg].append(node)
+                self.waiting[node] += 1
+        self.ready: deque[Node] = deque()
+        self.loops: dict[Shape, list[Node]] = defaultdict(list)
+        self.scattered: dict[Node, Scattered] = {}
+        self._finish(graph.inputs)
+
+    def run(self) -> None:
+        while self.ready or self.loops:
+            if self.ready:
+                self._start(self.ready.popleft())
+                continue
+            space = min(self.loops, key=math.prod)
+            members = self._fused(self.loops.pop(space))
+            inside = set(members)
+            needed = {
+                n for n in members if n in self.outputs or not inside.issuperset(self.users[n])
+            }
+            Kernel(self.frame, members, needed, self.scattered).emit()
+            self._finish(members)
+
+    def _start(self, node: Node) -> None:
+        """Compute a node whose arguments are ready, or leave it for a loop."""
+        frame = self.frame
+        if is_movement(node):
+            place = view(frame, node)
+            if isinstance(place, Scattered):
+                self.scattered[node] = place
+                self.loops[loop_space(node)].append(node)
+                return
+            frame.put(node, place)
+        elif not _is_loop_work(node):
+            ROUTINES.get(node.primitive, call_python)(frame, node, *node.args, **node.params)
+        elif space := loop_space(node):
+            self.loops[space].append(node)
+            return
+        elif is_a(node, gather):
+            source, index = node.args
+            frame.put(
+                node, checked_load(frame.packed(source), size_of(source), frame.scalar(index))
+            )
+        else:
+            frame.put(node, compute(node.primitive, [frame.scalar(x) for x in node.args]))
+        self._finish([node])
+
+    def _fused(self, members: list[Node]) -> list[Node]:
+        """Add every node that can be computed in the same loop from what it computes."""
+        space = loop_space(members[0])
+        if len(members) > _LARGEST_KERNEL:
+            members, self.loops[space] = members[:_LARGEST_KERNEL], members[_LARGEST_KERNEL:]
+        supplied: Counter[Node] = Counter()
+        for member in members:  # It grows as we go.
+            for user in [] if is_reduction(member) else self.users[member]:
+                if loop_space(user) == space and _reads_in_step(user, member):
+                    supplied[user] += 1
+                    if supplied[user] == self.waiting[user] and len(members) < _LARGEST_KERNEL:
+                        members.append(user)
+        return members
+
+    def _finish(self, nodes: Sequence[Node]) -> None:
+        done = set(nodes)
+        for node in nodes:
+            for user in self.users[node]:
+                self.waiting[user] -= 1
+                if not self.waiting[user] and user not in done:
+                    self.ready.append(user)
+
+
+def _is_loop_work(node: Node) -> bool:
+    return is_native(node.primitive) or is_reduction(node) or is_a(node, gather)
+
+
+def _reads_in_step(user: Node, x: Node) -> bool:
+    """Tell whether a node of the same space needs only the matching element of `x`."""
+    if is_a(user, gather):
+        return user.args[0] is not x
+    return is_a(user, reshape) or _is_loop_work(user)

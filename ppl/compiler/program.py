@@ -1,0 +1,138 @@
+"""Compiled functions: a value with its gradient, and a map over many rows."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.compiler.emission.arithmetic import number
+from ppl.compiler.emission.memory import Memory, aligned
+from ppl.compiler.emission.schedule import emit
+from ppl.compiler.ir import Code
+from ppl.compiler.machine import MachineCode
+from ppl.compiler.rewriting.lowering import lowered
+from ppl.primitives.core import Array, shape_of, size_of
+from ppl.primitives.graph import Graph, ancestors, pull_back
+from ppl.primitives.structure import starts_of
+
+_POINTERS = [ctypes.c_void_p] * 3
+_NANOSECONDS_PER_INSTRUCTION = 0.2
+
+
+class _Program:
+    """Machine code that takes a pointer to its input, one for its output, and a workspace."""
+
+    def __init__(self) -> None:
+        self._code = Code()
+        self._memory = Memory(self._code, self._code.argument("workspace"))
+
+    def _compile(self, result: str, more_arguments: str = "") -> int:
+        text = self._code.module(
+            f"{result} @main(ptr %x, ptr %out, ptr %workspace{more_arguments})"
+        )
+        self._code.lines.clear()
+        self._machine_code = MachineCode(text)
+        return self._machine_code.address
+
+    def raise_pending(self) -> None:
+        """Raise what Python code raised when the machine code called it."""
+        if errors := self._memory.errors:
+            error = errors[0]
+            errors.clear()
+            raise error
+
+
+class GradientProgram(_Program):
+    """A graph's one scalar output, and its gradient for the first input.
+
+    `address` is that of `double f(const double *x, double *gradient, void *workspace)`.
+    The other inputs lie at the start of the workspace. `cost` estimates a call in nanoseconds.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        code, (x, *others), (value,) = self._code, graph.inputs, graph.outputs
+        [gradient] = pull_back(ancestors([value]), [(value, np.float64(1))], [x])
+        graph = lowered(
+            Graph(graph.inputs, [value, np.zeros(x.shape) if gradient is None else gradient])
+        )
+        block = self._memory.allocate(sum(map(size_of, others)))
+        pointers = [block.offset(int(start)) for start in starts_of(others)]
+        frame = emit(graph, self._memory, [code.argument("x"), *pointers])
+        frame.write(graph.outputs[1], code.argument("out"))
+        code.write(f"ret {number(frame.scalar(graph.outputs[0]))}")
+        self._shapes = [node.shape for node in graph.inputs]
+        self.cost = code.work * _NANOSECONDS_PER_INSTRUCTION
+        self.address = self._compile("double")
+        self._function = ctypes.CFUNCTYPE(ctypes.c_double, *_POINTERS)(self.address)
+        self._idle: list[np.ndarray] = []  # workspaces that no thread is using
+
+    def workspace(self) -> np.ndarray:
+        return aligned(self._memory.size)
+
+    def __call__(self, x: np.ndarray, *inputs: np.ndarray) -> tuple[float, np.ndarray]:
+        x = np.ascontiguousarray(x, float)
+        _require_shapes([x.shape, *map(np.shape, inputs)], self._shapes)
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = self.workspace()
+        if inputs:
+            flat = np.concatenate(inputs, axis=None)
+            workspace[: len(flat)] = flat
+        gradient = np.empty(x.shape)
+        value = self._function(x.ctypes.data, gradient.ctypes.data, workspace.ctypes.data)
+        self._idle.append(workspace)
+        self.raise_pending()
+        return value, gradient
+
+
+class MapProgram(_Program):
+    """A graph's outputs, for each row of its inputs."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        code, graph = self._code, lowered(graph)
+        self._input_shapes = [node.shape for node in graph.inputs]
+        self._output_shapes = [shape_of(output) for output in graph.outputs]
+        self._ends = np.cumsum([size_of(output) for output in graph.outputs])
+
+        def row_pointers(name: str, arrays: Sequence[Array]) -> list[Array]:
+            first = code.argument(name).offset(row * sum(map(size_of, arrays)))
+            return [first.offset(int(start)) for start in starts_of(arrays)]
+
+        with code.loop(0, code.argument("count", "i64")) as row:
+            frame = emit(graph, self._memory, row_pointers("x", graph.inputs))
+            for output, target in zip(
+                graph.outputs, row_pointers("out", graph.outputs), strict=True
+            ):
+                frame.write(output, target)
+        code.write("ret void")
+        self._function = ctypes.CFUNCTYPE(None, *_POINTERS, ctypes.c_int64)(
+            self._compile("void", ", i64 %count")
+        )
+
+    def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        count = len(inputs[0])
+        _require_shapes(
+            [x.shape for x in inputs], [(count, *shape) for shape in self._input_shapes]
+        )
+        rows = np.hstack([x.reshape(count, math.prod(x.shape[1:])) for x in inputs], dtype=float)
+        rows, out = np.ascontiguousarray(rows), np.empty((count, self._ends[-1]))
+        workspace = aligned(self._memory.size)
+        # In slices of about a tenth of a second, so that Ctrl-C is heard.
+        step = 1 + int(1e8 / (1 + self._code.work * _NANOSECONDS_PER_INSTRUCTION))
+        for start in range(0, count, step):
+            pointers = (array.ctypes.data for array in (rows[start:], out[start:], workspace))
+            self._function(*pointers, min(step, count - start))
+            self.raise_pending()
+        columns = np.split(out, self._ends[:-1], axis=1)
+        return [
+            x.reshape(count, *shape) for x, shape in zip(columns, self._output_shapes, strict=True)
+        ]
+
+
+def _require_shapes(given: Sequence[tuple[int, ...]], expected: Sequence[tuple[int, ...]]) -> None:
+    if given != expected:
+        raise ValueError(f"The function was compiled for inputs of shapes {expected}, not {given}.")

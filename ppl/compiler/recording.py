@@ -1,0 +1,139 @@
+"""Recording a function once, as a graph that stands for it at every point."""
+
+import sys
+from collections.abc import Callable, Sequence
+from itertools import islice
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.errors import user_location
+from ppl.primitives.core import Array, Primitive, Value
+from ppl.primitives.graph import Graph, Node, ancestors, substitute
+from ppl.tracing.array import Traced, dtype_of, lift
+from ppl.tracing.limits import Budget
+from ppl.tracing.runs import CannotCompile, Run, refuse
+
+
+class Recorded(Node):
+    """A node that knows its `site`: a number shared by all that one piece of code made."""
+
+    __slots__ = ("site",)
+    site: int
+
+
+class Recorder(Run):
+    """Follows shapes alone, so no number of the example point can leak into the graph."""
+
+    def __init__(self, root: FrameType) -> None:
+        super().__init__()
+        self.nodes: list[Recorded] = []
+        self._root: FrameType | None = root
+        self._budget = Budget()
+        self._examples: dict[Node, Array] = {}
+        self._sites: dict[tuple[Any, ...], int] = {}
+        self._numbers: dict[tuple[Any, ...], int] = {}
+        self._codes: dict[int, CodeType] = {}
+
+    def input(self, example: np.ndarray) -> Traced:
+        node = Recorded(self, None, (), {}, example.shape)
+        node.site = -1
+        self._examples[node] = example.astype(float)[()]
+        self.nodes.append(node)
+        return Traced(node, dtype_of(example))
+
+    def apply(self, primitive: Primitive, args: Sequence[Array], params: dict[str, Any]) -> Array:
+        for arg in args:
+            if self.finished or (isinstance(arg, Value) and arg.trace is not self):
+                self.reject_late_use()
+        node = Recorded(self, primitive, args, params, primitive.shape(*args, **params))
+        node.site = self._site()
+        self.nodes.append(node)
+        self._budget.spend(node)
+        return node
+
+    def concrete(self, value: Value, use: str) -> Array:
+        refuse(CannotCompile(f"{use} depends on a parameter", user_location()))
+
+    def example(self, node: Array) -> Array:
+        """Return a node's value at the example point, to learn the shape of opaque code's result."""
+        for pending in self.nodes[len(self._examples) :]:
+            args = substitute(pending.args, self._examples)
+            self._examples[pending] = pending.primitive.evaluate(*args, **pending.params)
+        return substitute([node], self._examples)[0]
+
+    def _site(self) -> int:
+        """Number the chain of calls that is running."""
+        calls: list[int] = []
+        frame: Any = sys._getframe(3)
+        while frame is not self._root and frame is not None:
+            calls += (id(frame.f_code), frame.f_lasti)
+            frame = frame.f_back
+        key = tuple(calls)
+        if key not in self._sites:
+            self._sites[key] = self._new_site(sys._getframe(3), len(calls) // 2)
+        return self._sites[key]
+
+    def _new_site(self, frame: Any, depth: int) -> int:
+        # An instruction's offset shifts as Python specialises it; its place in the source is stable.
+        places = []
+        for _ in range(depth):
+            code = self._codes.setdefault(id(frame.f_code), frame.f_code)
+            places.append((id(code), next(islice(code.co_positions(), frame.f_lasti // 2, None))))
+            frame = frame.f_back
+        return self._numbers.setdefault(tuple(places), len(self._numbers))
+
+    def __exit__(self, *error: Any) -> None:
+        self._root, self._examples = None, {}
+        super().__exit__(*error)
+
+
+class Recording(NamedTuple):
+    """A graph, the nodes that its outputs need in the order they ran, and each output's type."""
+
+    graph: Graph
+    nodes: list[Recorded]
+    dtypes: list[np.dtype]
+
+    def matches(self, other: "Recording") -> bool:
+        """Tell whether two recordings are of the same computation on the same constants."""
+        twins = dict(zip(self.nodes, other.nodes, strict=False))
+
+        def alike(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
+            return len(ours) == len(theirs) and all(
+                twins.get(a) is b
+                if isinstance(a, Node)
+                else not isinstance(b, Node) and _same(a, b)
+                for a, b in zip(ours, theirs, strict=True)
+            )
+
+        return (
+            len(self.nodes) == len(other.nodes)
+            and alike(self.graph.outputs, other.graph.outputs)
+            and all(
+                (a.primitive, a.params, a.shape) == (b.primitive, b.params, b.shape)
+                and alike(a.args, b.args)
+                for a, b in twins.items()
+            )
+        )
+
+
+def _same(a: Array, b: Array) -> bool:
+    return a is b or (
+        np.shape(a) == np.shape(b) and np.asarray(a).tobytes() == np.asarray(b).tobytes()
+    )
+
+
+def record(f: Callable[..., Sequence[Any]], examples: Sequence[np.ndarray]) -> Recording:
+    """Trace a function that returns a list of arrays, on inputs shaped like `examples`."""
+    with Recorder(sys._getframe()) as recorder:
+        results = f(*[recorder.input(example) for example in examples])
+        outputs = [lift(result) for result in results]
+    nodes, recorder.nodes = recorder.nodes, []  # They refer to the recorder: leave no cycle.
+    if any(isinstance(output, Value) and output.trace is not recorder for output in outputs):
+        recorder.reject_late_use()
+    inputs = nodes[: len(examples)]
+    needed = set(ancestors([*inputs, *outputs]))
+    kept = [node for node in nodes if node in needed]
+    return Recording(Graph(inputs, outputs), kept, [dtype_of(result) for result in results])

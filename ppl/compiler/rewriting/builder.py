@@ -1,0 +1,92 @@
+"""Building a graph in which nothing is computed twice and every rule has had its say."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.primitives.core import Array, Primitive, Shape, Trace, shape_of
+from ppl.primitives.graph import Graph, Node, replay
+from ppl.primitives.structure import broadcasted
+
+# A rule takes the node about to be made, then its arguments and settings. It returns something
+# equal that broadcasts to the node's shape, or None to pass.
+Rule = Callable[..., Array]
+
+
+class Rules:
+    """Rules by primitive, or by class of primitive. They are tried in order."""
+
+    def __init__(self, *others: "Rules") -> None:
+        self._entries: list[tuple[Any, Rule]] = [
+            entry for other in others for entry in other._entries
+        ]
+
+    def on(self, *keys: Primitive | type) -> Callable[[Rule], Rule]:
+        def register(rule: Rule) -> Rule:
+            self._entries += [(key, rule) for key in keys]
+            return rule
+
+        return register
+
+    def of(self, primitive: Primitive) -> list[Rule]:
+        return [
+            rule
+            for key, rule in self._entries
+            if key is primitive or (isinstance(key, type) and isinstance(primitive, key))
+        ]
+
+
+def constant_key(array: Array) -> Hashable:
+    """Identify a constant by its contents, or if it is large by its place in memory."""
+    array = np.asarray(array)
+    if array.size > 100_000:
+        return array.shape, array.strides, array.ctypes.data
+    return array.shape, array.dtype.kind, array.tobytes()
+
+
+class Builder(Trace):
+    """A trace whose values are nodes. Work on constants never reaches it: NumPy does that."""
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__()
+        self._rules = rules
+        self._by_primitive: dict[Primitive, list[Rule]] = {}
+        self._made: dict[Hashable, tuple[Array, Node]] = {}
+
+    def input(self, shape: Shape) -> Node:
+        return Node(self, None, (), {}, shape)
+
+    def apply(self, primitive: Primitive, args: Sequence[Array], params: dict[str, Any]) -> Array:
+        args = [np.float64(x) if type(x) is float else x for x in args]
+        key = (
+            primitive,
+            *params.items(),
+            *(x if isinstance(x, Node) else constant_key(x) for x in args),
+        )
+        if key not in self._made:
+            node = Node(self, primitive, args, params, primitive.shape(*args, **params))
+            # The first entry ends any circle of rules. Keeping the node keeps its constants
+            # where their keys say they are.
+            self._made[key] = node, node
+            self._made[key] = self._rewritten(node), node
+        return self._made[key][0]
+
+    def _rewritten(self, node: Node) -> Array:
+        if not node.size:
+            return np.zeros(node.shape)
+        if node.primitive not in self._by_primitive:
+            self._by_primitive[node.primitive] = self._rules.of(node.primitive)
+        for rule in self._by_primitive[node.primitive]:
+            if (result := rule(node, *node.args, **node.params)) is not None:
+                return broadcasted(
+                    np.float64(result) if type(result) is float else result, node.shape
+                )
+        return node
+
+
+def rebuilt(graph: Graph, rules: Rules) -> Graph:
+    """Return an equal graph to which the rules have been applied."""
+    builder = Builder(rules)
+    inputs = [builder.input(shape_of(node)) for node in graph.inputs]
+    return Graph(inputs, replay(graph, *inputs))

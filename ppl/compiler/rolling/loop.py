@@ -1,0 +1,123 @@
+"""The primitive for recurrences: a list of steps that read and write one vector of memory.
+
+Tables say where each step reads and writes, so lags, nested loops and branches on data need no
+special cases. The derivative is another such loop, run backwards.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.compiler.rewriting.algebra import SIMPLIFY
+from ppl.compiler.rewriting.builder import Builder
+from ppl.primitives.core import Array, Primitive, Shape, shape_of, size_of
+from ppl.primitives.graph import Graph, Node, ancestors, batch, pull_back, replay
+from ppl.primitives.structure import concatenate, gather, positions
+
+
+class Body(NamedTuple):
+    """One pattern of step. The tables have a row each time it runs, and hold addresses."""
+
+    graph: Graph
+    reads: np.ndarray  # a column for each input
+    writes: np.ndarray  # a column for each output
+    active: Sequence[bool]  # which inputs may have a derivative
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The bodies, which of them runs at each step, and whether writes add to what is there."""
+
+    bodies: Sequence[Body]
+    order: np.ndarray
+    accumulate: bool
+
+
+class Loop(Primitive):
+    def evaluate(self, memory: Array, plan: Plan) -> Array:
+        memory = np.array(memory)
+        rows = [zip(body.reads, body.writes, strict=True) for body in plan.bodies]
+        for number in plan.order:
+            graph, (reads, writes) = plan.bodies[number].graph, next(rows[number])
+            inputs = [
+                memory[at + positions(x.shape)] for x, at in zip(graph.inputs, reads, strict=True)
+            ]
+            for value, at in zip(replay(graph, *inputs), writes, strict=True):
+                cells = at + positions(shape_of(value))
+                memory[cells] = memory[cells] + value if plan.accumulate else value
+        return memory
+
+    def shape(self, memory: Array, plan: Plan) -> Shape:
+        return memory.shape
+
+    def vjp(
+        self, cotangent: Array, wanted: Sequence[bool], output: Array, memory: Array, plan: Plan
+    ) -> list[Array]:
+        pieces = [cotangent]
+        bodies = [_adjoint(body, output, pieces) for body in plan.bodies]
+        result = loop(concatenate(*pieces), plan=Plan(bodies, plan.order[::-1], accumulate=True))
+        return [gather(result, positions(memory.shape))]
+
+
+def _adjoint(body: Body, memory: Array, pieces: list[Array]) -> Body:
+    """Return the step that carries cotangents back, and add what else it reads to `pieces`.
+
+    Partial derivatives do not depend on the cotangents, so those of all steps are computed
+    beforehand, as array operations. Only multiplying and adding is left in the loop.
+    """
+    builder = Builder(SIMPLIFY)
+    inputs = [builder.input(x.shape) for x in body.graph.inputs]
+    outputs = replay(body.graph, *inputs)
+    seeds = [builder.input(shape_of(y)) for y in outputs]
+    slots = np.flatnonzero(body.active)
+    results = pull_back(
+        ancestors(outputs), zip(outputs, seeds, strict=True), [inputs[slot] for slot in slots]
+    )
+    found = [
+        (slot, result)
+        for slot, result in zip(slots, results, strict=True)
+        if isinstance(result, Node)
+    ]
+    results = [result for _, result in found]
+
+    in_loop = set(seeds)
+    partials: dict[Node, None] = {}
+    for node in ancestors(results):
+        if any(isinstance(x, Node) and x in in_loop for x in node.args):
+            in_loop.add(node)
+            partials.update(
+                (x, None) for x in node.args if isinstance(x, Node) and x not in in_loop
+            )
+
+    values = {
+        x: _all_steps(memory, column, x.shape)
+        for x, column in zip(inputs, body.reads.T, strict=True)
+    }
+    for y, column in zip(outputs, body.writes.T, strict=True):
+        if isinstance(y, Node):
+            values[y] = _all_steps(memory, column, y.shape)
+    for node in ancestors(partials, values):
+        values[node] = batch(
+            node, [values[x] if isinstance(x, Node) else (x, False) for x in node.args]
+        )
+    columns = []
+    for node in partials:
+        value, stacked = values[node]
+        columns.append(sum(map(size_of, pieces)) + np.arange(len(body.reads)) * node.size * stacked)
+        pieces.append(value)
+
+    reads = np.column_stack([body.writes, *columns])
+    writes = body.reads[:, [slot for slot, _ in found]]
+    return Body(Graph([*seeds, *partials], results), reads[::-1], writes[::-1], ())
+
+
+def _all_steps(memory: Array, addresses: np.ndarray, shape: Shape) -> tuple[Array, bool]:
+    """Return what a column of a table points to: a row for each step, unless they are the same."""
+    if (addresses == addresses[0]).all():
+        return gather(memory, addresses[0] + positions(shape)), False
+    return gather(memory, addresses.reshape(-1, *[1] * len(shape)) + positions(shape)), True
+
+
+loop = Loop("loop", listed=False)
