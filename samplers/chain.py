@@ -170,11 +170,18 @@ class Chain:
             if self._wanted_metric != "diag":
                 with np.errstate(all="ignore"):
                     self._refit_metric()
+            if self._wanted_metric == "auto" and stage.end == self._last_window_end:
+                self._guard_against_divergences()
             newer = self.vectors[layout.NEXT_WINDOW : layout.NEXT_WINDOW + layout.WINDOW_ROWS]
             self.vectors[layout.WINDOW : layout.WINDOW + layout.WINDOW_ROWS] = newer
             newer.fill(0)
             frame.window_count = frame.next_window_count
-            frame.next_window_count = frame.window_steps = 0
+            frame.next_window_count = frame.window_steps = frame.window_divergences = 0
+
+    def _guard_against_divergences(self) -> None:
+        """Give back some of the longer steps that a full metric allows, if they enter a funnel."""
+        if self.metric.kind != "diag" and self._frame.window_divergences:
+            self._frame.target_accept = (1 + self._frame.target_accept) / 2
 
     def _refit_metric(self) -> None:
         frame = self._frame
@@ -205,9 +212,10 @@ class Chain:
         steps = frame.window_steps / frame.next_window_count
         # Two signs of a poor metric: more steps than a standard normal takes, and a coordinate
         # that is wider than its gradient suggests.
+        excess_steps = steps / (3 * frame.dim**0.25)
         squares = self.vectors[layout.WINDOW + 1] * self.vectors[layout.WINDOW + 3]
-        misfit = math.sqrt(squares.max()) / frame.window_count
-        possible_gain = max(steps / (3 * frame.dim**0.25), misfit)
+        possible_gain = max(excess_steps, squares.max() / frame.window_count**2)
         share = min(max(0.15 * (possible_gain - 1), 0.04), 0.4)
-        served = _TYPICAL_DRAWS if is_last else frame.iteration
+        # An early metric serves only the next windows, whose trees will grow if they are long now.
+        served = _TYPICAL_DRAWS if is_last else frame.iteration * min(max(excess_steps / 2, 1), 4)
         return share * served * steps * self.step_cost

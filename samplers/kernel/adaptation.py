@@ -64,6 +64,7 @@ def adapt_metric(frame: Frame) -> None:
     frame.window_count += 1
     frame.next_window_count += 1
     frame.window_steps += frame.n_steps
+    frame.window_divergences += frame.diverging
     _add_to_window(frame, layout.WINDOW, frame.window_count)
     _add_to_window(frame, layout.NEXT_WINDOW, frame.next_window_count)
 

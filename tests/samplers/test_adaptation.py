@@ -116,6 +116,18 @@ def test_auto_is_no_worse_than_diag_on_a_funnel():
     assert auto.stats["diverging"].mean() < diag.stats["diverging"].mean() + 0.002
 
 
+def test_auto_aims_higher_where_a_full_metric_meets_divergences():
+    precision = np.linalg.inv([[1, 0.999], [0.999, 1]])
+
+    def cut_off(x):
+        return (-x @ precision @ x / 2 if x[0] < 2 else -np.inf), -precision @ x
+
+    auto, dense = (
+        run_chains(cut_off, 2, NUTS(metric=metric), 300, seed=0) for metric in ("auto", "dense")
+    )
+    assert auto.stats["acceptance_rate"].mean() > dense.stats["acceptance_rate"].mean() + 0.03
+
+
 def test_auto_scales_to_a_hundred_thousand_dimensions():
     density = dataclasses.replace(targets.standard(100_000), cost=1e6)
     run = draw(density, draws=5, chains=1, warmup=80)
