@@ -2,6 +2,8 @@
 
 import functools
 import math
+import subprocess
+import sys
 
 import mpmath as mp
 import numpy as np
@@ -222,7 +224,10 @@ def expected(truth, points):
 def case(name):
     function, truth, points = FUNCTIONS[name]
     points = tuple(point if isinstance(point, tuple) else (point,) for point in points)
-    return function, np.array(points, dtype=float).T, *expected(truth, points)
+    # Eleven entries fill a vector of any width, and leave a remainder.
+    repeated = np.arange(11) % len(points)
+    tables = (np.array(points, dtype=float).T, *expected(truth, points))
+    return function, *(table[..., repeated] for table in tables)
 
 
 @pytest.mark.parametrize("ad", EXACT_BACKENDS)
@@ -294,3 +299,17 @@ EXPANDED = [
 def test_expansions_agree_with_plain_values_at_the_edges(primitive):
     grid = np.meshgrid(*[EDGES] * len(primitive.partials))
     np.testing.assert_allclose(primitive.expansion(*grid), primitive.evaluate(*grid), rtol=1e-14)
+
+
+def test_compiling_the_gamma_family_does_not_import_scipy_special():
+    program = """
+import sys
+import numpy as np
+from distributions.special import betaln, gammaln, log_rising
+from ppl.backends import grad
+counts = np.arange(50.0)
+f = lambda a: np.sum(log_rising(a, counts) + betaln(a, counts + 1) - gammaln(counts + a))
+assert np.isfinite(grad(f, ad="compiled")(2.5))
+assert "scipy.special" not in sys.modules
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
