@@ -122,6 +122,32 @@ def sum_last(value: Array, count: int) -> Array:
     return np.sum(value, axis=tuple(range(-count, 0))) if count else value
 
 
+def all_last(condition: Array, count: int) -> Array:
+    """Return whether `condition` holds throughout the last `count` axes, if it has any."""
+    if condition is True or not count or not condition.shape:
+        return condition
+    return np.all(condition, axis=tuple(range(-count, 0)))
+
+
+def larger(first: Array, second: Array) -> Array:
+    """Return the larger of two bounds, so that a constant stays one where the other is idle."""
+    return _extremum(np.maximum, first, second, idle=-np.inf)
+
+
+def smaller(first: Array, second: Array) -> Array:
+    """Return the smaller of two bounds, so that a constant stays one where the other is idle."""
+    return _extremum(np.minimum, first, second, idle=np.inf)
+
+
+def _extremum(function: np.ufunc, first: Array, second: Array, idle: float) -> Array:
+    for one, other in (first, second), (second, first):
+        if is_plain(one) and always(one == idle):
+            return other
+        if is_plain(one) and always(one == -idle):
+            return one
+    return function(first, second)
+
+
 def diagonal(matrix: Array) -> Array:
     """Return the diagonals of a batch of matrices."""
     return np.diagonal(matrix, axis1=-2, axis2=-1)

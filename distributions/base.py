@@ -67,7 +67,7 @@ class Distribution:
     _optional: ClassVar[frozenset[str]] = frozenset()
 
     def __init_subclass__(cls) -> None:
-        if not inspect.get_annotations(cls):
+        if not inspect.get_annotations(cls) and len(cls.__bases__) == 1:
             return
         dataclasses.dataclass(cls, repr=False, eq=False, match_args=False)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
@@ -90,15 +90,15 @@ class Distribution:
                 continue
             attributes[name] = value = as_array(value)
             if value.shape or constraint.event_ndim:
+                if kind := constraint.misfit(value.shape):
+                    raise ValueError(
+                        f"{self._name}'s {name} must be {kind}, but has shape {value.shape}"
+                    )
                 self._include(name, value.shape, constraint.event_ndim)
 
     def _include(self, name: str, shape: Shape, event_ndim: int = 0) -> None:
         """Widen the batch shape to take in a parameter of the given shape."""
-        batch_ndim = len(shape) - event_ndim
-        if batch_ndim < 0 or (event_ndim == 2 and self._is_oblong(name, shape)):
-            kind = "a vector" if event_ndim == 1 else "a matrix"
-            kind = "a square matrix" if batch_ndim >= 0 else kind
-            raise ValueError(f"{self._name}'s {name} must be {kind}, but has shape {shape}")
+        batch_ndim = max(len(shape) - event_ndim, 0)
         try:
             self.batch_shape = broadcast_shapes(self.batch_shape, shape[:batch_ndim])
         except ValueError:
@@ -107,8 +107,18 @@ class Distribution:
                 f"the batch shape {self.batch_shape} of its other parameters"
             ) from None
 
-    def _is_oblong(self, name: str, shape: Shape) -> bool:
-        return shape[-1] != shape[-2] and name != "loc"
+    def _set_event_size(self, **sizes: int) -> int:
+        """Make events vectors of the length on which the named parameters must agree."""
+        if len(set(sizes.values())) > 1:
+            listed = " and ".join(f"{name} has {size}" for name, size in sizes.items())
+            raise ValueError(f"{self._name}'s parameters differ in dimension: {listed}")
+        ((name, size), *_) = sizes.items()
+        if not isinstance(size, int | np.integer) or size < 1:
+            raise ValueError(
+                f"{self._name}'s {name} must give a whole dimension of at least 1, not {size!r}"
+            )
+        self.event_shape = (int(size),)
+        return int(size)
 
     @property
     def _name(self) -> str:
@@ -134,13 +144,7 @@ class Distribution:
         x = as_array(x)
         shape = self._result_shape(x)
         with quiet():
-            result = self._logpdf(x)
-            if not is_plain(x):
-                result = keep(self.support.screen(x), result, -np.inf)
-            elif not always(inside := self.support._contains(x)):
-                is_nan = np.isnan(x).any(axis=tuple(range(-len(self.event_shape), 0)))
-                result = np.where(inside, result, np.where(is_nan, np.nan, -np.inf))
-            return spread(self._where_valid(result), shape)
+            return spread(self._where_valid(self._where_inside(x, self._logpdf(x))), shape)
 
     def sample(self, rng: np.random.Generator, shape: int | Shape = ()) -> Array:
         """Return draws of shape `shape + batch_shape + event_shape`; integers if discrete."""
@@ -171,6 +175,8 @@ class Distribution:
                 f"cannot expand {self._name} from batch shape {old} to {shape}: "
                 "expand takes the whole new batch shape, to which the old one must broadcast"
             )
+        if shape == old:
+            return self
         expanded = object.__new__(type(self))
         expanded.__dict__.update(self.__dict__, batch_shape=shape, _expanded=True)
         return expanded
@@ -198,8 +204,11 @@ class Distribution:
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={_show(value)}" for name, value in self.parameters.items())
-        suffix = ", ".join(map(str, self.batch_shape))
-        return f"{self._name}({arguments})" + (f".expand({suffix})" * ("_expanded" in vars(self)))
+        return f"{self._name}({arguments})" + self._expansion()
+
+    def _expansion(self) -> str:
+        sizes = ", ".join(map(str, self.batch_shape))
+        return f".expand({sizes})" if "_expanded" in vars(self) else ""
 
     def _result_shape(self, x: Array) -> Shape:
         shape = x.shape
@@ -218,6 +227,19 @@ class Distribution:
                 f"a value of shape {x.shape} does not broadcast with "
                 f"{self._name}'s batch shape {self.batch_shape}"
             ) from None
+
+    def _where_inside(self, x: Array, result: Array) -> Array:
+        """Return `result` with -inf where `x` is outside the support."""
+        if not is_plain(x):
+            return keep(self.support.screen(x), result, -np.inf)
+        return self._masked(x, self.support._contains(x), result)
+
+    def _masked(self, x: Array, inside: Array, result: Array) -> Array:
+        if always(inside):
+            return result
+        # NaN data is a fault to be seen, not an impossible value.
+        is_nan = is_plain(x) and np.isnan(x).any(axis=tuple(range(-len(self.event_shape), 0)))
+        return np.where(inside, result, np.where(is_nan, np.nan, -np.inf))
 
     def _where_valid(self, result: Array, event_ndim: int = 0) -> Array:
         """Return `result` with NaN where a parameter is invalid.

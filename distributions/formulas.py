@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from distributions.arrays import Array, always, is_plain, never
+from distributions.arrays import Array, always, diagonal, is_plain, never
 from distributions.special import (
     betaln,
     expit,
     gammaln,
     log1mexp,
     log_betainc,
+    log_rising,
     stirling_error,
     xlog1py,
     xlogy,
@@ -68,9 +69,37 @@ def log_binomial(successes: Array, failures: Array, p: Array, q: Array) -> Array
     return joint - log_poisson(total, total)
 
 
+def half_log_det(factor: Array) -> Array:
+    """Return half the log determinant of the matrices with these Cholesky factors."""
+    return np.sum(np.log(diagonal(factor)), axis=-1)
+
+
 def log_choose(n: Array, k: Array) -> Array:
     """Return the log of the binomial coefficient."""
+    if is_large(n):
+        return -betaln(n - k + 1, k + 1) - np.log1p(n)
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+def log_multichoose(size: Array, count: Array) -> Array:
+    """Return the log of C(size + count - 1, count), accurately if either is huge."""
+    if is_large(count):
+        return -betaln(size, count + 1) - np.log(size + count)
+    return log_rising(size, count) - gammaln(count + 1)
+
+
+def log_cdf_of_hazard(log_hazard: Array) -> Array:
+    """Return log(1 - exp(-H)) from log H, even where H underflows."""
+    return np.where(log_hazard < -40, log_hazard, log1mexp(-np.exp(log_hazard)))
+
+
+def draw_category(rng: np.random.Generator, weights: Array, shape: tuple) -> Array:
+    """Draw indices into the last axis of `weights`; never one whose weight is zero."""
+    cumulative = np.cumsum(weights, axis=-1)
+    level = rng.random(shape) * cumulative[..., -1]
+    if cumulative.ndim == 1:
+        return np.searchsorted(cumulative[:-1], level, side="right")
+    return np.sum(cumulative[..., :-1] <= level[..., None], axis=-1)
 
 
 def log_gamma_draws(rng: np.random.Generator, concentration: Array, shape: tuple) -> Array:

@@ -4,9 +4,20 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from distributions.arrays import Array, always, as_array, both, diagonal, is_plain, quiet, transpose
+from distributions.arrays import (
+    Array,
+    Shape,
+    all_last,
+    always,
+    as_array,
+    both,
+    diagonal,
+    is_plain,
+    quiet,
+    transpose,
+)
 from distributions.bijectors.base import Bijector
-from distributions.bijectors.elementwise import Identity, ToInterval
+from distributions.bijectors.elementwise import Identity, ToInterval, WholeEvents
 from distributions.bijectors.matrices import (
     ToCorrelation,
     ToCorrelationCholesky,
@@ -23,6 +34,8 @@ class Support:
     """A set of scalars, vectors or matrices. `str()` describes it in words."""
 
     discrete = False
+    #: Whether single values may have positive probability, as all do in a discrete set.
+    has_atoms = False
     event_ndim = 0
     #: Bounds on each entry.
     lower: Array = np.float64(-np.inf)
@@ -34,7 +47,7 @@ class Support:
             return self._contains(as_array(x))
 
     def _contains(self, x: Array) -> Array:
-        return both(self.screen(x), _all(np.isfinite(x), self.event_ndim))
+        return both(self.screen(x), all_last(np.isfinite(x), self.event_ndim))
 
     def screen(self, x: Array) -> Array:
         """Return the part of `contains` that a density must test, or `True` if there is none.
@@ -43,19 +56,26 @@ class Support:
         """
         return True
 
+    def misfit(self, shape: Shape) -> str | None:
+        """Return what a parameter has to be, if one of this shape cannot hold such events."""
+        if len(shape) < self.event_ndim:
+            return "a vector" if self.event_ndim == 1 else "a matrix"
+        return "a square matrix" if self.event_ndim == 2 and shape[-1] != shape[-2] else None
+
     @property
     def bijector(self) -> Bijector:
         """The map from unconstrained numbers onto the set."""
         raise TypeError(f"there is no smooth map onto {self}")
 
+    def shared_bijector(self) -> Bijector:
+        """Return one bijector that serves every element of a batch, as a mixture needs."""
+        bijector = self.bijector
+        if self.lower.shape[:-1] or self.upper.shape[:-1]:
+            raise TypeError("a latent mixture of vectors needs components with the same bounds")
+        return bijector
+
     def __repr__(self) -> str:
         return f"<{self}>"
-
-
-def _all(condition: Array, ndim: int) -> Array:
-    if condition is True or not ndim:
-        return condition
-    return np.all(condition, axis=tuple(range(-ndim, 0)))
 
 
 def _is(bound: Array, value: float) -> bool:
@@ -95,7 +115,7 @@ class Interval(Support):
 
     @property
     def bijector(self) -> Bijector:
-        if self.discrete:
+        if self.has_atoms:
             return super().bijector
         bounded = self.has_lower or self.has_upper
         return ToInterval(self.lower, self.upper) if bounded else Identity()
@@ -118,7 +138,7 @@ class Interval(Support):
 class Integers(Interval):
     """Whole numbers between two bounds, both included."""
 
-    discrete = True
+    discrete = has_atoms = True
     _noun = "integers"
 
     def screen(self, x: Array) -> Array:
@@ -138,10 +158,10 @@ class Limits(Support):
 class LogProbabilities(Support):
     """Logits, where an infinite one stands for certainty or impossibility."""
 
+    event_ndim = 1
+
     def _contains(self, x: Array) -> Array:
         return np.all(x < np.inf, axis=-1) & np.any(x > -np.inf, axis=-1)
-
-    event_ndim = 1
 
     def __str__(self) -> str:
         return "vectors of finite numbers, or -inf for impossible categories"
@@ -153,25 +173,54 @@ class Arrays(Support):
     def __init__(self, entries: Support, event_ndim: int = 1) -> None:
         self.entries = entries
         self.event_ndim = event_ndim
-        self.discrete = entries.discrete
+        self.discrete, self.has_atoms = entries.discrete, entries.has_atoms
         self.lower, self.upper = entries.lower, entries.upper
 
     def screen(self, x: Array) -> Array:
-        return _all(self.entries.screen(x), self.event_ndim)
+        return all_last(self.entries.screen(x), self.event_ndim)
 
     @property
     def bijector(self) -> Bijector:
-        return _Events(self.event_ndim) @ self.entries.bijector
+        return WholeEvents(self.event_ndim) @ self.entries.bijector
 
     def __str__(self) -> str:
         return f"{'vectors' if self.event_ndim == 1 else 'arrays'} of {self.entries}"
 
 
-class _Events(Identity):
-    """The identity on whole events: composing with it sums a Jacobian over their axes."""
+class Entries(Arrays):
+    """The entries of a vector or matrix parameter, for all of which one scalar may stand."""
 
-    def __init__(self, ndim: int) -> None:
-        self.input_ndim = self.output_ndim = ndim
+    def misfit(self, shape: Shape) -> str | None:
+        return "a scalar or a matrix" if 0 < len(shape) < self.event_ndim else None
+
+    def __str__(self) -> str:
+        return str(self.entries)
+
+
+class WithAtoms(Interval):
+    """A `continuum` plus single `points`, all inside the bounds (lower, upper)."""
+
+    has_atoms = True
+
+    def __init__(self, continuum: Support, points: tuple, lower: Array, upper: Array) -> None:
+        super().__init__(lower, upper)
+        self.continuum = continuum
+        self.points = points
+        self.discrete = continuum.discrete
+        self._noun = "integers" if self.discrete else "numbers"
+
+    def screen(self, x: Array) -> Array:
+        inside = self.continuum.screen(x)
+        for point in self.points:
+            inside = inside if inside is True else inside | (x == point)
+        return both(super().screen(x), inside)
+
+    @property
+    def bijector(self) -> Bijector:
+        raise TypeError(
+            "a censored, zero-inflated or hurdle variable has point masses, which no smooth map "
+            "reaches: it can be observed or drawn, but not sampled as a latent"
+        )
 
 
 class Ordered(Arrays):
@@ -204,7 +253,7 @@ def _shared(bound: Array) -> Array:
 class Compositions(Support):
     """Vectors of counts with a given total."""
 
-    discrete = True
+    discrete = has_atoms = True
     event_ndim = 1
     lower = np.float64(0)
 
@@ -248,9 +297,8 @@ class PositiveDefinite(Support):
 
     def screen(self, x: Array) -> Array:
         # A failed factorisation gives NaN by itself, but it reads only one triangle.
-        room = TOLERANCE * np.sqrt(diagonal(x))
-        scale = np.sqrt(diagonal(x))
-        return _all(np.abs(x - transpose(x)) <= room[..., :, None] * scale[..., None, :], 2)
+        scale = np.sqrt(TOLERANCE * diagonal(x))
+        return all_last(np.abs(x - transpose(x)) <= scale[..., :, None] * scale[..., None, :], 2)
 
     def _contains(self, x: Array) -> Array:
         return super()._contains(x) & np.all(diagonal(cholesky(x)) > 0, axis=-1)
@@ -273,7 +321,7 @@ class Cholesky(Support):
     event_ndim = 2
 
     def screen(self, x: Array) -> Array:
-        return _all(np.triu(x, 1) == 0, 2) & np.all(diagonal(x) > 0, axis=-1)
+        return all_last(np.triu(x, 1) == 0, 2) & np.all(diagonal(x) > 0, axis=-1)
 
     def __str__(self) -> str:
         return "lower-triangular matrices with a positive diagonal"
@@ -310,11 +358,12 @@ Probability: TypeAlias = Annotated[Array, unit_interval]
 Integer: TypeAlias = Annotated[Array, Integers()]
 Count: TypeAlias = Annotated[Array, counts]
 Flag: TypeAlias = Annotated[Array, binary]
-RealVector: TypeAlias = Annotated[Array, real_vectors]
+RealEntries: TypeAlias = Annotated[Array, Entries(real)]
+PositiveEntries: TypeAlias = Annotated[Array, Entries(positive)]
 PositiveVector: TypeAlias = Annotated[Array, Arrays(positive)]
 OrderedVector: TypeAlias = Annotated[Array, Ordered(real)]
 Probabilities: TypeAlias = Annotated[Array, simplex]
 Logits: TypeAlias = Annotated[Array, LogProbabilities()]
-RealMatrix: TypeAlias = Annotated[Array, real_matrices]
+RealMatrixEntries: TypeAlias = Annotated[Array, Entries(real, 2)]
 Covariance: TypeAlias = Annotated[Array, positive_definite]
 CholeskyFactor: TypeAlias = Annotated[Array, Cholesky()]

@@ -4,9 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from distributions.arrays import Array, Shape, as_array, choose, quiet, spread
+from distributions.arrays import (
+    Array,
+    Shape,
+    always,
+    as_array,
+    choose,
+    is_plain,
+    keep,
+    quiet,
+    spread,
+)
 from distributions.base import Distribution
-from distributions.special import log1mexp
+from distributions.special import log1mexp, softplus
 
 
 class Univariate(Distribution):
@@ -27,6 +37,7 @@ class Univariate(Distribution):
 
     def quantile(self, p: Array) -> Array:
         """Return the least x with P(X <= x) >= p, as a float; NaN unless 0 <= p <= 1."""
+        self._require_scalar()
         p = as_array(p)
         shape = self._result_shape(p)
         with quiet():
@@ -36,24 +47,42 @@ class Univariate(Distribution):
             ends = np.where(p == 0, lower, np.where(p == 1, upper, np.nan))
             return spread(self._where_valid(np.where(inside, x, ends)), shape)
 
+    def _require_scalar(self) -> None:
+        # A combinator is univariate only if what it wraps is.
+        if self.event_shape:
+            raise NotImplementedError(f"{self!r} is multivariate, so it has no tails or quantiles")
+
     def _tail(self, x: Array, formula: Callable, below: float, above: float) -> Array:
+        self._require_scalar()
         x = as_array(x)
         shape = self._result_shape(x)
         with quiet():
             support = self.support
             if support.discrete:
                 x = np.floor(x)
-            # Values outside still go through the formula, so that NaN parameters show.
-            result = formula(x)
-            is_below = x < support.lower if self._has_atoms else x <= support.lower
-            result = choose(x >= support.upper, lambda: above, lambda: result)
+            is_below = x < support.lower if support.has_atoms else x <= support.lower
+            result = choose(x >= support.upper, lambda: above, lambda: formula(x))
             result = choose(is_below | (x == -np.inf), lambda: below, lambda: result)
             return spread(self._where_valid(result), shape)
 
-    @property
-    def _has_atoms(self) -> bool:
-        """Whether single values, the lower bound among them, may have positive probability."""
-        return self.support.discrete
+    def _just_below(self, x: Array) -> Array:
+        """Return the `y` for which P(X <= y) is P(X < x)."""
+        support = self.support
+        if support.discrete:
+            return -np.floor(-x) - 1
+        return np.nextafter(x, -np.inf) if support.has_atoms and is_plain(x) else x
+
+    def _log_between(self, start: Array, end: Array) -> Array:
+        """Return log P(start < X <= end), as a difference of whichever tails are smaller."""
+        if always(start == -np.inf):
+            return self.logcdf(end)
+        if always(end == np.inf):
+            return self.logsf(start)
+        below_end, above_start = self.logcdf(end), self.logsf(start)
+        in_lower_tail = below_end < above_start
+        whole = keep(in_lower_tail, below_end, above_start)
+        part = choose(in_lower_tail, lambda: self.logcdf(start), lambda: self.logsf(end))
+        return keep(whole != -np.inf, whole + log1mexp(np.minimum(part - whole, 0.0)), -np.inf)
 
     def _logcdf(self, x: Array) -> Array:
         if type(self)._logsf is Univariate._logsf:
@@ -70,6 +99,34 @@ class Univariate(Distribution):
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return self._quantile(np.maximum(rng.random(shape), 2.0**-54))
+
+    def _mean(self) -> Array:
+        return self._expect(lambda x: x)
+
+    def _variance(self) -> Array:
+        mean = self._mean()
+        return np.where(np.isfinite(mean), self._expect(lambda x: np.square(x - mean)), np.nan)
+
+    def _expect(self, function: Callable[[Array], Array]) -> Array:
+        """Return E function(X) numerically, as a sum or as an integral over quantiles."""
+        if self.event_shape:
+            raise NotImplementedError(f"{self!r} has no formula for its moments; use its draws")
+        column = (-1, *[1] * len(self.batch_shape))
+        if self.support.discrete:
+            first, last = self._search(-46.0, 0.0), self._search(0.0, -46.0)
+            x = first + enumerate_to(np.nanmax(last - first, initial=0), self).reshape(column)
+            return np.sum(np.exp(self.logpdf(x)) * function(x), axis=0)
+        # The tanh-sinh rule, whose nodes reach tail probabilities of 1e-100.
+        nodes = np.linspace(-5, 5, 1281).reshape(column)
+        logits = np.pi * np.sinh(nodes)
+        log_below, log_above = -softplus(-logits), -softplus(logits)
+        weights = np.pi * np.cosh(nodes) * np.exp(log_below + log_above) / 128
+        terms = weights * function(self._search(log_below, log_above))
+        # An integrand that has not died away by then diverges.
+        size = np.sum(np.abs(terms), axis=0)
+        ends = terms[[0, -1]]
+        divergence = np.where(np.abs(ends) > 1e-9 * size, ends * np.inf, 0.0)
+        return np.sum(terms, axis=0) + np.sum(divergence, axis=0)
 
     def _search(self, log_below: Array, log_above: Array) -> Array:
         """Return the quantile with these log tail masses, bisecting on the smaller tail.
@@ -99,3 +156,13 @@ class Univariate(Distribution):
             enough = reached(value(middle))
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
         return np.where(np.isnan(self.logcdf(value(high))), np.nan, value(high))
+
+
+def enumerate_to(last: Array, distribution: Distribution) -> np.ndarray:
+    """Return 0, 1, ..., `last`, for a sum that stands in for a formula."""
+    if not is_plain(last) or last > 1e7:
+        raise NotImplementedError(
+            f"{distribution!r} has no formula for this, and its range is too wide to sum over "
+            "or depends on a parameter"
+        )
+    return np.arange(last + 1.0)

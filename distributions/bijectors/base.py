@@ -1,8 +1,13 @@
 """The bijector interface, and composition."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from distributions.arrays import Array, Shape, as_array, broadcast_shapes, quiet, spread, sum_last
+
+#: A parameter's name, its value, where it is valid, and what it must be, in words.
+Condition = tuple[str, Array, Array, str]
 
 
 class Bijector:
@@ -48,6 +53,10 @@ class Bijector:
     def forward_shape(self, shape: Shape) -> Shape:
         """Return the shape of the output for an input of `shape`."""
         return tuple(shape)
+
+    def conditions(self) -> Iterable[Condition]:
+        """Return what the map's own parameters must satisfy."""
+        return ()
 
     def increasing(self) -> Array:
         """Return where an elementwise map rises rather than falls."""
@@ -107,6 +116,9 @@ class Composition(Bijector):
 
     def forward_shape(self, shape: Shape) -> Shape:
         return self.outer.forward_shape(self.inner.forward_shape(shape))
+
+    def conditions(self) -> Iterable[Condition]:
+        return (*self.outer.conditions(), *self.inner.conditions())
 
     def increasing(self) -> Array:
         return np.equal(self.outer.increasing(), self.inner.increasing())

@@ -1,9 +1,11 @@
 """Bijectors that map each entry by itself."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 
 from distributions.arrays import Array, always, as_array, choose, is_plain, keep, quiet
-from distributions.bijectors.base import Elementwise
+from distributions.bijectors.base import Condition, Elementwise
 from distributions.special import expit, softplus
 
 
@@ -15,6 +17,13 @@ class Identity(Elementwise):
 
     def _inverse(self, x: Array) -> Array:
         return x
+
+
+class WholeEvents(Identity):
+    """The identity on whole events: composing with it sums a Jacobian over their axes."""
+
+    def __init__(self, ndim: int) -> None:
+        self.input_ndim = self.output_ndim = ndim
 
 
 class Exp(Elementwise):
@@ -39,6 +48,9 @@ class Shift(Elementwise):
     def _inverse(self, x: Array) -> Array:
         return x - self.shift
 
+    def conditions(self) -> Iterable[Condition]:
+        yield "shift", self.shift, np.isfinite(self.shift), "be finite"
+
 
 class Scale(Elementwise):
     """x = u * scale, for a scale of either sign but not zero."""
@@ -51,6 +63,10 @@ class Scale(Elementwise):
 
     def _inverse(self, x: Array) -> Array:
         return x / self.scale
+
+    def conditions(self) -> Iterable[Condition]:
+        valid = np.isfinite(self.scale) & (self.scale != 0)
+        yield "scale", self.scale, valid, "be finite and not zero"
 
     def increasing(self) -> Array:
         return self.scale > 0
@@ -111,7 +127,13 @@ class ToInterval(Elementwise):
 
 
 def by_bounds(
-    lower: Array, upper: Array, *, between: Array, above: Array, below: Array, free: Array
+    lower: Array,
+    upper: Array,
+    *,
+    between: Callable,
+    above: Callable,
+    below: Callable,
+    free: Callable,
 ) -> Array:
     """Choose, for each element, the lazy arm that suits which of its bounds are finite."""
     has_upper = upper != np.inf

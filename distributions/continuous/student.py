@@ -49,9 +49,14 @@ def _t_logcdf(z: Array, df: Array) -> Array:
     return np.where(is_centre, centre, np.where(z < 0, log_tail, log1mexp(log_tail)))
 
 
-def _t_draws(rng: np.random.Generator, df: Array, shape: Shape) -> Array:
+def t_stretch(rng: np.random.Generator, df: Array, shape: Shape) -> Array:
+    """Draw the random scales that turn standard normals into t variates."""
     log_precision = log_gamma_draws(rng, 0.5 * df, shape) - np.log(0.5 * df)
-    return rng.standard_normal(shape) * np.exp(np.minimum(-0.5 * log_precision, 700))
+    return np.exp(np.minimum(-0.5 * log_precision, 700))
+
+
+def _t_draws(rng: np.random.Generator, df: Array, shape: Shape) -> Array:
+    return rng.standard_normal(shape) * t_stretch(rng, df, shape)
 
 
 def t_variance(df: Array) -> Array:

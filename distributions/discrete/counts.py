@@ -10,11 +10,12 @@ from distributions.formulas import (
     is_large,
     log_beta_below_logit,
     log_binomial,
+    log_multichoose,
     log_poisson,
     times_log,
     times_log1m,
 )
-from distributions.special import gammaln, log_gammainc, log_gammaincc, log_rising
+from distributions.special import gammaln, log_gammainc, log_gammaincc
 from distributions.supports import NonNegative, Positive, Probability, Real, counts
 from distributions.univariate import Univariate
 
@@ -135,7 +136,7 @@ class NegativeBinomial(Univariate):
             p = 1 / (1 + odds)
             return log_binomial(size, x, p, odds * p) - np.log1p(x / size)
         kernel = times_log(x, odds) - (size + x) * np.log1p(odds)
-        return kernel + log_rising(size, x) - gammaln(x + 1)
+        return kernel + log_multichoose(size, x)
 
     def _logcdf(self, x: Array) -> Array:
         size, odds = self._size_and_odds()

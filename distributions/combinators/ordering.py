@@ -1,0 +1,146 @@
+"""Restriction to increasing vectors."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from distributions.arrays import Array, Shape, always, spread
+from distributions.base import Distribution
+from distributions.combinators.stack import kind_of
+from distributions.combinators.truncation import Truncated
+from distributions.combinators.wrapper import require_distribution
+from distributions.continuous.normal import Normal
+from distributions.multivariate.normal import MvNormal
+from distributions.supports import Arrays, Ordered, Support
+from distributions.univariate import Univariate
+
+
+def ordered(base: Any) -> Distribution:
+    """Return `base` restricted to increasing vectors, without renormalising.
+
+    `base` is a continuous distribution whose last batch axis becomes the vector, or a
+    distribution of real vectors. Draws follow the restricted density.
+    """
+    if isinstance(base, MvNormal) and base.scale is not None:
+        base = Normal(base.loc, base.scale).expand(base.batch_shape + base.event_shape)
+    return Increasing(base)
+
+
+class Increasing(Distribution):
+    """What `ordered` returns."""
+
+    base: Any
+
+    _name = "ordered"
+
+    def __post_init__(self) -> None:
+        base = self.base
+        require_distribution(base, "ordered")
+        shape, support = base.batch_shape + base.event_shape, base.support
+        if not shape:
+            raise ValueError(f"ordered needs a vector, such as {base!r}.expand(3)")
+        if support.has_atoms:
+            raise ValueError(f"ordered needs a distribution with a density, not {base!r}")
+        if base.event_shape and not (isinstance(support, Arrays) and support.event_ndim == 1):
+            raise ValueError(f"ordered cannot restrict {support}, only scalars or real vectors")
+        self.batch_shape, self.event_shape = shape[:-1], shape[-1:]
+
+    @property
+    def support(self) -> Support:
+        inner = self.base.support
+        return Ordered(inner.entries if self.base.event_shape else inner)
+
+    def _parts(self) -> Iterable[Distribution]:
+        return (self.base,)
+
+    def _logpdf(self, x: Array) -> Array:
+        log_density = self.base.logpdf(x)
+        return log_density if self.base.event_shape else np.sum(log_density, axis=-1)
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        base = self.base
+        axes = () if base.event_shape else self.event_shape
+        if _is_exchangeable(base):
+            return np.sort(base._sample(rng, shape + axes), axis=-1)
+        # Without batches any draw serves any place, so only the shortfall need be redrawn.
+        pooled = len(base.batch_shape) == len(axes)
+        draws = np.full(shape + self.event_shape, np.nan)
+        cells = _Cells(base) if isinstance(base, Univariate) and axes else None
+        for attempt in range(1000):
+            missing = np.isnan(draws[..., 0])
+            if not missing.any():
+                return draws
+            wanted = (int(missing.sum()),) if pooled else shape
+            if cells is None or attempt < 3:
+                tries = max(1, min(30 ** (attempt + 1), 100_000 // int(np.prod(wanted + axes))))
+                proposals = base._sample(rng, (tries, *wanted, *axes))
+            else:
+                proposals = cells.propose(rng, (max(1, 64 // int(np.prod(wanted))), *wanted))
+            good = np.all(np.diff(proposals) > 0, axis=-1)
+            first = np.take_along_axis(proposals, np.argmax(good, axis=0)[None, ..., None], 0)[0]
+            found = np.where(good.any(axis=0)[..., None], first, np.nan)
+            draws[missing] = found if pooled else found[missing]
+        raise ValueError(f"cannot draw from {self!r}: its draws are almost never increasing")
+
+
+def _is_exchangeable(base: Distribution) -> bool:
+    """Return whether the entries along the last batch axis are independent and alike."""
+    return kind_of(base) is not None and all(
+        _is_exchangeable(value)
+        if name == "base"
+        else not value.shape or always(value == value[..., :1])
+        for name, value in base.parameters.items()
+    )
+
+
+class _Cells:
+    """Proposals for independent entries that are seldom in order by chance.
+
+    The line is cut into cells. Drawing each entry's cell given that the cells are in order,
+    and then each entry inside its cell, conditions the entries on an event that increasing
+    vectors all satisfy, so rejecting the rest is exact. Every failure cuts the cell it
+    happened in, which makes the next one rarer.
+    """
+
+    def __init__(self, base: Univariate) -> None:
+        self.base = base
+        self.edges = np.array([-np.inf, np.inf])
+
+    def propose(self, rng: np.random.Generator, shape: Shape) -> Array:
+        base, size = self.base, self.base.batch_shape[-1]
+        edges = self.edges.reshape(-1, *[1] * (len(shape) + 1))
+        log_masses = spread(
+            base._log_between(edges[:-1], edges[1:]),
+            np.broadcast_shapes(edges[1:].shape, base.batch_shape),
+        )
+        # up_to[k][c]: the log chance that entries 0 to k have ordered cells, none beyond c.
+        up_to = [0.0]
+        for index in range(size):
+            up_to.append(np.logaddexp.accumulate(log_masses[..., index] + up_to[-1], axis=0))
+        if not np.all(up_to[-1][-1] > -np.inf):
+            raise ValueError(f"cannot order {base!r}: its bounds allow no increasing vector")
+        cells = [np.full(shape, len(edges) - 2)]
+        for cumulative in up_to[:0:-1]:
+            cells.append(_draw_at_most(rng, cumulative, cells[-1]))
+        chosen = np.stack(cells[:0:-1], axis=-1)
+        inside = Truncated(base, self.edges[chosen], self.edges[chosen + 1])
+        proposals = inside._sample(rng, chosen.shape)
+        cuts = (0.5 * (proposals[..., 1:] + proposals[..., :-1]))[np.diff(proposals) <= 0]
+        self.edges = np.union1d(self.edges, rng.permutation(cuts)[:64])
+        return proposals
+
+
+def _draw_at_most(rng: np.random.Generator, log_cumulative: Array, last: Array) -> Array:
+    """Draw indices up to `last`, from log cumulative weights along the first axis."""
+
+    def at(index: Array) -> Array:
+        return np.take_along_axis(log_cumulative, index[None], axis=0)[0]
+
+    level = at(last) - rng.standard_exponential(last.shape)
+    low, high = np.zeros_like(last), last
+    while np.any(low < high):
+        middle = (low + high) // 2
+        reached = at(middle) >= level
+        low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
+    return high
