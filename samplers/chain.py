@@ -17,8 +17,6 @@ from samplers.settings import HMC, NUTS, warmup_draws
 from samplers.start import find_start
 from samplers.warmup import Stage, schedule
 
-# Metrics are weighed for a run of this length. The true one would make draws depend on it.
-_TYPICAL_DRAWS = 1000
 _HISTORY_NUMBERS = 2**22
 
 
@@ -204,18 +202,15 @@ class Chain:
             frame.needs_step_size = True
 
     def _estimation_budget(self) -> float:
-        """Return the nanoseconds worth spending on a metric now: a share of what it could save."""
         frame = self._frame
         is_last = frame.iteration == self._last_window_end
         if is_last and self._wanted_metric != "auto":
             return math.inf
-        steps = frame.window_steps / frame.next_window_count
-        # Two signs of a poor metric: more steps than a standard normal takes, and a coordinate
-        # that is wider than its gradient suggests.
-        excess_steps = steps / (3 * frame.dim**0.25)
         squares = self.vectors[layout.WINDOW + 1] * self.vectors[layout.WINDOW + 3]
-        possible_gain = max(excess_steps, squares.max() / frame.window_count**2)
-        share = min(max(0.15 * (possible_gain - 1), 0.04), 0.4)
-        # An early metric serves only the next windows, whose trees will grow if they are long now.
-        served = _TYPICAL_DRAWS if is_last else frame.iteration * min(max(excess_steps / 2, 1), 4)
-        return share * served * steps * self.step_cost
+        return estimation.budget(
+            frame.dim,
+            steps=frame.window_steps / frame.next_window_count,
+            step_cost=self.step_cost,
+            misfit=math.sqrt(squares.max()) / frame.window_count,
+            early_at=None if is_last else frame.iteration,
+        )

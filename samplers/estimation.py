@@ -20,6 +20,8 @@ _HELD_OUT = 0.25
 _LARGEST_RANK = 32
 _LARGEST_AUTO_DENSE = 1000
 _WORTHWHILE_GAIN = 1.15
+# Metrics are weighed for a run of this length. The true one would make the draws depend on it.
+_TYPICAL_DRAWS = 1000
 
 
 class Spectrum(NamedTuple):
@@ -149,8 +151,28 @@ def _relative_steps(spectrum: Spectrum) -> np.ndarray:
     return stiffness**0.25 * widest / duration
 
 
-def affordable_draws(available: int, dim: int, budget: float) -> int:
-    """Return how many of a window's draws `estimate` can use in about `budget` nanoseconds."""
+def budget(dim: int, steps: float, step_cost: float, misfit: float, early_at: int | None) -> float:
+    """Return the nanoseconds worth spending on a metric: a share of what it could save.
+
+    Args:
+        dim: the number of coordinates.
+        steps: the mean length of recent trajectories.
+        step_cost: the nanoseconds that one of their steps took, by estimate.
+        misfit: the largest sd(draws) * sd(gradients) of any coordinate.
+        early_at: the present iteration, or None if the metric will be the final one.
+    """
+    # Two signs of a poor metric: more steps than a standard normal takes, and a coordinate that
+    # is wider than its gradient suggests.
+    excess_steps = steps / (3 * dim**0.25)
+    possible_gain = max(excess_steps, misfit * misfit)
+    share = min(max(0.15 * (possible_gain - 1), 0.04), 0.4)
+    # An early metric serves only the next windows, whose trees will grow if they are long now.
+    served = _TYPICAL_DRAWS if early_at is None else early_at * min(max(excess_steps / 2, 1), 4)
+    return share * served * steps * step_cost
+
+
+def affordable_draws(available: int, dim: int, nanoseconds: float) -> int:
+    """Return how many of a window's draws `estimate` can use in about this time."""
     count = available
     while count >= FEWEST_DRAWS:
         training = (1 - _HELD_OUT) * count
@@ -158,7 +180,7 @@ def affordable_draws(available: int, dim: int, budget: float) -> int:
             decompositions = 60 * training**2 + 0.2 * training**3 + 300 * _LARGEST_RANK**2
         else:
             decompositions = 300 * dim**2 + 0.3 * dim**3
-        if 200_000 + decompositions + dim * count * (30 + 0.05 * count) <= budget:
+        if 200_000 + decompositions + dim * count * (30 + 0.05 * count) <= nanoseconds:
             return count
         count = count * 3 // 4
     return 0

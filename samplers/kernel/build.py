@@ -1,5 +1,6 @@
 """Compile the kernel, and write its sealed object code to standard output."""
 
+import gc
 import sys
 
 import llvmlite.binding as llvm
@@ -50,4 +51,5 @@ def build() -> bytes:
 
 
 if __name__ == "__main__":
+    gc.disable()  # The process is short, and numba makes millions of objects.
     sys.stdout.buffer.write(seal(build()))
