@@ -1,13 +1,14 @@
 """The log density on a flat vector of unconstrained numbers, which is what samplers see."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ppl.backends import prepare
 from ppl.density.constrained import rejecting_nan
-from ppl.errors import Location, user_location
+from ppl.errors import Location, ModelError, user_location
 from ppl.language.diagnosis import explain
 from ppl.language.failures import blame, is_numerical
 from ppl.language.layout import LATENT, RECORDED, Variable
@@ -19,6 +20,7 @@ from ppl.language.terms import Suspect, Terms
 from ppl.language.varinfo import VarInfo
 
 _START_RADIUS = 2.0
+_START_ATTEMPTS = 50
 
 
 class LogDensity:
@@ -108,12 +110,22 @@ class LogDensity:
         """Return a flat point with these constrained values, and random ones for the rest."""
         if not values:
             return rng.uniform(-_START_RADIUS, _START_RADIUS, self.dim)
-        source = Choice(rng, _START_RADIUS, Values(self._layout, values, partial=True))
+        given = Values(self._layout, values, partial=True)
+        is_partial = any(v.name not in given.values for v in self._layout.having(LATENT))
+        # A given value may lie outside a support that depends on the random ones.
+        for _ in range(_START_ATTEMPTS if is_partial else 0):
+            with suppress(ModelError):
+                return self._choose(given, rng)
+        return self._choose(given, rng)
+
+    def _choose(self, given: Values, rng: np.random.Generator) -> np.ndarray:
+        source = Choice(rng, _START_RADIUS, given)
         try:
             Run(self._layout, source).execute(self._model)
         except Exception as error:
             if not is_numerical(error):
-                raise  # Otherwise the density is -inf here, which the caller will find.
+                raise
+            return np.full(self.dim, np.nan)  # The model has no density at these values.
         return self._layout.flatten(source.coordinates)
 
     def _explain(self, x: np.ndarray) -> str:

@@ -88,7 +88,7 @@ def _not_really_missing(survey: Survey, others: Iterator[Survey]) -> frozenset[s
     variables = survey.layout.variables
     doubtful = {name for name in survey.missing if variables[name].is_computed}
     found = set()
-    for other in others if doubtful else ():
+    for other in islice(others, 11 if doubtful else 0):  # Not the far points: they overflow.
         for name in doubtful & other.layout.variables.keys():
             here, there = (
                 np.isnan(variables[name].data),

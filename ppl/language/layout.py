@@ -203,4 +203,4 @@ def _hashable(key: Any) -> Hashable:
         return tuple(map(_hashable, key))
     if isinstance(key, slice):
         return ":", key.start, key.stop, key.step
-    return key if isinstance(key, Hashable) else np.asarray(key).tobytes()
+    return np.asarray(key).tobytes() if np.ndim(key) else key

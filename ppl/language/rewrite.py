@@ -8,9 +8,40 @@ Whether `D` is a distribution, and `x` data, is decided when the call runs.
 """
 
 import ast
+from collections.abc import Callable
+from types import CellType, FunctionType
 from typing import Any
 
 from ppl.tracing.source import Definition
+
+
+def beneath_decorators(
+    function: FunctionType, rewrite: Callable[[FunctionType], FunctionType | None]
+) -> FunctionType | None:
+    """Rewrite the innermost function of a stack of wrappers, and wrap it as it was wrapped."""
+    inner = getattr(function, "__wrapped__", None)
+    if inner is None:
+        return rewrite(function)
+    cells = function.__closure__ or ()
+    holding = [_holds(cell, inner) for cell in cells]
+    rewritten = (
+        any(holding) and isinstance(inner, FunctionType) and beneath_decorators(inner, rewrite)
+    )
+    if not rewritten:
+        return None
+    closure = tuple(CellType(rewritten) if h else c for c, h in zip(cells, holding, strict=True))
+    wrapper = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, closure
+    )
+    wrapper.__kwdefaults__ = function.__kwdefaults__
+    return wrapper
+
+
+def _holds(cell: CellType, value: object) -> bool:
+    try:
+        return cell.cell_contents is value
+    except ValueError:  # It is empty.
+        return False
 
 
 def call(helper: str, *arguments: ast.expr | str | int | None) -> ast.Call:

@@ -24,6 +24,7 @@ from ppl.language.layout import (
 )
 from ppl.language.messages import fault, subscript
 from ppl.language.model import Model
+from ppl.language.rewrite import beneath_decorators
 from ppl.language.sources import Source
 from ppl.language.table import Table
 from ppl.language.terms import Terms
@@ -84,7 +85,7 @@ class Run:
     def enter(self, model: Model, prefix: str) -> Any:
         """Run the function of a model or submodel."""
         definition = model._definition
-        function = self.version(definition._function)
+        function = beneath_decorators(definition._function, self.version)
         data = frozenset(name for name, value in model._arguments.items() if value is not None)
         file = inspect.unwrap(definition._function).__code__.co_filename
         arguments = {k: lent(v, prefix + k, self.lend) for k, v in model._arguments.items()}
@@ -112,7 +113,7 @@ class Run:
                 return array.copy()
         if label in self.layout.written and array.dtype.kind == "f" and type(array) is not Traced:
             return writable(array)
-        return array.copy() if self.layout.copies else array
+        return array.copy() if self.layout.copies else snapshot(array)
 
     def assign(self, name: str, line: int, operand: Any, current: Any) -> Any:
         """Execute `name = ~operand`, and return the new value of `name`."""

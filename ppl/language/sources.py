@@ -9,7 +9,7 @@ from distributions import Distribution
 from ppl.errors import user_location
 from ppl.language.arrays import NotNumeric, as_numbers
 from ppl.language.given import canonical
-from ppl.language.layout import LATENT, OBSERVED, Layout, Statement, Variable
+from ppl.language.layout import FIXED, LATENT, OBSERVED, Layout, Statement, Variable
 from ppl.language.messages import brief, fault
 from ppl.language.terms import total
 from ppl.tracing import Traced
@@ -192,9 +192,11 @@ def _checked(variable: Variable, value: Any) -> Any:
         raise fault(location, problem, "Give one value for each of its entries.")
     if isinstance(value, Traced):
         return value
-    if variable.roles == {OBSERVED} and not np.array_equal(value, variable.data, equal_nan=True):
-        problem = f"{name} is observed, so it cannot take the value {brief(value)} here."
-        raise fault(location, problem, f"Leave it out, or use model.condition({name}=...).")
+    is_known = variable.roles <= {OBSERVED, FIXED}
+    if is_known and not np.array_equal(value, variable.data, equal_nan=True):
+        state = "observed" if variable.has_data else "fixed"
+        problem = f"{name} is {state}, so it cannot take the value {brief(value)} here."
+        raise fault(location, problem, "Leave it out, or change it with condition or fix.")
     return variable.typed(value)[()]
 
 

@@ -104,7 +104,7 @@ def check_blank(
             f"{label} already holds {brief(pick(holder, keys))}, which ~ would discard: "
             "only the model's arguments are observed by ~.",
             f"To observe it, write observe(D, {label}). For a latent variable, use a new name, "
-            "or the unwritten cells of an np.zeros or np.empty made in this function.",
+            "or the unwritten cells of a fresh np.zeros or np.empty.",
         )
 
 

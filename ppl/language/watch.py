@@ -1,24 +1,28 @@
 """The version of a model's function that a survey runs, which reports on its ordinary code too.
 
 Some faults show only outside the `~` statements: a cell that was written before its statement,
-a negative index from the data, a comparison with a missing value, a forgotten `~`.
+a negative index from the data, a comparison with a missing value, a silent rounding, a forgotten
+`~`.
 """
 
 import ast
+from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from distributions import Distribution
-from ppl.errors import Location
+from ppl.errors import Location, is_user_file
 from ppl.language.context import calling_frame, current_run, location_of
 from ppl.language.messages import element, fault, first_position
 from ppl.language.rewrite import Statements, call, key_expression
 from ppl.language.statements import STATEMENT_HELPERS
 from ppl.tracing.source import Definition, recompile
 
-_ALLOCATORS = {"zeros", "empty", "full", "zeros_like", "empty_like", "full_like"}
+_ALLOCATORS = set(
+    map(id, (np.zeros, np.empty, np.full, np.zeros_like, np.empty_like, np.full_like))
+)
 
 
 class NegativeIndex(NamedTuple):
@@ -45,7 +49,7 @@ class Sightings:
             cells, written = cells[key], written[key] if owner else None
         if owner is None and id(array.base) not in self.fresh:
             return False
-        # Views and helper functions write unseen, but seldom write nothing but zeros.
+        # Views and in-place operators write unseen, but seldom write nothing but zeros.
         if not cells.shape:
             return not written and (cells == 0 or cells != cells)
         return not np.any(written) and bool(np.all((cells == 0) | (cells != cells)))
@@ -56,14 +60,37 @@ def _sightings() -> Sightings:
     return getattr(current_run.get(), "sightings", None) or Sightings()
 
 
+def _watching(function: Any) -> Any:
+    """Return what to call in place of `function`: the user's helpers are watched too."""
+    if id(function) in _ALLOCATORS:
+        return partial(_allocate, function)
+    if type(function) is FunctionType and is_user_file(function.__code__.co_filename):
+        return recompile(function, _transform_helper, _HELPERS) or function
+    return function
+
+
 def _allocate(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     array = function(*args, **kwargs)
     if isinstance(array, np.ndarray) and array.dtype.kind in "fiub":
         if function is np.empty or function is np.empty_like:
             array.fill(np.nan if array.dtype.kind == "f" else 0)  # So that reading it shows.
-        if getattr(np, getattr(function, "__name__", ""), None) is function:
-            _sightings().fresh[id(array)] = array, np.zeros(array.shape, bool)
+        _sightings().fresh[id(array)] = array, np.zeros(array.shape, bool)
     return array
+
+
+def _storing(value: Any, holder: Any, name: str) -> Any:
+    """Refuse a silent rounding, as into the `np.zeros_like` of data that happen to be integers."""
+    is_float = isinstance(value, float | np.ndarray) and np.result_type(value).kind == "f"
+    if is_float and isinstance(holder, np.ndarray) and holder.dtype.kind in "iu":
+        rounded = np.asarray(value != np.floor(value))
+        if rounded.any():
+            problem = (
+                f"{name} is an array of integers, which would round "
+                f"{np.asarray(value)[first_position(rounded)]}."
+            )
+            advice = "Make it of floats, with dtype=float or .astype(float); or round with int()."
+            raise fault(location_of(calling_frame()), problem, advice)
+    return value
 
 
 def _writing(holder: Any, key: Any) -> Any:
@@ -127,9 +154,9 @@ def _refuse_index(holder: Any, key: Any, holder_text: str, key_text: str, error:
 
 
 def _compared(value: Any, name: str) -> Any:
-    if isinstance(value, float | np.ndarray) and np.any(value != value):
-        prefix = current_run.get().scope.prefix  # type: ignore[union-attr]
-        _sightings().compared.setdefault(prefix + name, location_of(calling_frame()))
+    run = current_run.get()
+    if run and isinstance(value, float | np.ndarray) and np.any(value != value):
+        _sightings().compared.setdefault(run.scope.prefix + name, location_of(calling_frame()))
     return value
 
 
@@ -157,17 +184,26 @@ class Watch(Statements):
 
 
 class Expressions(ast.NodeTransformer):
-    """Routes allocations, subscripts and comparisons through the functions above."""
+    """Routes calls, subscripts and comparisons through the functions above."""
 
     def __init__(self, arguments: set[str]) -> None:
         self.arguments = arguments
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        if getattr(node.func, "attr", getattr(node.func, "id", None)) in _ALLOCATORS:
-            node.args.insert(0, node.func)
-            node.func = call("allocate").func
+        if not getattr(node.func, "id", "").startswith("_ppl_"):
+            node.func = ast.copy_location(call("watching", node.func), node.func)
         return node
+
+    def visit_Assign(self, node: ast.Assign | ast.AugAssign) -> ast.AST:
+        target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+        self.generic_visit(node)
+        if isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
+            name = target.value.id
+            node.value = call("storing", node.value, ast.Name(name, ast.Load()), name)
+        return node
+
+    visit_AugAssign = visit_Assign
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         texts = ast.unparse(node.value), ast.unparse(node.slice)
@@ -201,11 +237,12 @@ class Expressions(ast.NodeTransformer):
 
 _HELPERS = {
     **STATEMENT_HELPERS,
-    "_ppl_allocate": _allocate,
     "_ppl_compared": _compared,
     "_ppl_locals": locals,
     "_ppl_read": _read,
     "_ppl_rebinding": _rebinding,
+    "_ppl_storing": _storing,
+    "_ppl_watching": _watching,
     "_ppl_writing": _writing,
 }
 
@@ -214,6 +251,10 @@ def _transform(tree: Definition) -> Definition:
     statements = Watch(tree)
     statements.generic_visit(tree)
     return Expressions(statements.arguments).visit(ast.fix_missing_locations(tree))
+
+
+def _transform_helper(tree: Definition) -> Definition:
+    return Expressions(set()).visit(tree)
 
 
 def watched(function: FunctionType) -> FunctionType | None:

@@ -1,5 +1,6 @@
 """Data as people hold it gives the result of a float64 array, and is never written to."""
 
+import copy
 import datetime
 import tracemalloc
 from collections import namedtuple
@@ -213,6 +214,15 @@ def test_a_model_may_write_into_its_arguments():
     x, index, sizes = X.copy(), np.array([1, 2, 2, 1]), {"n": 1}
     assert_density(writing(x, index, sizes, K), expected, 2)
     assert (x.tolist(), index.tolist(), sizes) == (X.tolist(), [1, 2, 2, 1], {"n": 1})
+
+
+def test_a_copied_model_still_starts_each_run_afresh():
+    @model
+    def shifting(y):
+        y += 1
+        y = ~Normal()
+
+    assert logdensity(copy.deepcopy(shifting(K)), {}) == pytest.approx(normal(K + 1).sum())
 
 
 def test_runs_do_not_copy_large_data():

@@ -113,6 +113,13 @@ def test_an_integer_array_cannot_hold_a_continuous_latent(y):
     x[0] = ~Normal()
 
 
+@fails("mean is an array of integers", "dtype=float", at="mean[0] +=", data=([1, 2],))
+def test_integer_data_does_not_round_what_is_computed(y):
+    mu = ~Normal()
+    mean = np.zeros_like(y)
+    mean[0] += mu
+
+
 @fails("x is declared twice", "In a loop", at="x = ~")
 def test_one_name_in_a_loop(y):
     for _ in y:
@@ -411,6 +418,17 @@ def test_bad_points():
         density([0.0])
     start = density._start({"sigma": np.e}, np.random.default_rng(0))
     assert start[1] == pytest.approx(1) and 0 < abs(start[0]) < 2
+
+
+def test_a_partial_start_fits_a_support_that_depends_on_the_rest():
+    @model
+    def nested():
+        a = ~Uniform(0, 2)
+        b = ~Uniform(0, a)
+
+    density, rng = LogDensity(nested(), "finite"), np.random.default_rng(0)
+    for _ in range(10):
+        assert density.constrain(density._start({"b": 1.2}, rng))["b"] == pytest.approx(1.2)
 
 
 def test_a_failed_gradient_is_told_from_a_failed_density():

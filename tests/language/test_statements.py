@@ -137,6 +137,33 @@ def test_undeclared_cells_keep_what_the_model_put_there(ad):
     np.testing.assert_array_equal(x, [7, 1, 2, np.nan])
 
 
+def blank(n):
+    return np.zeros(n)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        blank,
+        lambda n: np.full(n, np.nan),
+        lambda n: np.empty_like(Y[:n]),
+        lambda n: np.empty((n, 2))[:, 0],
+        lambda n: np.empty(n, dtype=object),
+        lambda n: [None for _ in range(n)],
+    ],
+)
+def test_ways_to_make_a_fresh_array(make):
+    @model
+    def filled(y=None):
+        if y is None:
+            y = make(2)
+        index = np.zeros(1, dtype=int)
+        y[index[0]] = ~Normal()
+        y[1] = ~Normal(y[0], 1)
+
+    assert_density(filled(), lambda x: normal(x[0]) + normal(x[1], x[0]), 2)
+
+
 def test_rows_with_a_constrained_support():
     @model
     def transitions():
@@ -297,10 +324,11 @@ def test_methods_and_wrapped_functions():
     @model
     @passing
     def wrapped(y):
-        y = ~Normal(0, 2)
+        mu = ~Normal()
+        y[0] = ~Normal(mu, 2)
 
     assert logdensity(Family().prior(), {"x": 1.0}) == pytest.approx(normal(1, 0, 2))
-    assert logdensity(wrapped(1.0), {}) == pytest.approx(normal(1, 0, 2))
+    assert_density(wrapped([1.0]), lambda x: normal(x[0]) + normal(1, x[0], 2), 1)
 
 
 def test_discrete_latents_have_a_density():
