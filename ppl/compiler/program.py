@@ -11,6 +11,7 @@ from ppl.compiler.emission.memory import Memory, aligned
 from ppl.compiler.emission.schedule import emit
 from ppl.compiler.ir import Code
 from ppl.compiler.machine import MachineCode
+from ppl.compiler.rewriting.data import with_data_reduced
 from ppl.compiler.rewriting.lowering import lowered
 from ppl.primitives.core import Array, shape_of, size_of
 from ppl.primitives.graph import Graph, ancestors, pull_back
@@ -52,6 +53,7 @@ class GradientProgram(_Program):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__()
+        graph = with_data_reduced(graph)
         code, (x, *others), (value,) = self._code, graph.inputs, graph.outputs
         [gradient] = pull_back(ancestors([value]), [(value, np.float64(1))], [x])
         graph = lowered(

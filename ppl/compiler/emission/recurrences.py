@@ -1,5 +1,6 @@
 """The native form of a recurrence."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 
 import numpy as np
@@ -13,7 +14,7 @@ from ppl.compiler.ir import Lanes
 from ppl.compiler.rewriting.lowering import lowered
 from ppl.compiler.rolling.loop import Body, Plan, loop
 from ppl.primitives.core import Array, size_of
-from ppl.primitives.graph import Node, is_a
+from ppl.primitives.graph import Graph, Node, is_a
 from ppl.primitives.structure import concatenate, reshape, starts_of
 
 
@@ -48,13 +49,19 @@ def _step(outer: Frame, memory: Lanes, body: Body, row: Lanes, accumulate: bool)
         return memory.offset(row * int(gaps.sum()) + int(column[0]))
 
     graph = lowered(body.graph)
+    # The pieces of a result go straight to their places: reading them back joined would stall.
+    pieces = [_pieces(output) for output in graph.outputs]
+    graph = Graph(graph.inputs, [piece for group in pieces for piece in group])
     frame = emit(graph, outer.memory, [pointer(column) for column in body.reads.T])
-    for output, column in zip(graph.outputs, body.writes.T, strict=True):
-        # A few scalars go straight to their places: reading them back as a vector would stall.
-        output = output.args[0] if is_a(output, reshape) else output
-        pieces, target = output.args if is_a(output, concatenate) else [output], pointer(column)
-        for piece, start in zip(pieces, starts_of(pieces), strict=True):
+    for group, column in zip(pieces, body.writes.T, strict=True):
+        target = pointer(column)
+        for piece, start in zip(group, starts_of(group), strict=True):
             (_add if accumulate else Frame.write)(frame, piece, target.offset(int(start)))
+
+
+def _pieces(x: Array) -> Sequence[Array]:
+    x = x.args[0] if is_a(x, reshape) else x
+    return x.args if is_a(x, concatenate) else [x]
 
 
 def _add(frame: Frame, x: Array, target: Lanes) -> None:

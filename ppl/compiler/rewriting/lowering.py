@@ -127,11 +127,11 @@ def _scatter_as_gathers(node: Node, values: Array, index: Array, size: int) -> A
 def _product_as_loops(node: Node, a: Array, b: Array) -> Array:
     (rows, inner), columns = a.shape[-2:], b.shape[-1]
     if not isinstance(a, Node) and len(node.shape) == 2 and columns == 1:
-        if inner <= _NARROW and rows > _NARROW:
+        if inner <= _NARROW:
             return reshaped(
                 add_all([a[:, j] * gather(b, np.intp(j)) for j in range(inner)]), node.shape
             )
-        if rows <= _NARROW and inner > _NARROW:
+        if rows <= _NARROW:
             vector = reshaped(b, (inner,))
             return reshaped(concatenate(*[total(row * vector) for row in a]), node.shape)
     if (

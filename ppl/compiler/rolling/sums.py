@@ -41,7 +41,7 @@ def with_sums(recording: Recording) -> tuple[Graph, list[Recorded]]:
     result = nodes[: len(graph.inputs)]
 
     def make(
-        like: Recorded, role: Any, primitive: Primitive, args: Any, shape: Any, **params: Any
+        like: Recorded, role: Any, primitive: Primitive, args: Any, shape: Any, /, **params: Any
     ) -> Recorded:
         node = Recorded(like.trace, primitive, args, params, shape)
         node.site = like.site if role is None else hash((like.site, role))

@@ -1,0 +1,104 @@
+"""Reducing a sum of squares of affine functions to a small triangular system, by QR."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.compiler.rewriting.rows import WIDEST, Walk
+from ppl.primitives.core import Array, add_all
+from ppl.primitives.elementwise import add, divide, multiply, subtract
+from ppl.primitives.graph import Node, is_a
+from ppl.primitives.linalg import matmul
+from ppl.primitives.structure import concatenate, gather, reduce_sum, reshaped
+
+# The factorisation takes this many rows at a time, and at most about a second in all.
+_BLOCK, _MOST_WORK = 4096, 3e9
+
+
+class Term(NamedTuple):
+    """In each row, a constant times one element of a node."""
+
+    node: Node
+    index: Array
+    factor: Array
+
+
+class Form(NamedTuple):
+    """In each row, a constant plus terms."""
+
+    offset: Array
+    terms: list[Term]
+
+    def times(self, factor: Array) -> "Form":
+        return Form(
+            self.offset * factor, [t._replace(factor=t.factor * factor) for t in self.terms]
+        )
+
+
+class _Affine(Walk[Form]):
+    def constant(self, values: np.ndarray) -> Form:
+        return Form(values, [])
+
+    def opaque(self, node: Node, index: np.ndarray) -> Form:
+        return Form(0.0, [Term(node, index if node.size > 1 else 0, 1.0)])
+
+    def elementwise(self, node: Node, index: np.ndarray, args: list[Form]) -> Form:
+        if is_a(node, add, subtract):
+            return self._sum(
+                node, index, [args[0], args[1].times(1.0 if is_a(node, add) else -1.0)]
+            )
+        if is_a(node, multiply, divide) and not args[1].terms:
+            return args[0].times(args[1].offset if is_a(node, multiply) else 1 / args[1].offset)
+        return self.opaque(node, index)
+
+    def reduction(self, node: Node, index: np.ndarray, terms: list[Form]) -> Form:
+        return self._sum(node, index, terms) if is_a(node, reduce_sum) else self.opaque(node, index)
+
+    def product(self, matrix: np.ndarray, vector: Node, index: np.ndarray) -> Form:
+        return Form(0.0, [Term(vector, j, column[index]) for j, column in enumerate(matrix.T)])
+
+    def _sum(self, node: Node, index: np.ndarray, forms: list[Form]) -> Form:
+        terms = [term for form in forms for term in form.terms]
+        if len(terms) > 4 * WIDEST:
+            return self.opaque(node, index)
+        return Form(add_all([form.offset for form in forms]), terms)
+
+
+def same_norm(x: Node) -> Array:
+    """Return a much shorter vector with the same Euclidean norm at every point, or None.
+
+    If `x = A @ theta + b`, it is `R @ [theta, 1]`, where `[A, b] = Q @ R`. Unlike the normal
+    equations this does not square the condition number, so it is as exact as the long sum.
+    """
+    rows = x.size
+    offset, terms = _Affine(rows)(x, np.arange(rows))
+    used: dict[Node, np.ndarray] = {}
+    for node, index, _ in terms:
+        used.setdefault(node, np.zeros(node.size, bool))[index] = True
+    counts = [int(mask.sum()) for mask in used.values()]
+    width = sum(counts)
+    if not width or 2 * width**2 > rows * len(terms) or rows * width**2 > _MOST_WORK:
+        return None
+    firsts = np.cumsum(counts) - counts
+    columns = {
+        node: first + np.cumsum(mask) - 1
+        for (node, mask), first in zip(used.items(), firsts, strict=True)
+    }
+
+    def part(values: Array, start: int) -> Array:
+        return values[start : start + _BLOCK] if np.ndim(values) else values
+
+    factor = np.zeros((0, width + 1))
+    for start in range(0, rows, _BLOCK):
+        block = np.zeros((min(_BLOCK, rows - start), width + 1))
+        block[:, -1] = part(offset, start)
+        for node, index, weight in terms:
+            block[np.arange(len(block)), columns[node][part(index, start)]] += part(weight, start)
+        if not np.isfinite(block).all():
+            return None
+        factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+    theta = concatenate(*[gather(node, np.flatnonzero(mask)) for node, mask in used.items()])
+    return (
+        reshaped(matmul(factor[:, :-1], reshaped(theta, (width, 1))), (len(factor),))
+        + factor[:, -1]
+    )

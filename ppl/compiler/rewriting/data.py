@@ -1,0 +1,72 @@
+"""Rules that use the data, which is known when compiling, to shorten sums over its rows.
+
+They are exact to rounding. Setting the environment variable PPL_DATA_REWRITES to 0 turns them off.
+"""
+
+import os
+
+import numpy as np
+
+from ppl.compiler.rewriting.affine import same_norm
+from ppl.compiler.rewriting.algebra import SIMPLIFY
+from ppl.compiler.rewriting.builder import Rules, rebuilt
+from ppl.compiler.rewriting.rows import Select, equal_rows, within
+from ppl.primitives.core import Array, Shape, size_of
+from ppl.primitives.elementwise import divide, square, subtract
+from ppl.primitives.graph import Graph, Node, is_a
+from ppl.primitives.structure import reduce_sum, total
+
+DATA = Rules(SIMPLIFY)
+
+_FEWEST_ROWS = 32
+
+
+def with_data_reduced(graph: Graph) -> Graph:
+    return graph if os.environ.get("PPL_DATA_REWRITES") == "0" else rebuilt(graph, DATA)
+
+
+@DATA.on(reduce_sum)
+def _sum_over_rows(node: Node, x: Node, axes: Shape) -> Array:
+    if node.size > 1 or x.size < _FEWEST_ROWS:
+        return None
+    if is_a(x, square):
+        z = x.args[0]
+        residual, scale = z.args if is_a(z, divide) else (z, np.float64(1))
+        for rewrite in (_linear_gaussian, _gaussian_by_group):
+            if (result := rewrite(z, residual, scale)) is not None:
+                return result
+    if found := equal_rows(x, [x]):
+        firsts, groups = found
+        return total(Select(x.size)(x, firsts) * np.bincount(groups).astype(float))
+    return None
+
+
+def _linear_gaussian(z: Node, residual: Array, scale: Array) -> Array:
+    """Shorten `sum((residual / scale) ** 2)` where the residuals are affine."""
+    long, scale = (residual, scale) if size_of(scale) == 1 else (z, 1.0)
+    short = same_norm(long)
+    return None if short is None else total(square(short / scale))
+
+
+def _gaussian_by_group(z: Node, residual: Array, scale: Array) -> Array:
+    """Replace observations that share a mean and a scale by their average and their spread."""
+    if not is_a(residual, subtract):
+        return None
+    data, mean = sorted(residual.args, key=lambda x: isinstance(x, Node))
+    if (
+        isinstance(data, Node)
+        or not np.isfinite(data).all()
+        or not (found := equal_rows(z, [mean, scale]))
+    ):
+        return None
+    firsts, groups = found
+    data, counts = np.broadcast_to(data, z.shape).ravel(), np.bincount(groups)
+    # Measured from each group's first value, so that a large offset costs no digits.
+    shifted = data - data[firsts][groups]
+    average = np.bincount(groups, shifted) / counts
+    spread = np.bincount(groups, (shifted - average[groups]) ** 2)
+    select = Select(z.size)
+    mean, scale = (select(x, within(x, z, firsts)) for x in (mean, scale))
+    between = (data[firsts] - mean + average) * np.sqrt(counts)
+    inside = np.sqrt(spread if size_of(scale) > 1 else spread.sum())
+    return total(square(between / scale)) + total(square(inside / scale))
