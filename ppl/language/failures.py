@@ -8,11 +8,13 @@ from types import TracebackType
 import numpy as np
 
 from ppl.errors import Location, ModelError, is_user_file
+from ppl.language.context import is_ours
 from ppl.language.messages import fault
 from ppl.language.model import Model
 
 # How `math` and SciPy say what NumPy says with NaN.
 _DOMAIN = re.compile(r"math domain error|expected a .*(input|number)|must not contain infs or NaNs")
+_UNFIT = re.compile(r"None|'str'|ufunc|sequence|expected a number")
 
 
 def is_numerical(error: BaseException) -> bool:
@@ -34,7 +36,8 @@ def blame(error: BaseException, model: Model) -> TracebackType | None:
     found, entry = None, error.__traceback__
     while entry:
         name = entry.tb_frame.f_code.co_filename
-        found = entry if name == file or is_user_file(name) else found
+        if (name == file or is_user_file(name)) and not is_ours(entry.tb_frame):
+            found = entry
         entry = entry.tb_next
     return found
 
@@ -49,15 +52,15 @@ def as_model_error(error: Exception, model: Model) -> ModelError | None:
         return None  # The user's own.
     location = Location(code.co_filename, entry.tb_lineno)
     words = set(re.findall(r"\w+", linecache.getline(*location))) or model._arguments.keys()
-    texts = [
-        f"The argument {name} is text, {value!r}."
+    unfit = [
+        f"The argument {name} is {'None' if value is None else f'text, {value!r}'}."
         for name, value in model._arguments.items()
-        if isinstance(value, str) and name in words
+        if isinstance(value, str | None) and name in words
     ]
     if is_numerical(error):
         advice = "It fails at every point that was tried. A covariance may need a small diagonal."
-    elif isinstance(error, TypeError | ValueError) and texts:
-        advice = " ".join([*texts, "Data must be numbers."])
+    elif isinstance(error, TypeError | AttributeError) and unfit and _UNFIT.search(str(error)):
+        advice = " ".join([*unfit, "Data must be numbers."])
     elif isinstance(error, IndexError):
         advice = "Indexes are integers that count from 0."
     elif type(error) is ValueError or isinstance(error, np.linalg.LinAlgError):

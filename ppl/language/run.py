@@ -299,7 +299,7 @@ def changed(location: Location, event: str) -> ModelError:
 def _selects_member(holder: Any, key: Any, is_data: bool) -> bool:
     """Tell the keys that choose one of several arrays from those that index into an array."""
     if isinstance(holder, np.ndarray):
-        return isinstance(key, str) and holder.dtype.names is not None
+        return type(key) is str and holder.dtype.names is not None
     if isinstance(holder, Table):
         return isinstance(key, str)
     # A list of data that is still a list after binding is ragged.

@@ -64,6 +64,16 @@ def test_numpys_own_shape_errors(y):
     y = ~Normal(y * b, 1)
 
 
+@fails("scale has shape (3,)", "(2,)", at="x = ~")
+def test_parameters_that_do_not_broadcast(y):
+    x = ~Normal(np.zeros(2), y)
+
+
+@fails("The argument x is None", at="y = ~", data=(None, Y))
+def test_a_covariate_of_none(x, y):
+    y = ~Normal(2 * x, 1)
+
+
 @fails("k already holds 5.0", "observe(D, k)", at="k = ~")
 def test_a_statistic_is_not_discarded(y):
     k = sum(y)
