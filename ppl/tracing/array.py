@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import math
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -31,7 +33,7 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
 
     def in_place(self: Traced, other: Any) -> Any:
         # NumPy's scalars are immutable: `total += x` makes a new one.
-        if self._ids is None and not self.shape:
+        if self.is_scalar:
             return call(ufunc, (self, other), {})
         return ufunc(self, other, out=(self,))
 
@@ -77,7 +79,8 @@ class Traced:
 
     def through(self, move: Callable[[np.ndarray], Any]) -> Any:
         """Apply a NumPy operation that only moves elements, giving a view where it would."""
-        ledger, ids, plain = self.cells()
+        # A view of a scalar must not be able to change it.
+        ledger, ids, plain = (Traced(self._value, self.dtype) if self.is_scalar else self).cells()
         moved = move(ids)
         if isinstance(moved, np.ndarray):
             return Traced.of_cells(ledger, moved, move(plain))
@@ -109,6 +112,11 @@ class Traced:
             RULES["operator.setitem"].implementation(self, key, new)
         else:
             self.write(plain_of(key), new)
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether a plain run would have an immutable NumPy scalar here, and not an array."""
+        return self._ids is None and not self.shape
 
     @property
     def ndim(self) -> int:
@@ -150,7 +158,7 @@ class Traced:
         rule = RULES.get(f"numpy.ndarray.{name}")
         if rule:
             is_method = callable(getattr(np.ndarray, name))
-            return partial(rule.implementation, self) if is_method else rule.implementation(self)
+            return partial(follow, rule, self) if is_method else rule.implementation(self)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
         return refuse_unknown(f"ndarray.{name}") if is_live(self) else getattr(self.read(), name)
@@ -201,6 +209,9 @@ class Traced:
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
     __add__, __radd__, __iadd__ = _arithmetic(np.add)
     __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
     __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
@@ -222,22 +233,22 @@ class Traced:
 def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = None) -> Any:
     """Call a library function by its rule if it needs one, and as it is if not."""
     rule = rule or rule_for(function)
+    is_ufunc = type(function) is np.ufunc
+    if is_ufunc and len(args) == function.nin + 1:
+        args, kwargs = args[:-1], {**kwargs, "out": args[-1]}
     if not (rule and rule.always) and not is_live(args) and not (kwargs and is_live(kwargs)):
         result = function(*plain_of(args), **plain_of(kwargs))
         return result if kwargs.get("out") is None else _only(kwargs["out"])
     if not rule:
         refuse_unknown(getattr(function, "__name__", str(function)))
     if not kwargs:
-        return rule.implementation(*args)
+        return follow(rule, *args)
     kwargs = dict(kwargs)
     out = _only(kwargs.pop("out", None))
-    mask = kwargs.pop("where", True) if isinstance(function, np.ufunc) else True
-    try:
-        result = rule.implementation(*args, **kwargs)
-    except TypeError as error:
-        if "unexpected keyword argument" not in str(error):
-            raise
-        refuse_unknown(f"{rule.name} with {str(error).rpartition(' ')[2]}")
+    mask = kwargs.pop("where", True) if is_ufunc else True
+    if is_ufunc and kwargs.get("dtype") in (float, np.float64):
+        args, _ = [cast(x, float) for x in args], kwargs.pop("dtype")
+    result = follow(rule, *args, **kwargs)
     if mask is not True:
         result = np.where(mask, result, 0.0 if out is None else out)
     if out is None:
@@ -248,6 +259,18 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = N
         )
     require_writable(out, result)[...] = result
     return out
+
+
+def follow(rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
+    """Apply a rule, and refuse arguments that it does not take."""
+    try:
+        return rule.implementation(*args, **kwargs)
+    except TypeError:
+        try:
+            inspect.signature(rule.implementation).bind(*args, **kwargs)
+        except TypeError as mismatch:
+            refuse_unknown(f"{rule.name}, in a form that is not covered ({mismatch})")
+        raise
 
 
 def _only(out: Any) -> Any:
@@ -270,7 +293,7 @@ def is_live(x: Any) -> bool:
     if kind is Traced:
         return isinstance(x.read(), Value)
     if kind is tuple or kind is list:
-        for item in x:
+        for item in x:  # noqa: SIM110 (a generator is slower, and every operation comes here)
             if type(item) not in _SCALARS and is_live(item):
                 return True
         return False
@@ -306,11 +329,28 @@ def lift(x: Any) -> Array:
             return _stacked(x.tolist() if isinstance(x, np.ndarray) else x)
         if isinstance(x, np.ndarray) and np.any(getattr(x, "mask", False)):
             refuse_unknown("arithmetic with a masked array")
+        if is_sparse(x):
+            refuse_to_drop(
+                "a value that depends on a parameter meets a sparse matrix outside a product",
+                "Write a * (S @ x) for (a * S) @ x, or use S.toarray()",
+            )
+        if isinstance(x, np.matrix):
+            refuse_unknown("arithmetic with a numpy.matrix")
         x = np.asarray(plain_of(x))
     if x.dtype.kind == "c":
         refuse_unknown("arithmetic with complex numbers")
     owner = x.base if isinstance(x.base, np.ndarray) else x
     return x.astype(float, copy=x.flags.writeable or owner.flags.writeable)[()]
+
+
+def is_number(x: Any) -> bool:
+    """Tell whether something is one real number, traced or not."""
+    return not x.shape if type(x) is Traced else isinstance(x, int | float | np.number | np.bool_)
+
+
+def is_sparse(x: Any) -> bool:
+    """Tell whether something is one of SciPy's sparse matrices, without importing SciPy."""
+    return hasattr(type(x), "tocoo") and sys.modules["scipy.sparse"].issparse(x)
 
 
 def _stacked(items: Any) -> Array:

@@ -40,8 +40,8 @@ def resolve(function: Any) -> Any:
     if kind is type:
         return _resolve_class(function)
     method = getattr(kind, "__call__", None)  # noqa: B004
-    if type(method) is FunctionType and is_user_file(method.__code__.co_filename):
-        return MethodType(_rewritten(method), function)
+    if type(method) is FunctionType and (resolved := resolve(method)) is not method:
+        return MethodType(resolved, function)
     return function
 
 
@@ -67,7 +67,7 @@ def _resolve_method(method: BuiltinMethodType) -> Callable[..., Any]:
 
     def resolved(*args: Any, **kwargs: Any) -> Any:
         if is_live((bound, args, kwargs)):
-            return rule.implementation(*bound, *args, **kwargs)
+            return call(method, (*bound, *args), kwargs, rule)
         return method(*args, **kwargs)
 
     return resolved
@@ -109,7 +109,7 @@ def _binary(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         elif type(left) in _SEQUENCES and type(right) in _ARRAYS and is_live(left):
             left = as_array(left)
         elif type(right) is Traced and operation is operator.matmul:
-            return np.matmul(left, right)
+            return call(operation, (left, right), {}, RULES["numpy.matmul"])
     return operation(left, right)
 
 

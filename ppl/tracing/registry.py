@@ -53,8 +53,15 @@ def _match_imported() -> None:
     with _lock:
         count = len(sys.modules)
         for name in list(_unmatched):
-            module, _, attribute = name.rpartition(".")
-            function = getattr(sys.modules.get(module), "__dict__", {}).get(attribute)
-            if function is not None:
+            if (function := _imported(name)) is not None:
                 _by_identity[id(function)] = function, _unmatched.pop(name)
         _seen[0] = count
+
+
+def _imported(name: str) -> Any:
+    """Return a module's function or class, or a class's method, if it has been imported."""
+    owner, _, attribute = name.rpartition(".")
+    if owner in sys.modules:
+        return vars(sys.modules[owner]).get(attribute)
+    kind = _imported(owner) if owner else None
+    return getattr(kind, attribute, None) if isinstance(kind, type) else None

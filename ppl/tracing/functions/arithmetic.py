@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ def _logical(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 
 
 def _on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args: function(*map(as_array, args))
+    return wraps(function)(lambda *args: function(*map(as_array, args)))
 
 
 _COMPOSITES: dict[str, Callable[..., Any]] = {
@@ -117,6 +118,12 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
     "degrees": lambda x: x * (180 / math.pi),
     "fmax": lambda a, b: np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.maximum(a, b))),
     "fmin": lambda a, b: np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.minimum(a, b))),
+    "sinc": lambda x: np.where(
+        abs(x) < 1e-4, 1 - (math.pi * x) ** 2 / 6, np.sin(math.pi * x) / (math.pi * x)
+    ),
+    "divmod": lambda a, b: (a // b, a % b),
+    "modf": lambda x: (x - np.trunc(x), np.trunc(x)),
+    "ldexp": lambda x, exponent: x * 2.0**exponent,
     "heaviside": lambda x, at_zero: np.where(x == 0, at_zero, (np.sign(x) + 1) / 2),
 }
 for _name, _function in _COMPOSITES.items():

@@ -1,5 +1,6 @@
 """Making arrays. Under a trace, new float arrays take traced writes."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -77,6 +78,20 @@ def copy(x: Any, order: Any = "C") -> Any:
 @implements("numpy.astype", "numpy.ndarray.astype")
 def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     return array(x, dtype, copy=copy or None)
+
+
+def _scalar_type(kind: type) -> Callable[[Any], Any]:
+    return lambda x: cast(x, kind)
+
+
+for _name in ("float64", "int64", "bool_"):
+    implements(f"numpy.{_name}")(_scalar_type(getattr(np, _name)))
+
+
+@implements("numpy.fromiter", always=True)
+def fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(iter if count < 0 else itertools.islice(iter, count))
+    return array(items, dtype) if is_live(items) else np.fromiter(items, dtype, count)
 
 
 @implements("numpy.linspace")

@@ -9,7 +9,20 @@ from typing import Any
 import numpy as np
 
 from ppl.primitives.structure import gather, positions
-from ppl.tracing.array import BOOL, FLOAT, Traced, as_array, cast, is_live, lift, plain_of, wrap
+from ppl.tracing.array import (
+    BOOL,
+    FLOAT,
+    Traced,
+    as_array,
+    cast,
+    dtype_of,
+    is_live,
+    is_number,
+    lift,
+    plain_of,
+    wrap,
+)
+from ppl.tracing.functions.shaping import rearranged
 from ppl.tracing.registry import implements
 
 
@@ -22,6 +35,16 @@ def _fixed(part: Any) -> Any:
     return np.asarray(part) if type(part) is Traced else part
 
 
+def _first_axis(parts: list[Any], slot: int, rank: int) -> int:
+    """Return the axis at which one part of a constant key applies."""
+    spans = [
+        0 if p is None or p is ... else np.ndim(p) if np.asarray(p).dtype == BOOL else 1
+        for p in parts
+    ]
+    after_ellipsis = any(part is ... for part in parts[:slot])
+    return rank - sum(spans[slot:]) if after_ellipsis else sum(spans[:slot])
+
+
 def flat_positions(shape: tuple[int, ...], key: Any) -> Any:
     """Return the flat position of each element that a key selects; -1 if it is out of range."""
     parts = [
@@ -32,13 +55,8 @@ def flat_positions(shape: tuple[int, ...], key: Any) -> Any:
         np.zeros(p.shape, int) if slot in traced else _fixed(p) for slot, p in enumerate(parts)
     ]
     flat, valid = positions(shape)[tuple(zeroed)], np.True_
-    spans = [
-        0 if p is None or p is ... else np.ndim(p) if np.asarray(p).dtype == BOOL else 1
-        for p in zeroed
-    ]
     for slot in traced:
-        after_ellipsis = any(part is ... for part in parts[:slot])
-        axis = len(shape) - sum(spans[slot:]) if after_ellipsis else sum(spans[:slot])
+        axis = _first_axis(zeroed, slot, len(shape))
         # Let NumPy show where each entry of this index lands in the result.
         part, length = parts[slot], shape[axis]
         ruler = np.arange(part.size).reshape(-1, *[1] * (len(shape) - axis - 1))
@@ -49,8 +67,19 @@ def flat_positions(shape: tuple[int, ...], key: Any) -> Any:
     return np.where(valid, flat, -1)
 
 
+def _joined(joiner: Any, parts: tuple[Any, ...]) -> Any:
+    """Follow `np.r_[...]` or `np.c_[...]`."""
+    directive = parts[:1] if isinstance(parts[0], str) else ()
+    arrays = [np.r_[p] if type(p) is slice else p for p in parts[len(directive) :]]
+    return rearranged(arrays, lambda *numbers: joiner[(*directive, *numbers)])
+
+
 @implements("operator.getitem")
 def getitem(container: Any, key: Any) -> Any:
+    if container is np.r_ or container is np.c_:
+        return _joined(container, key if type(key) is tuple else (key,))
+    if type(container) in (list, tuple) and _is_traced_integer(key) and not key.shape:
+        container = as_array(container) if all(map(is_number, container)) else container
     if not is_live(key) or not isinstance(container, np.ndarray | Traced):
         return container[key]
     index = flat_positions(container.shape, key)
@@ -64,16 +93,29 @@ def setitem(target: Any, key: Any, new: Any) -> None:
         target[key] = new
     elif not is_live(key):
         target.write(plain_of(key), new if target.dtype == FLOAT else cast(new, target.dtype))
-    elif type(key) is Traced and key.dtype == BOOL and np.ndim(new) == 0:
-        mask = key.reshape(key.shape + (1,) * (target.ndim - key.ndim))
-        target[...] = np.where(mask, new, target)
+    elif np.ndim(new) == 0 and (chosen := _masked(target.shape, key)) is not None:
+        target[...] = np.where(chosen, new, target)
     else:
         index = flat_positions(target.shape, key)
-        # One cell at a time, so that the last write to a cell wins.
-        for position, value in zip(
-            np.ravel(index), np.broadcast_to(as_array(new), index.shape).ravel(), strict=True
-        ):
-            target[...] = np.where(positions(target.shape) == position, value, target)
+        values = np.broadcast_to(as_array(new), index.shape).ravel()
+        # The last write to a cell wins.
+        hits = positions(target.shape)[..., None] == np.ravel(index)
+        last = np.max(np.where(hits, np.arange(values.size), -1), -1, initial=-1)
+        written = np.where(last < 0, target, take(values, last))
+        target[...] = np.where(np.any(index < 0), np.nan, written)
+
+
+def _masked(shape: tuple[int, ...], key: Any) -> Any:
+    """Mark the cells that one mask among slices selects; None for any other key."""
+    parts = list(key if type(key) is tuple else (key,))
+    slots = [i for i, p in enumerate(parts) if np.ndim(p) or is_live(p)]
+    if len(slots) != 1 or dtype_of(mask := parts[slots[0]]) != BOOL:
+        return None
+    parts[slots[0]] = np.ones(np.shape(mask), bool)
+    axis = _first_axis(parts, slots[0], len(shape))
+    reached = np.zeros(shape, bool)
+    reached[tuple(parts)] = True
+    return reached & np.reshape(mask, np.shape(mask) + (1,) * (len(shape) - axis - np.ndim(mask)))
 
 
 @implements("numpy.take")

@@ -1,6 +1,6 @@
 """The methods and attributes of an array, where they are not functions that move elements."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,33 @@ def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args, **kwargs: call(function, args, kwargs)
 
 
-_SAME_AS_FUNCTIONS = """all any argmax argmin argsort clip cumprod cumsum dot max mean min nonzero
-prod round searchsorted std sum take trace var"""
+_SAME_AS_FUNCTIONS = """all any argmax argmin argpartition argsort choose clip cumprod cumsum dot
+max mean min nonzero prod put round searchsorted std sum take trace var"""
 for _name in _SAME_AS_FUNCTIONS.split():
     implements(f"numpy.ndarray.{_name}")(_as_method(getattr(np, _name)))
 
 implements("numpy.ndarray.real", "numpy.ndarray.conj", "numpy.real")(lambda x: x)
-implements("numpy.ndarray.flat")(lambda x: x.reshape(-1))
+implements("numpy.ndarray.imag", "numpy.imag")(lambda x: np.zeros(np.shape(x))[()])
+
+
+@implements("numpy.ndarray.flat")
+class Flat:
+    """An array's elements in C order. Unlike `ravel`, it writes through whatever the layout."""
+
+    def __init__(self, array: Any) -> None:
+        self.base = array
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.base.ravel())
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.base.flatten()[key]
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        np.put(self.base, np.arange(self.base.size)[key], new)
 
 
 @implements("numpy.ndarray.item")

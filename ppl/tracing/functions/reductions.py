@@ -17,13 +17,13 @@ from ppl.tracing.registry import implements
 Axis = int | tuple[int, ...] | None
 
 
-def _axes(x: Any, axis: Axis) -> tuple[int, ...]:
+def axes_of(x: Any, axis: Axis) -> tuple[int, ...]:
     chosen = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     return tuple(sorted(axis - x.ndim for axis in chosen))
 
 
-def _count(x: Any, axis: Axis) -> int:
-    return math.prod(x.shape[axis] for axis in _axes(x, axis))
+def count_of(x: Any, axis: Axis) -> int:
+    return math.prod(x.shape[axis] for axis in axes_of(x, axis))
 
 
 def _without(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
@@ -31,7 +31,7 @@ def _without(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _reduce(primitive: Primitive, x: Any, axis: Axis, keepdims: bool, dtype: np.dtype) -> Any:
-    axes = _axes(x, axis)
+    axes = axes_of(x, axis)
     value = primitive(lift(x), axes=axes) if axes else lift(x)
     return wrap(value if keepdims else reshaped(value, _without(x.shape, axes)), dtype)
 
@@ -59,7 +59,7 @@ def sum_(
 @implements("numpy.max", "numpy.amax")
 def max_(a: Any, axis: Axis = None, *, keepdims: bool = False, initial: Any = None) -> Any:
     a = as_array(a)
-    if not _count(a, axis):
+    if not count_of(a, axis):
         return np.max(np.zeros(a.shape), axis, keepdims=keepdims, initial=initial)
     result = _reduce(structure.reduce_max, a, axis, keepdims, dtype_of(a))
     return result if initial is None else np.maximum(result, initial)
@@ -83,16 +83,21 @@ def all_(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
 
 
 @implements("numpy.mean")
-def mean(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+def mean(
+    a: Any, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
     a = as_array(a)
-    return sum_(a, axis, keepdims=keepdims) / _count(a, axis)
+    total = sum_(a, axis, dtype, keepdims=keepdims, where=where)
+    if where is True:
+        return total / count_of(a, axis)
+    return total / np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
 
 
 @implements("numpy.var")
 def var(a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
     a = as_array(a)
     squares = np.square(a - mean(a, axis, keepdims=True))
-    return sum_(squares, axis, keepdims=keepdims) / (_count(a, axis) - ddof)
+    return sum_(squares, axis, keepdims=keepdims) / (count_of(a, axis) - ddof)
 
 
 @implements("numpy.std")
@@ -102,9 +107,9 @@ def std(a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -
 
 def folded(combine: Callable[[Any, Any], Any], a: Any, axis: Axis, keepdims: bool) -> Any:
     """Reduce by an associative function, halving the array at each step."""
-    axes = _axes(a, axis)
+    axes = axes_of(a, axis)
     rest = _without(a.shape, axes)
-    rows = np.moveaxis(a, axes, tuple(range(len(axes)))).reshape(_count(a, axis), *rest)
+    rows = np.moveaxis(a, axes, tuple(range(len(axes)))).reshape(count_of(a, axis), *rest)
     while len(rows) > 1:
         half = len(rows) // 2
         combined = combine(rows[:half], rows[half : 2 * half])
@@ -126,12 +131,12 @@ def prod(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
 @implements("distributions.special.logsumexp")
 def logsumexp(a: Any, axis: Axis = None, keepdims: bool = False) -> Any:
     a = as_array(a)
-    if _count(a, axis) == 2:
+    if count_of(a, axis) == 2:
         return folded(np.logaddexp, a, axis, keepdims)
     peak = apply(elementwise.stop_gradient, max_(a, axis, keepdims=True))
     peak = np.where(np.isfinite(peak), peak, 0.0)
     result = np.log(sum_(np.exp(a - peak), axis, keepdims=True)) + peak
-    return result if keepdims else wrap(reshaped(lift(result), _without(a.shape, _axes(a, axis))))
+    return result if keepdims else wrap(reshaped(lift(result), _without(a.shape, axes_of(a, axis))))
 
 
 @implements("scipy.special.logsumexp")
@@ -142,7 +147,7 @@ def weighted_logsumexp(a: Any, axis: Axis = None, b: Any = None, keepdims: bool 
     peak = apply(elementwise.stop_gradient, max_(np.where(b == 0, -np.inf, a), axis, keepdims=True))
     peak = np.where(np.isfinite(peak), peak, 0.0)
     result = np.log(sum_(apply(elementwise.chain, b, np.exp(a - peak)), axis, keepdims=True)) + peak
-    return result if keepdims else np.squeeze(result, _axes(a, axis))[()]
+    return result if keepdims else np.squeeze(result, axes_of(a, axis))[()]
 
 
 @implements("scipy.special.log_softmax")
@@ -168,6 +173,24 @@ def along(function: Callable[[Any], Any], a: Any, axis: int | None) -> Any:
 @implements("numpy.cumsum")
 def cumsum(a: Any, axis: int | None = None) -> Any:
     return along(lambda x: wrap(structure.cumsum(lift(x), reverse=False), _countable(x)), a, axis)
+
+
+def scanned(combine: Callable[[Any, Any], Any], a: Any, axis: int | None) -> Any:
+    """Accumulate by an associative function, doubling the span covered at each step."""
+
+    def scan(x: Any) -> Any:
+        x, span = x.copy(), 1
+        while span < x.shape[-1]:
+            x = np.concatenate([x[..., :span], combine(x[..., :-span], x[..., span:])], -1)
+            span *= 2
+        return x
+
+    return along(scan, a, axis)
+
+
+@implements("numpy.cumprod")
+def cumprod(a: Any, axis: int | None = None) -> Any:
+    return scanned(np.multiply, as_array(a) * 1, axis)
 
 
 @implements("numpy.diff")
@@ -199,7 +222,7 @@ def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None)
 def _first_at(extreme: Callable[..., Any]) -> Callable[..., Any]:
     def implementation(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
         a = as_array(a)
-        count = _count(a, axis)
+        count = count_of(a, axis)
         ranks = np.arange(count).reshape(
             a.shape if axis is None else (-1, *[1] * (a.ndim - axis % a.ndim - 1))
         )

@@ -1,6 +1,7 @@
 """Functions that only move elements. NumPy itself does the moving, on the elements' numbers."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ppl.primitives.structure import concatenate, picked, positions, starts_of
 from ppl.tracing.array import Traced, as_array, dtype_of, is_live, lift, plain_of, wrap
 from ppl.tracing.registry import implements
+from ppl.tracing.runs import refuse_unknown
 
 
 def _moving(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -15,6 +17,8 @@ def _moving(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def implementation(x: Any, *args: Any, **kwargs: Any) -> Any:
         x = as_array(x) if is_live(x) else x
+        if kwargs.get("order") in ("A", "K") and is_live(x):
+            refuse_unknown("a function whose result depends on the layout of memory")
         if type(x) is Traced:
             return x.through(lambda cells: function(cells, *args, **kwargs))
         return function(plain_of(x), *args, **kwargs)
@@ -23,10 +27,13 @@ def _moving(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _VIEWS = """reshape ravel transpose matrix_transpose swapaxes moveaxis rollaxis squeeze expand_dims
-broadcast_to flip fliplr flipud rot90 diagonal split array_split hsplit vsplit unstack"""
+broadcast_to flip fliplr flipud rot90 diagonal split array_split hsplit vsplit dsplit unstack"""
 for _name in _VIEWS.split():
     if hasattr(np, _name):
         implements(f"numpy.{_name}", always=True)(_moving(getattr(np, _name)))
+implements("numpy.lib.stride_tricks.sliding_window_view", always=True)(
+    _moving(np.lib.stride_tricks.sliding_window_view)
+)
 for _name in ("tile", "repeat", "roll", "delete", "resize"):
     implements(f"numpy.{_name}")(_moving(getattr(np, _name)))
 for _name in (
@@ -74,9 +81,13 @@ def rearranged(arrays: Sequence[Any], move: Callable[..., np.ndarray]) -> Any:
 
 
 def _joining(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda arrays, *args, **kwargs: rearranged(
-        list(arrays), lambda *numbers: function(numbers, *args, **kwargs)
-    )
+    def implementation(arrays: Any, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
+        if len(args) > 1:
+            refuse_unknown(f"numpy.{function.__name__} with an output given by position")
+        joined = rearranged(list(arrays), lambda *numbers: function(numbers, *args, **kwargs))
+        return joined if dtype is None else joined.astype(dtype)
+
+    return implementation
 
 
 def _padding(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -105,6 +116,44 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Any:
 @implements("numpy.insert")
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     return rearranged([arr, values], lambda a, b: np.insert(a, obj, b, axis))
+
+
+@implements("numpy.block")
+def block(arrays: Any) -> Any:
+    def leaves(nest: Any) -> list[Any]:
+        return [leaf for item in nest for leaf in leaves(item)] if type(nest) is list else [nest]
+
+    def refilled(nest: Any, supply: Iterator[Any]) -> Any:
+        return [refilled(item, supply) for item in nest] if type(nest) is list else next(supply)
+
+    return rearranged(leaves(arrays), lambda *numbers: np.block(refilled(arrays, iter(numbers))))
+
+
+@implements("numpy.pad")
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
+    if mode in ("edge", "reflect", "symmetric", "wrap"):
+        return rearranged([array], lambda numbers: np.pad(numbers, pad_width, mode))
+    if mode != "constant":
+        refuse_unknown(f"numpy.pad with mode={mode!r}")
+    return rearranged(
+        [array, constant_values], lambda x, fill: np.pad(x, pad_width, constant_values=fill)
+    )
+
+
+@implements("numpy.meshgrid")
+def meshgrid(*axes: Any, sparse: bool = False, indexing: Any = "xy") -> tuple[Any, ...]:
+    flat = [as_array(x).ravel() for x in axes]
+    grids = np.meshgrid(*(np.arange(x.size) for x in flat), sparse=sparse, indexing=indexing)
+    return tuple(x[grid] for x, grid in zip(flat, grids, strict=True))
+
+
+def _pattern(name: str) -> Callable[..., Any]:
+    """Trace one of SciPy's matrices whose entries are those of its arguments, or zero."""
+    return lambda *arrays: rearranged(arrays, getattr(sys.modules["scipy.linalg"], name))
+
+
+for _name in ("block_diag", "toeplitz", "circulant", "hankel"):
+    implements(f"scipy.linalg.{_name}")(_pattern(_name))
 
 
 @implements("numpy.shape", always=True)

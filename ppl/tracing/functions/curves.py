@@ -1,0 +1,120 @@
+"""Interpolation, convolution, polynomials and calculus on grids."""
+
+from typing import Any
+
+import numpy as np
+
+from ppl.primitives import elementwise
+from ppl.tracing.array import apply, as_array
+from ppl.tracing.functions.reductions import along
+from ppl.tracing.registry import implements
+from ppl.tracing.runs import refuse_unknown
+
+
+@implements("numpy.interp")
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    x, xp, fp = as_array(x), as_array(xp), as_array(fp)
+    if xp.ndim != 1 or xp.shape != fp.shape:
+        raise ValueError(f"xp and fp must be vectors of one length, not {xp.shape} and {fp.shape}")
+    below = np.maximum(np.searchsorted(xp[:-1], x, "right") - 1, 0)
+    above = np.minimum(below + 1, len(xp) - 1)
+    start, low = np.take(xp, below), np.take(fp, below)
+    width = np.take(xp, above) - start
+    fraction = np.where(width == 0, 1.0, (x - start) / width)
+    inside = low + apply(elementwise.chain, fraction, np.take(fp, above) - low)
+    inside = np.where(x > xp[-1], fp[-1] if right is None else right, inside)
+    return np.where(x < xp[0], fp[0] if left is None else left, inside)[()]
+
+
+@implements("numpy.convolve")
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    kernel, signal = sorted((np.atleast_1d(as_array(x)) for x in (a, v)), key=len)
+    if kernel.ndim != 1 or signal.ndim != 1:
+        raise ValueError("only vectors can be convolved")
+    width = len(kernel)
+    padding = {"full": width - 1, "same": (width // 2, (width - 1) // 2), "valid": 0}[mode]
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(signal, padding), width)
+    return windows @ kernel[::-1]
+
+
+@implements("numpy.correlate")
+def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    a, v = as_array(a), as_array(v)
+    if len(a) < len(v):
+        return convolve(v, a[::-1], mode)[::-1]
+    return convolve(a, v[::-1], mode)
+
+
+@implements("numpy.polyval")
+def polyval(p: Any, x: Any) -> Any:
+    x = as_array(x)
+    result = np.zeros(x.shape)
+    for coefficient in as_array(p):
+        result = result * x + coefficient
+    return result
+
+
+implements("numpy.poly1d.__call__")(lambda polynomial, x: polyval(polynomial.coeffs, x))
+
+
+@implements("numpy.polynomial.polynomial.polyval")
+def rising_polyval(x: Any, c: Any) -> Any:
+    x, c = as_array(x), np.atleast_1d(as_array(c))
+    return polyval(c[::-1].reshape(c.shape + (1,) * x.ndim), x)
+
+
+@implements("numpy.vander")
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
+    x = as_array(x)
+    columns = [np.ones(len(x))]
+    for _ in range(1, len(x) if N is None else N):
+        columns.append(columns[-1] * x)
+    return np.stack(columns if increasing else columns[::-1], 1)
+
+
+def _trapezoids(y: Any, x: Any, dx: Any, axis: int) -> Any:
+    """Return the area over each interval, along the last axis."""
+    y = np.moveaxis(as_array(y), axis, -1)
+    if x is not None:
+        x = as_array(x)
+        dx = np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
+    return dx * (y[..., 1:] + y[..., :-1]) / 2
+
+
+@implements("numpy.trapezoid", "scipy.integrate.trapezoid")
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    return np.sum(_trapezoids(y, x, dx, axis), -1)
+
+
+@implements("scipy.integrate.cumulative_trapezoid")
+def cumulative_trapezoid(
+    y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: Any = None
+) -> Any:
+    if initial not in (None, 0):
+        raise ValueError("`initial` must be `None` or `0`.")
+    areas = _trapezoids(y, x, dx, axis)
+    areas = areas if initial is None else np.insert(areas, 0, 0.0, -1)
+    return np.moveaxis(np.cumsum(areas, -1), -1, axis)
+
+
+@implements("numpy.gradient")
+def gradient(f: Any, spacing: Any = 1.0, *, axis: int | None = None) -> Any:
+    f, spacing = as_array(f), as_array(spacing)
+    if axis is None and f.ndim > 1:
+        if spacing.ndim:
+            refuse_unknown("numpy.gradient, with coordinates but no axis")
+        return tuple(gradient(f, spacing, axis=axis) for axis in range(f.ndim))
+
+    def slopes(y: Any) -> Any:
+        steps = np.diff(spacing) if spacing.ndim else spacing * np.ones(y.shape[-1] - 1)
+        chords, before, after = np.diff(y) / steps, steps[:-1], steps[1:]
+        inner = (after * chords[..., :-1] + before * chords[..., 1:]) / (before + after)
+        return np.concatenate([chords[..., :1], inner, chords[..., -1:]], -1)
+
+    return along(slopes, f, axis)
+
+
+@implements("numpy.ediff1d")
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    pieces = (to_begin, np.diff(as_array(ary).ravel()), to_end)
+    return np.concatenate([as_array(piece) for piece in pieces if piece is not None], None)
