@@ -7,6 +7,7 @@ are slow to import, so they load only when needed, and ArviZ 1 only for a summar
 import threading
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib import import_module
@@ -74,7 +75,13 @@ def preload_container() -> threading.Thread:
 
     Called during a long run, it overlaps the chains, and Ctrl-C need not wait for it.
     """
-    thread = threading.Thread(target=_load, args=["xarray" if _arviz_reads_trees() else "arviz"])
+
+    def preload() -> None:
+        # It fails if Python is exiting. Any other failure recurs where the library is needed.
+        with suppress(Exception):
+            _load("xarray" if _arviz_reads_trees() else "arviz")
+
+    thread = threading.Thread(target=preload)
     thread.start()
     return thread
 

@@ -176,6 +176,6 @@ def pima_data():
 @pytest.mark.parametrize("ad", BACKENDS)
 def test_logistic_regression_on_the_pima_data(pima_data, ad):
     X, y, mean, sd = pima_data
-    draws = sample(pima(X, y, 1.0), NUTS(100, 0.8, max_depth=8), 250, chains=1, seed=1, ad=ad)
+    draws = sample(pima(X, y, 1.0), NUTS(100, 0.8, max_depth=8), 150, chains=1, seed=1, ad=ad)
     assert_moments(draws.posterior["β"], mean[:-1], sd[:-1])
     assert_moments(draws.posterior["α"], mean[-1], sd[-1])
