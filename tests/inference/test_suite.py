@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from benchmarks.suite import posteriors
+from benchmarks.suite import models, posteriors
 from ppl import LogDensity, logdensity, sample
 from ppl.traces.diagnostics import mixing
 
@@ -32,20 +32,44 @@ def test_log_density_is_the_reference(name):
     assert value == pytest.approx(expected, rel=TOLERANCES.get(name, 1e-9))
 
 
+def near_reference(density, name):
+    x = density.unconstrain(reference_means(name))
+    return x + 0.05 * np.random.default_rng(0).standard_normal(len(x))
+
+
+def assert_agree(found, expected, tolerance, label):
+    assert found[0] == pytest.approx(expected[0], rel=tolerance), label
+    scale = np.abs(expected[1]).max()
+    assert found[1] == pytest.approx(expected[1], abs=10 * tolerance * scale), label
+
+
+def shortened(name):
+    """Finite differences through a Python loop over all the rows would take many minutes."""
+    if name == "wells_loop":
+        return models.wells_loop(*(column[:30] for column in posteriors.arguments(name)))
+    _, county, floor, y = posteriors.arguments(name)
+    return models.radon_loop(4, county[::400] % 4, floor[::400], y[::400])
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_backends_agree(name):
-    model = posteriors.posterior(name)
+    is_loop = name in posteriors.LOOPS
+    model = shortened(name) if is_loop else posteriors.posterior(name)
     compiled = LogDensity(model, ad="compiled")
-    x = compiled.unconstrain(reference_means(name))
-    x += 0.05 * np.random.default_rng(0).standard_normal(len(x))
-    value, gradient = compiled.value_and_grad(x)
+    x = np.linspace(-1, 1, compiled.dim) if is_loop else near_reference(compiled, name)
+    expected = compiled.value_and_grad(x)
     exact = TOLERANCES.get(name, 1e-9)
     for ad, tolerance in {"reverse": exact, "forward": exact, "finite": 1e3 * exact}.items():
-        other_value, other_gradient = LogDensity(model, ad=ad).value_and_grad(x)
-        assert other_value == pytest.approx(value, rel=exact), ad
-        assert other_gradient == pytest.approx(gradient, abs=10 * tolerance * max(abs(gradient))), (
-            ad
-        )
+        assert_agree(LogDensity(model, ad=ad).value_and_grad(x), expected, tolerance, ad)
+
+
+@needs_data
+@pytest.mark.parametrize("name", posteriors.LOOPS)
+def test_a_compiled_loop_agrees_with_its_vectorised_twin(name):
+    twin = LogDensity(posteriors.posterior(name.removesuffix("_loop")), ad="reverse")
+    loop = LogDensity(posteriors.posterior(name), ad="compiled")
+    x = near_reference(twin, name)
+    assert_agree(loop.value_and_grad(x), twin.value_and_grad(x), 1e-9, name)
 
 
 @pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
