@@ -163,7 +163,7 @@ class Chain:
     def _finish(self, stage: Stage) -> None:
         frame = self._frame
         if stage.averages_step_size:
-            frame.step_size = math.exp(frame.log_step_size_sum / frame.log_step_size_count)
+            self._settle_step_size()
         if stage.learns_metric:
             if self._wanted_metric != "diag":
                 with np.errstate(all="ignore"):
@@ -176,10 +176,21 @@ class Chain:
             frame.window_count = frame.next_window_count
             frame.next_window_count = frame.window_steps = frame.window_divergences = 0
 
+    def _settle_step_size(self) -> None:
+        frame = self._frame
+        step_size = math.exp(frame.log_step_size_sum / frame.log_step_size_count)
+        # One stage sees only a part of a target whose curvature varies. The stage before it counts
+        # too, unless a new metric has changed the step size beyond comparison.
+        if step_size / 2 < frame.settled_step_size < step_size * 2:
+            step_size = math.sqrt(step_size * frame.settled_step_size)
+        frame.step_size = frame.settled_step_size = step_size
+        frame.log_step_size_sum = frame.log_step_size_count = 0
+
     def _guard_against_divergences(self) -> None:
         """Give back some of the longer steps that a full metric allows, if they enter a funnel."""
         if self.metric.kind != "diag" and self._frame.window_divergences:
             self._frame.target_accept = (1 + self._frame.target_accept) / 2
+            self._frame.settled_step_size = 0.0
 
     def _refit_metric(self) -> None:
         frame = self._frame

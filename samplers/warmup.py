@@ -45,11 +45,12 @@ def schedule(warmup: int) -> tuple[Stage, ...]:
         # Long trajectories under a poor metric would cost more than the rest of the run.
         is_early = end <= warmup // 3
         depth = _FIRST_DEPTH + len(stages) // 2 if is_early else DEEPEST_TREE
-        stages.append(Stage(end, 1.5 if is_early else 0.8, depth, learns_metric=True))
+        gain, is_last = (1.5 if is_early else 0.8), end == last_window_end
+        stages.append(Stage(end, gain, depth, learns_metric=True, averages_step_size=is_last))
 
     settled = end + (warmup - end) // 5
     if settled > end:
         stages.append(Stage(settled, gain=1.0))
     if warmup > settled:
-        stages.append(Stage(warmup, gain=0.6, averages_step_size=True))
+        stages.append(Stage(warmup, gain=0.8, averages_step_size=True))
     return tuple(stages)

@@ -66,6 +66,7 @@ class State(ctypes.Structure):
         ("step_size", c_double),
         ("target_accept", c_double),
         ("needs_step_size", c_int64),
+        ("settled_step_size", c_double),
         ("log_step_size_sum", c_double),
         ("log_step_size_count", c_int64),
         ("window_count", c_int64),
