@@ -1,7 +1,9 @@
 """The backend that records a function once and runs it as machine code."""
 
+import gc
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -25,13 +27,25 @@ def compiled(
         value, outputs = f(*args)
         return [scalar(value), *outputs]
 
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _collector_paused():
         recording = record(results, [x, *inputs])
         if isinstance(previous, Compiled) and previous.recording.matches(recording):
             return previous
         prepared = Compiled(f, recording)
         _verify(f, prepared, x, inputs)
     return prepared
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Keep Python from searching a growing graph for garbage, which would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Compiled(Prepared):

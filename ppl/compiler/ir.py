@@ -112,6 +112,17 @@ class Lanes:
         text = f"select {self}, {model.like(if_true)}, {model.like(if_false)}"
         return self.code.assign(text, model.element, self.width)
 
+    def unless(self, rare: Lanes, instead: Callable[[], Operand]) -> Lanes:
+        """Return this scalar, or another in a rare case.
+
+        It is a branch, so that what follows need not wait for the test.
+        """
+        result = self.code.variable(self)
+        with self.code.when(rare, rarely=True):
+            self.code.write('call void asm sideeffect "", ""()')  # or LLVM makes it a select
+            result.store(self.like(instead()))
+        return result.load()
+
     def cast(self, instruction: str, element: str) -> Lanes:
         """Convert with `bitcast`, `sitofp`, `fptosi`, `sext` and so on."""
         text = f"{instruction} {self} to {type_name(element, self.width)}"
@@ -214,10 +225,14 @@ class Code:
 
     def variable(self, initial: Lanes) -> Lanes:
         """Return a pointer to a mutable local, which LLVM keeps in a register."""
-        name = self._fresh("%v")
-        self._variables.append(f"{name} = alloca {initial.type}")
-        pointer = Lanes(self, name, "ptr", 1)
-        pointer.store(initial)
+        return self.variables([initial])
+
+    def variables(self, initial: Sequence[Lanes]) -> Lanes:
+        """Return a pointer to consecutive mutable locals of one type."""
+        pointer = Lanes(self, self._fresh("%v"), "ptr", 1)
+        self._variables.append(f"{pointer.name} = alloca [{len(initial)} x {initial[0].type}]")
+        for position, value in enumerate(initial):
+            pointer.offset(position, value.type).store(value)
         return pointer
 
     def call(
@@ -272,10 +287,11 @@ class Code:
         self.write(f"br {following < stop}, label %{body}, label %{done}\n{done}:")
 
     @contextmanager
-    def when(self, condition: Lanes) -> Iterator[None]:
+    def when(self, condition: Lanes, rarely: bool = False) -> Iterator[None]:
         """Run the block only if a scalar condition holds."""
         body, done = self._fresh("then"), self._fresh("done")
-        self.write(f"br {condition}, label %{body}, label %{done}\n{body}:")
+        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
+        self.write(f"br {condition}, label %{body}, label %{done}{weights}\n{body}:")
         yield
         self.write(f"br label %{done}\n{done}:")
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from ppl.errors import user_location
 from ppl.primitives.core import Array, Primitive, Value
-from ppl.primitives.graph import Graph, Node, ancestors, substitute
+from ppl.primitives.elementwise import less, multiply, power, sqrt, square, where
+from ppl.primitives.graph import Graph, Node, is_a, substitute
 from ppl.tracing.array import Traced, dtype_of, lift
 from ppl.tracing.limits import Budget
 from ppl.tracing.runs import CannotCompile, Run, refuse
@@ -47,6 +48,9 @@ class Recorder(Run):
         for arg in args:
             if self.finished or (isinstance(arg, Value) and arg.trace is not self):
                 self.reject_late_use()
+        if is_a(args[0], sqrt) and _is_squaring(primitive, args):
+            # Here, before loops are rolled, it takes the root out of a recurrence of variances.
+            return where(less(args[0].args[0], np.float64(0)), np.float64(np.nan), args[0].args[0])
         node = Recorded(self, primitive, args, params, primitive.shape(*args, **params))
         node.site = self._site()
         self.nodes.append(node)
@@ -57,7 +61,7 @@ class Recorder(Run):
         refuse(CannotCompile(f"{use} depends on a parameter", user_location()))
 
     def example(self, node: Array) -> Array:
-        """Return a node's value at the example point, to learn the shape of opaque code's result."""
+        """Return a node's value at the example point, from which opaque code's shape is found."""
         for pending in self.nodes[len(self._examples) :]:
             args = substitute(pending.args, self._examples)
             self._examples[pending] = pending.primitive.evaluate(*args, **pending.params)
@@ -76,7 +80,7 @@ class Recorder(Run):
         return self._sites[key]
 
     def _new_site(self, frame: Any, depth: int) -> int:
-        # An instruction's offset shifts as Python specialises it; its place in the source is stable.
+        # An instruction's offset shifts as Python specialises it, but not its place in the source.
         places = []
         for _ in range(depth):
             code = self._codes.setdefault(id(frame.f_code), frame.f_code)
@@ -87,6 +91,12 @@ class Recorder(Run):
     def __exit__(self, *error: Any) -> None:
         self._root, self._examples = None, {}
         super().__exit__(*error)
+
+
+def _is_squaring(primitive: Primitive, args: Sequence[Array]) -> bool:
+    if primitive is power:
+        return isinstance(args[1], float) and args[1] == 2
+    return primitive is square or (primitive is multiply and args[0] is args[1])
 
 
 class Recording(NamedTuple):
@@ -134,6 +144,9 @@ def record(f: Callable[..., Sequence[Any]], examples: Sequence[np.ndarray]) -> R
     if any(isinstance(output, Value) and output.trace is not recorder for output in outputs):
         recorder.reject_late_use()
     inputs = nodes[: len(examples)]
-    needed = set(ancestors([*inputs, *outputs]))
+    needed = {x for x in (*inputs, *outputs) if isinstance(x, Node)}
+    for node in reversed(nodes):
+        if node in needed:
+            needed.update([x for x in node.args if isinstance(x, Node)])
     kept = [node for node in nodes if node in needed]
     return Recording(Graph(inputs, outputs), kept, [dtype_of(result) for result in results])

@@ -1,5 +1,6 @@
 """Elementwise primitives on registers of any width."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from ppl.compiler.elementary import VECTOR_FORMS
@@ -49,6 +50,16 @@ _ON_TRUTHS: dict[str, Callable[..., Lanes]] = {
 }
 
 
+def compute_in_series(primitive: Elementwise, args: Sequence[Lanes]) -> Lanes:
+    """As `compute`, for scalars in a recurrence, where the time to a result is all that counts."""
+    if primitive.name == "chain":
+        a, b = map(number, args)
+        return (a * b).unless((a * b).differs(a * b), lambda: compute(primitive, args))
+    if primitive.name == "where" and args[1].name == args[1].code.constant(math.nan).name:
+        return number(args[2]).unless(truth(args[0]), lambda: math.nan)
+    return compute(primitive, args)
+
+
 def is_native(primitive: object) -> bool:
     """Tell whether `compute` can handle a primitive."""
     return isinstance(primitive, Elementwise) and (
@@ -68,7 +79,7 @@ def compute(primitive: Elementwise, args: Sequence[Lanes]) -> Lanes:
         return _ON_NUMBERS[name](*args)
     code, width = args[0].code, args[0].width
     # For one number, a call of the C library is about as quick, and less to compile.
-    if name in VECTOR_FORMS and (width > 1 or native != name):
+    if name in VECTOR_FORMS and (width > 1 or native not in (name, "pow")):
         return VECTOR_FORMS[name](*args)
     assert native is not None
     function = native if isinstance(native, str) else native()

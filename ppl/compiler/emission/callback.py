@@ -16,7 +16,7 @@ _WORK = 50_000
 
 
 def call_python(frame: Frame, node: Node, *args: Array, **params: Any) -> None:
-    """Run the primitive's `evaluate` on a block of memory: the result, then the traced arguments."""
+    """Run `evaluate` on a block of memory that holds the result, then the traced arguments."""
     layout = [node, *(x for x in args if isinstance(x, Node))]
     starts, size = starts_of(layout).tolist(), sum(map(size_of, layout))
     block, errors = frame.memory.allocate(size), frame.memory.errors

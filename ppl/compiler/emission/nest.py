@@ -77,7 +77,8 @@ class Nest:
         if stride == -1:
             backwards = first.offset(1 - self.width).load(self.width)
             order = ", ".join(f"i32 {lane}" for lane in reversed(range(self.width)))
-            text = f"shufflevector {backwards}, {backwards.type} poison, {type_name('i32', self.width)} <{order}>"
+            mask = f"{type_name('i32', self.width)} <{order}>"
+            text = f"shufflevector {backwards}, {backwards.type} poison, {mask}"
             return self.code.assign(text, "double", self.width)
         return self.code.pack([first.offset(lane * stride).load() for lane in range(self.width)])
 

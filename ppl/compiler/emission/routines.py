@@ -17,7 +17,7 @@ from ppl.primitives.graph import Node
 from ppl.primitives.ordering import argsort
 from ppl.primitives.structure import concatenate, cumsum, scatter, starts_of
 
-# A routine takes the frame, the node, and its arguments and settings. It puts the node in the frame.
+# A routine takes the frame, the node, its arguments and its settings, and puts the node there.
 Routine = Callable[..., None]
 ROUTINES: dict[Primitive, Routine] = {}
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ppl.compiler.emission import matrices as matrices
 from ppl.compiler.emission import recurrences as recurrences  # These register their routines.
-from ppl.compiler.emission.arithmetic import compute, is_native
+from ppl.compiler.emission.arithmetic import compute, compute_in_series, is_native
 from ppl.compiler.emission.callback import call_python
 from ppl.compiler.emission.frame import Frame
 from ppl.compiler.emission.kernel import Kernel, checked_load, is_reduction, loop_space
@@ -22,20 +22,21 @@ from ppl.primitives.structure import gather, reshape
 _LARGEST_KERNEL = 300
 
 
-def emit(graph: Graph, memory: Memory, inputs: Sequence[Lanes]) -> Frame:
+def emit(graph: Graph, memory: Memory, inputs: Sequence[Lanes], in_series: bool = False) -> Frame:
     """Write the code for a lowered graph whose inputs lie at pointers, in C order."""
     frame = Frame(memory)
     for node, pointer in zip(graph.inputs, inputs, strict=True):
         frame.put(node, Stored.packed(pointer, node.shape))
-    _Schedule(graph, frame).run()
+    _Schedule(graph, frame, in_series).run()
     return frame
 
 
 class _Schedule:
     """Does all that needs no loop, and then the smallest loop, so that large ones grow longest."""
 
-    def __init__(self, graph: Graph, frame: Frame) -> None:
+    def __init__(self, graph: Graph, frame: Frame, in_series: bool) -> None:
         self.frame = frame
+        self.compute = compute_in_series if in_series else compute
         self.outputs = {x for x in graph.outputs if isinstance(x, Node)}
         self.users: dict[Node, list[Node]] = defaultdict(list)
         self.waiting: Counter[Node] = Counter()  # arguments not yet computed
@@ -83,7 +84,7 @@ class _Schedule:
                 node, checked_load(frame.packed(source), size_of(source), frame.scalar(index))
             )
         else:
-            frame.put(node, compute(node.primitive, [frame.scalar(x) for x in node.args]))
+            frame.put(node, self.compute(node.primitive, [frame.scalar(x) for x in node.args]))
         self._finish([node])
 
     def _fused(self, members: list[Node]) -> list[Node]:

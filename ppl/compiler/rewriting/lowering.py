@@ -36,7 +36,7 @@ from ppl.primitives.structure import (
 LOWER = Rules(SIMPLIFY)
 
 # Arrays this small live in scalar registers.
-_TINY = 4
+TINY = 4
 # A data matrix this narrow is read a column at a time, in the loop that uses its product.
 _NARROW = 32
 # Products with more multiplications than these go to BLAS.
@@ -74,7 +74,7 @@ def _elements(x: Array, index: np.ndarray) -> list[Array]:
 def _elementwise(node: Node, *args: Array) -> Array:
     if node.primitive.expansion:
         return node.primitive.expansion(*args)
-    if 1 < node.size <= _TINY:
+    if 1 < node.size <= TINY:
         columns = [_elements(x, np.broadcast_to(positions(x.shape), node.shape)) for x in args]
         return reshaped(concatenate(*map(node.primitive, *columns)), node.shape)
     return None
@@ -82,7 +82,7 @@ def _elementwise(node: Node, *args: Array) -> Array:
 
 @LOWER.on(reduce_sum, reduce_max)
 def _tiny_reduction(node: Node, x: Node, axes: Shape) -> Array:
-    if x.size > _TINY:
+    if x.size > TINY:
         return None
     rows = np.moveaxis(positions(x.shape), axes, range(-len(axes), 0)).reshape(node.size, -1)
     combine = add if node.primitive is reduce_sum else maximum
@@ -93,7 +93,7 @@ def _tiny_reduction(node: Node, x: Node, axes: Shape) -> Array:
 
 @LOWER.on(cumsum)
 def _tiny_cumsum(node: Node, x: Node, reverse: bool) -> Array:
-    if x.size > _TINY:
+    if x.size > TINY:
         return None
     rows = positions(x.shape).reshape(-1, x.shape[-1])
     spans = [row[end:] if reverse else row[: end + 1] for row in rows for end in range(len(row))]
@@ -107,7 +107,7 @@ def _scatter_as_gathers(node: Node, values: Array, index: Array, size: int) -> A
         return None
     index = np.ravel(index).astype(np.intp)
     counts = np.bincount(index, minlength=size)
-    if size <= _TINY and index.size <= 4 * _TINY:
+    if size <= TINY and index.size <= 4 * TINY:
         sums = [add_all(_elements(values, np.flatnonzero(index == bin_))) for bin_ in range(size)]
         return concatenate(*[0.0 if part is None else part for part in sums])
     order, firsts = np.argsort(index, kind="stable"), np.cumsum(counts) - counts

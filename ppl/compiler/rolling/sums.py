@@ -1,5 +1,6 @@
 """Finding running totals: `total += term` in a loop is one sum, not a recurrence."""
 
+import operator
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -27,7 +28,7 @@ def with_sums(recording: Recording) -> tuple[Graph, list[Recorded]]:
     chains = {
         node: _chain(node, links)
         for node in nodes
-        if is_a(node, add, subtract) and node not in links
+        if is_a(node, add, subtract) and node not in links and _continues(node, links)
     }
     looped = {
         root: terms
@@ -58,9 +59,12 @@ def with_sums(recording: Recording) -> tuple[Graph, list[Recorded]]:
                 running = make(node, kind, add if sign > 0 else subtract, [running, part], widest)
             copies[node] = running
         elif node not in absorbed:
-            copies[node] = make(
-                node, None, node.primitive, substitute(node.args, copies), node.shape, **node.params
-            )
+            args = substitute(node.args, copies)
+            if all(map(operator.is_, args, node.args)):
+                copies[node] = node
+                result.append(node)
+            else:
+                copies[node] = make(node, None, node.primitive, args, node.shape, **node.params)
     return Graph(graph.inputs, substitute(graph.outputs, copies)), result
 
 
@@ -75,3 +79,7 @@ def _chain(root: Recorded, links: set[Any]) -> tuple[list[Recorded], dict[Any, l
         else:
             terms[getattr(x, "site", -2), shape_of(x), sign].append(x)
     return steps, terms
+
+
+def _continues(node: Node, links: set[Any]) -> bool:
+    return any(isinstance(x, Node) and x in links for x in node.args)
