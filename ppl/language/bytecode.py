@@ -1,6 +1,7 @@
 """Find the name that an expression is about to be assigned to, without the source."""
 
 import dis
+from bisect import bisect_left
 from functools import lru_cache
 from types import CodeType, FrameType
 
@@ -10,21 +11,18 @@ _PADDING = {"EXTENDED_ARG", "NOP"}
 
 def assigned_name(frame: FrameType) -> str | None:
     """Return `name` if the frame is evaluating the last operation of `name = ...`."""
-    return _stored_after(frame.f_code, frame.f_lasti)
-
-
-@lru_cache(maxsize=1024)
-def _stored_after(code: CodeType, offset: int) -> str | None:
-    start = offset + 1
-    for instruction in dis.get_instructions(code):
-        if instruction.offset < start or instruction.opname in _PADDING:
-            continue
-        if instruction.opname == "JUMP_FORWARD":  # Out of one arm of a conditional expression.
-            start = instruction.argval
-        elif instruction.opname.startswith(_STORES):
+    instructions = _instructions(frame.f_code)
+    offset = frame.f_lasti + 1
+    while (index := bisect_left(instructions, offset, key=lambda i: i.offset)) < len(instructions):
+        following = instructions[index]
+        if following.opname != "JUMP_FORWARD":  # That leaves an arm of a conditional expression.
             # From Python 3.13 a store may be fused with the next instruction, and has both names.
-            name = instruction.argval
-            return name[0] if isinstance(name, tuple) else name
-        else:
-            break
+            name = following.argval[0] if following.opname.count("FAST") > 1 else following.argval
+            return name if following.opname.startswith(_STORES) else None
+        offset = following.argval
     return None
+
+
+@lru_cache(maxsize=64)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [i for i in dis.get_instructions(code) if i.opname not in _PADDING]

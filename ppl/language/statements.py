@@ -1,6 +1,5 @@
 """The statements of the language, as a model's code calls them."""
 
-import ast
 import inspect
 from types import FunctionType
 from typing import Any
@@ -146,7 +145,7 @@ STATEMENT_HELPERS = {
 
 def _transform(tree: Definition) -> Definition:
     Statements(tree).generic_visit(tree)
-    return intercept(ast.fix_missing_locations(tree))
+    return intercept(tree)
 
 
 def rewritten(function: FunctionType) -> FunctionType | None:

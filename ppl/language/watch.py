@@ -250,7 +250,7 @@ _HELPERS = {
 def _transform(tree: Definition) -> Definition:
     statements = Watch(tree)
     statements.generic_visit(tree)
-    return Expressions(statements.arguments).visit(ast.fix_missing_locations(tree))
+    return Expressions(statements.arguments).visit(tree)
 
 
 def _transform_helper(tree: Definition) -> Definition:

@@ -6,12 +6,13 @@ import ast
 import copy
 import dis
 import linecache
+import pickle
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from types import CellType, CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 Definition = ast.FunctionDef | ast.Lambda
 Transform = Callable[[Any], Any]
@@ -20,8 +21,17 @@ Transform = Callable[[Any], Any]
 _INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP", "NOT_TAKEN"}
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
+
+class _Source(NamedTuple):
+    """A code object's verified syntax tree, and the versions compiled from it."""
+
+    #: Pickled, since loading is the quickest way to a private copy. None without source.
+    tree: bytes | None
+    versions: dict[tuple[Transform, tuple[str, ...]], CodeType]
+
+
 # Keyed by identity, because equal code objects may come from different files.
-_compiled: dict[int, dict[tuple[Transform, tuple[str, ...]], CodeType | None]] = {}
+_sources: dict[int, _Source] = {}
 
 
 def recompile(
@@ -34,16 +44,18 @@ def recompile(
     closure cells and defaults of the old one, and reads each of `helpers` from a cell of its own.
     """
     original = function.__code__
-    if id(original) not in _compiled:
-        _compiled[id(original)] = {}
-        weakref.finalize(original, _compiled.pop, id(original), None)
-    versions, key = _compiled[id(original)], (transform, tuple(helpers))
-    if key not in versions:
-        tree = _definition(function)
-        versions[key] = None if tree is None else _compile(transform(tree), original, helpers)
-    code = versions[key]
-    if code is None:
+    if id(original) not in _sources:
+        found = _definition(function)
+        _sources[id(original)] = _Source(None if found is None else pickle.dumps(found), {})
+        weakref.finalize(original, _sources.pop, id(original), None)
+    tree, versions = _sources[id(original)]
+    if tree is None:
         return None
+    key = transform, tuple(helpers)
+    if key not in versions:
+        changed = ast.fix_missing_locations(transform(pickle.loads(tree)))
+        versions[key] = _compile(changed, original, helpers)
+    code = versions[key]
     cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
     closure = tuple(
         cells[name] if name in cells else CellType(helpers[name]) for name in code.co_freevars
@@ -88,7 +100,7 @@ def _definitions(source: str) -> dict[int, list[Definition]]:
 
 def _bare(node: Definition) -> Definition:
     """Copy a definition without the parts that ran outside the function."""
-    tree = copy.deepcopy(node)
+    tree = pickle.loads(pickle.dumps(node))
     tree.args.defaults = []
     tree.args.kw_defaults = [None] * len(tree.args.kwonlyargs)
     for argument in ast.walk(tree.args):
@@ -112,7 +124,6 @@ def _compile(tree: Definition, original: CodeType, helpers: Iterable[str] = ()) 
     free = dict.fromkeys([*original.co_freevars, *helpers])
     module: Any = ast.parse(f"def _ppl_scope({', '.join(free)}): pass")
     module.body[0].body = [ast.copy_location(statement, tree)]
-    ast.fix_missing_locations(module)
     flags = original.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):
         code = compile(module, original.co_filename, "exec", flags, dont_inherit=True)

@@ -73,7 +73,7 @@ def test_an_improper_prior_has_no_draws():
         simulate(improper(), np.random.default_rng(0))
 
 
-@pytest.mark.parametrize("sampler", [Prior(), NUTS()], ids=["Prior", "NUTS"])
+@pytest.mark.parametrize("sampler", [Prior(), NUTS(target_accept=0.95)], ids=["Prior", "NUTS"])
 def test_constrained_supports_have_their_means(sampler):
     @model
     def constrained():

@@ -90,7 +90,7 @@ def test_the_cache_lets_code_go(tmp_path):
     function = load(tmp_path / "brief.py", "def f():\n    return 1\n").f
     doubled(function)
     key = id(function.__code__)
-    assert key in source._compiled
+    assert key in source._sources
     del function
     gc.collect()
-    assert key not in source._compiled
+    assert key not in source._sources
