@@ -116,5 +116,9 @@ def _named(
         for name, values in density._draws(points[start : start + rows]).items():
             if name in names:
                 blocks.setdefault(name, []).append(np.ascontiguousarray(values))
-    joined = {name: np.concatenate(blocks.pop(name)) for name in list(blocks)}
-    return {name: x.reshape(*positions.shape[:2], *x.shape[1:]) for name, x in joined.items()}
+    named = {}
+    for name in list(blocks):
+        parts = blocks.pop(name)
+        joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        named[name] = joined.reshape(*positions.shape[:2], *joined.shape[1:])
+    return named

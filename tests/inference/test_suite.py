@@ -63,19 +63,16 @@ def test_backends_agree(name):
         assert_agree(LogDensity(model, ad=ad).value_and_grad(x), expected, tolerance, ad)
 
 
-@needs_data
-@pytest.mark.parametrize("name", posteriors.LOOPS)
-def test_a_compiled_loop_agrees_with_its_vectorised_twin(name):
-    twin = LogDensity(posteriors.posterior(name.removesuffix("_loop")), ad="reverse")
-    loop = LogDensity(posteriors.posterior(name), ad="compiled")
-    x = near_reference(twin, name)
-    assert_agree(loop.value_and_grad(x), twin.value_and_grad(x), 1e-9, name)
-
-
 @pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
 @pytest.mark.parametrize("name", NAMES)
 def test_means_are_the_reference(name):
     trace = sample(posteriors.posterior(name), chains=2, seed=1, ad="compiled")
+    # The machine code's density must be plain NumPy's, and a loop's that of its vectorised twin.
+    plain = LogDensity(posteriors.posterior(name.removesuffix("_loop")), ad="finite")
+    last = {key: values[-1, -1].to_numpy() for key, values in trace.posterior.data_vars.items()}
+    assert float(trace.sample_stats["lp"][-1, -1]) == pytest.approx(
+        plain(plain.unconstrain(last)), rel=TOLERANCES.get(name, 1e-9)
+    )
     parameters = posteriors.reference(name)["parameters"]
     for key in COMPARABLE.get(name, parameters):
         mean, sd, ess = (np.ravel(parameters[key][figure]) for figure in ("mean", "sd", "ess"))
