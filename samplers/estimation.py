@@ -19,7 +19,9 @@ _RIDGE = 1e-7
 _HELD_OUT = 0.25
 _LARGEST_RANK = 32
 _LARGEST_AUTO_DENSE = 1000
-_WORTHWHILE_GAIN = 1.15
+_WORTHWHILE_GAIN = 1.08
+# A metric's cost is certain and its benefit is not, so predicted gains are raised to this power.
+_TRUST = 0.7
 # Metrics are weighed for a run of this length. The true one would make the draws depend on it.
 _TYPICAL_DRAWS = 1000
 
@@ -122,7 +124,8 @@ def choose(spectrum: Spectrum, wanted: str, gradient_cost: float) -> Metric:
         return steps[rank] * (gradient_cost + leapfrog_cost(kind, dim, rank))
 
     kind, rank = best = min(options, key=time)
-    if wanted == "auto" and time(best) * _WORTHWHILE_GAIN > time(("diag", 0)):
+    doubt = (steps[0] / steps[rank]) ** (1 - _TRUST)
+    if wanted == "auto" and not time(("diag", 0)) > time(best) * doubt * _WORTHWHILE_GAIN:
         return Metric()
     return stretch(kind, spectrum.directions[:, :rank], spectrum.variances[:rank])
 
