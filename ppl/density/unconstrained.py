@@ -15,11 +15,10 @@ from ppl.language.layout import LATENT, RECORDED, Variable
 from ppl.language.messages import brief, fault, quote
 from ppl.language.model import Model
 from ppl.language.run import Run
-from ppl.language.sources import Choice, Unconstrained, Values
+from ppl.language.sources import NEAR_ORIGIN, Choice, Unconstrained, Values
 from ppl.language.terms import Suspect, Terms
 from ppl.language.varinfo import VarInfo
 
-_START_RADIUS = 2.0
 _START_ATTEMPTS = 50
 
 
@@ -109,7 +108,7 @@ class LogDensity:
     def _start(self, values: Mapping[str, Any] | None, rng: np.random.Generator) -> np.ndarray:
         """Return a flat point with these constrained values, and random ones for the rest."""
         if not values:
-            return rng.uniform(-_START_RADIUS, _START_RADIUS, self.dim)
+            return rng.uniform(*NEAR_ORIGIN, self.dim)
         given = Values(self._layout, values, partial=True)
         is_partial = any(v.name not in given.values for v in self._layout.having(LATENT))
         # A given value may lie outside a support that depends on the random ones.
@@ -119,7 +118,7 @@ class LogDensity:
         return self._choose(given, rng)
 
     def _choose(self, given: Values, rng: np.random.Generator) -> np.ndarray:
-        source = Choice(rng, _START_RADIUS, given)
+        source = Choice(rng, NEAR_ORIGIN, given)
         try:
             Run(self._layout, source).execute(self._model)
         except Exception as error:
@@ -170,7 +169,8 @@ def _require_continuous(variable: Variable) -> None:
         if is_latent and not statement.size and not statement.unconstrained_shape:
             raise fault(
                 statement.location,
-                f"{statement.label()} is a discrete latent variable, which has no gradient.",
+                f"{statement.label()} is a discrete latent variable, or has point masses, "
+                "so it has no gradient.",
                 "Sum it out with Mixture or factor(logsumexp(...)), or give it a value: as an "
                 f"argument, or with condition({variable.name}=...) or fix({variable.name}=...).",
             )

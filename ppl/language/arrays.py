@@ -5,6 +5,7 @@ import numbers
 import sys
 from collections.abc import Sequence
 from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -88,8 +89,9 @@ def _unwrap(value: Any) -> Any:
 
 
 def _from_list(items: Sequence[Any]) -> Any:
-    if all(issubclass(kind, _NUMBERS) for kind in set(map(type, items))):
-        return np.array(items)
+    kinds = set(map(type, items))
+    if all(issubclass(kind, (*_NUMBERS, NoneType)) for kind in kinds):
+        return np.array(items, float if NoneType in kinds else None)
     rows = []
     for position, item in enumerate(items):
         try:

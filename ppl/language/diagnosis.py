@@ -38,7 +38,7 @@ class Finding:
         """Narrow `bad` to the entries that are wrong in the same way there; tell if any remain."""
         self.bad = self.bad & other.bad
         for here, there in zip(self.evidence, other.evidence, strict=True):
-            same = (here == there) | ~np.isfinite(there)
+            same = (here == there) | ~np.isfinite(there)  # Overflow at a far point acquits nothing.
             self.bad = self.bad & same.all(axis=tuple(range(self.bad.ndim, same.ndim)))
         return bool(self.bad.any())
 
@@ -83,14 +83,19 @@ def findings(suspects: list[Suspect]) -> list[Finding]:
 
 def _examine(suspect: Suspect) -> Iterator[Finding]:
     statement, distribution, terms = suspect.statement, suspect.distribution, suspect.terms
-    if statement and distribution:
+    invalid = distribution.invalid_parameters() if distribution else []
+    if statement:
         failed = ~np.isfinite(terms)
-        for name, value, bad, requirement in distribution.invalid_parameters():
-            bad = bad & failed if bad.shape == failed.shape else bad
-            yield Finding(suspect, name, np.asarray(bad), [value], requirement)
+        for name, value, bad, requirement in invalid:
+            bad = np.asarray(bad & failed if bad.shape == failed.shape else bad)
+            if value.ndim > bad.ndim:  # One NaN may recur in a vector whose other entries vary.
+                is_nan = np.isnan(value) & bad[(..., *[None] * (value.ndim - bad.ndim))]
+                yield Finding(suspect, name, is_nan, [value], requirement)
+            yield Finding(suspect, name, bad, [value], requirement)
         if statement.role == OBSERVED or np.any(statement.roles == OBSERVED):
             yield _outside_support(suspect, failed)
-    yield Finding(suspect, "density", np.asarray(np.isnan(terms)), [])
+    if not invalid:
+        yield Finding(suspect, "density", np.asarray(np.isnan(terms)), [])
 
 
 def _outside_support(suspect: Suspect, failed: np.ndarray) -> Finding:
@@ -104,9 +109,7 @@ def _outside_support(suspect: Suspect, failed: np.ndarray) -> Finding:
     crossed = np.where(value <= support.lower, support.lower, crossed)
     # Unless it is no whole number, wherever the bound may be.
     crossed = np.where(support.discrete & (value != np.floor(value)), np.nan, crossed)
-    known = np.isnan(support.lower + 0 * value) | np.isnan(support.upper + 0 * value)
-    fixed = np.where(np.isnan(crossed), value, crossed)
-    return Finding(suspect, "support", np.asarray(bad), [value, np.where(known, np.nan, fixed)])
+    return Finding(suspect, "support", np.asarray(bad), [value, crossed])
 
 
 def as_error(finding: Finding, survey: Survey) -> ModelError:

@@ -12,14 +12,16 @@ from ppl.language.context import current_run
 from ppl.language.diagnosis import as_error, findings
 from ppl.language.failures import as_model_error, is_numerical, is_read_only
 from ppl.language.layout import LATENT, LEFT_OUT, RECORDED, Layout
-from ppl.language.messages import count, fault, quote
+from ppl.language.messages import count, element, fault, first_position, quote
 from ppl.language.model import Model, require_model
 from ppl.language.run import Run
-from ppl.language.sources import Choice, Replay
+from ppl.language.sources import NEAR_ORIGIN, Choice, Replay
 from ppl.language.survey import Survey
 
-# How far from the origin each point lies, in unconstrained space; None is a draw from the prior.
-_RADII = (2, 1, None, 0.1, 2, None, 4, 0.5, None, 8, 2, None, 30, 30, 1e3, 1e3, 1e6, 1e6)
+# Where points are tried, in unconstrained space; None is a draw from the prior. The far ones serve
+# only to acquit a model, such as one with a bound that must exceed its data.
+_NEAR = (NEAR_ORIGIN, (-1, 1), None, (-0.1, 0.1), (0, 2), (-2, 0), None, (-4, 4), None, (-8, 8))
+_FAR = ((0, 30), (-30, 0), (-30, 30), (0, 1e3), (-1e3, 0), (0, 1e6), (-1e6, 0), None)
 
 
 def discover(model: Model, seed: int | np.random.Generator | None = 0) -> Layout:
@@ -44,9 +46,9 @@ def _surveys(
     """Yield a survey for each point at which the model runs to its end."""
     copies = completed = False
     failure = None
-    radii = list(_RADII)
-    while radii:
-        survey = Survey(Choice(rng, radii[0]), copies, complete)
+    regions = [*_NEAR, *_FAR]
+    while regions:
+        survey = Survey(Choice(rng, regions[0]), copies, complete)
         try:
             survey.execute(model)
         except Exception as error:
@@ -59,7 +61,7 @@ def _surveys(
         else:
             completed = True
             yield survey
-        del radii[0]
+        del regions[0]
     if failure and not completed:
         restated = as_model_error(failure, model)
         if restated is None:
@@ -88,7 +90,7 @@ def _not_really_missing(survey: Survey, others: Iterator[Survey]) -> frozenset[s
     variables = survey.layout.variables
     doubtful = {name for name in survey.missing if variables[name].is_computed}
     found = set()
-    for other in islice(others, 11 if doubtful else 0):  # Not the far points: they overflow.
+    for other in islice(others, len(_NEAR) if doubtful else 0):
         for name in doubtful & other.layout.variables.keys():
             here, there = (
                 np.isnan(variables[name].data),
@@ -124,14 +126,20 @@ def _check_repeatable(model: Model, survey: Survey) -> None:
 
 
 def _check_comparisons(survey: Survey) -> None:
+    """Refuse a test of a missing value: it would quietly count as false."""
     for name, location in survey.sightings.compared.items():
-        variable = survey.layout.variables.get(name)
-        if variable and variable.has_data and LEFT_OUT in variable.roles:
+        if survey.sightings.tests_for_nan or name not in survey.arrays:
+            continue
+        is_nan = np.isnan(survey.arrays[name][0])
+        if is_nan.any():
+            variable = survey.layout.variables.get(name)
+            is_left_out = variable and LEFT_OUT in variable.roles
             raise fault(
                 location,
-                f"{variable.first(LEFT_OUT)} is missing, and missing discrete values are left "
-                f"out, not sampled, but this line tests the value of {name}.",
-                f"Fill it in, or test only the entries that are not np.isnan({name}).",
+                f"{element(name, first_position(is_nan))} is missing"
+                + ", and left out rather than sampled because it is discrete" * bool(is_left_out)
+                + f", but this line tests the value of {name}.",
+                f"Fill it in or drop its row, or treat the entries where np.isnan({name}) apart.",
             )
 
 

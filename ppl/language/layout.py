@@ -14,7 +14,7 @@ from ppl.language.messages import element, first_position
 Shape = tuple[int, ...]
 
 # The role of an entry. Where the entries of one event differ, the event takes the greatest.
-LEFT_OUT = 0  # Missing and discrete.
+LEFT_OUT = 0  # Missing, and discrete or with point masses.
 FIXED = 1
 LATENT = 2  # Missing and continuous, too.
 OBSERVED = 3
@@ -187,6 +187,15 @@ class Layout:
         for statement, values in coordinates.items():
             point[statement.start : statement.start + statement.size] = np.ravel(values)
         return point
+
+
+def is_smooth(distribution: Distribution) -> bool:
+    """Tell whether unconstrained numbers map onto the support: no value has a mass of its own."""
+    support = distribution.support
+    try:
+        return not support.discrete and support.bijector is not None
+    except TypeError:
+        return False
 
 
 def statement_key(keys: tuple[Any, ...]) -> Hashable:

@@ -6,7 +6,16 @@ import numpy as np
 
 from distributions import Distribution
 from ppl.errors import Location
-from ppl.language.layout import FIXED, LATENT, LEFT_OUT, MIXED, OBSERVED, Shape, Statement
+from ppl.language.layout import (
+    FIXED,
+    LATENT,
+    LEFT_OUT,
+    MIXED,
+    OBSERVED,
+    Shape,
+    Statement,
+    is_smooth,
+)
 from ppl.language.messages import brief, fault, first_position
 
 
@@ -36,7 +45,7 @@ def assign_roles(statement: Statement, distribution: Distribution, data: Any, fi
         statement.role = OBSERVED
         return 0
     roles = np.full(statement.shape, OBSERVED, np.int8)
-    roles[is_missing] = LEFT_OUT if distribution.support.discrete else LATENT
+    roles[is_missing] = LATENT if is_smooth(distribution) else LEFT_OUT
     if statement.given is not None:
         if not statement.reads_data:
             roles[~statement.covered] = LATENT
@@ -71,7 +80,7 @@ def _check_events(statement: Statement, distribution: Distribution) -> None:
 
 
 def _is_unconstrained(distribution: Distribution) -> bool:
-    if distribution.support.discrete:
+    if not is_smooth(distribution):
         return False
     bijector = distribution.support.bijector
     shape = bijector.inverse_shape(distribution.batch_shape + distribution.event_shape)
@@ -81,9 +90,9 @@ def _is_unconstrained(distribution: Distribution) -> bool:
 
 def _measure(statement: Statement, distribution: Distribution) -> None:
     """Find the unconstrained coordinates that a statement's latent entries need."""
-    support = distribution.support
-    if support.discrete:
+    if not is_smooth(distribution):
         return
+    support = distribution.support
     shape = statement.shape and tuple(support.bijector.inverse_shape(statement.shape))
     statement.unconstrained_shape = shape
     if statement.role == LATENT:

@@ -1,6 +1,7 @@
 """Where a run gets the values of its latent variables."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,12 @@ from ppl.language.layout import FIXED, LATENT, OBSERVED, Layout, Statement, Vari
 from ppl.language.messages import brief, fault
 from ppl.language.terms import total
 from ppl.tracing import Traced
+
+Bounds = tuple[float, float]
+NEAR_ORIGIN = (-2.0, 2.0)
+
+# What a distribution raises if it is improper or its parameters are invalid.
+_CANNOT_DRAW = (ValueError, TypeError, NotImplementedError)
 
 
 class Source:
@@ -88,38 +95,33 @@ class Values(Source):
 class Choice(Source):
     """Chooses a point, and keeps its unconstrained `coordinates`.
 
-    It takes what `values` has. The rest is uniform within `radius` of the origin, in unconstrained
-    space, or with no radius drawn from the prior.
+    It takes what `values` has. The rest is uniform between `bounds` in unconstrained space, or
+    with no bounds drawn from the prior.
     """
 
     def __init__(
-        self, rng: np.random.Generator, radius: float | None, values: Values | None = None
+        self, rng: np.random.Generator, bounds: Bounds | None, values: Values | None = None
     ) -> None:
-        self.rng, self.radius, self.values = rng, radius, values
+        self.rng, self.bounds, self.values = rng, bounds, values
         self.coordinates: dict[Statement, Any] = {}
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
-        support = distribution.support
         value = self.values and self.values.take(statement, distribution)
         if value is not None:
             self.coordinates[statement] = _inverse(statement, distribution, value, strict=True)
             return value
-        if support.discrete or self.radius is None:
-            try:
+        if self.bounds is None or not statement.size:
+            with suppress(*_CANNOT_DRAW):
                 value = distribution.sample(self.rng)
-            except (ValueError, TypeError, NotImplementedError):  # Improper, or invalid here.
-                value = None
-            if support.discrete:
+            if not statement.size:
                 return np.zeros(statement.shape, int)[()] if value is None else value
         if value is None:
-            radius = self.radius or 2.0
-            part = self.rng.uniform(-radius, radius, statement.size)
+            part = self.rng.uniform(*(self.bounds or NEAR_ORIGIN), statement.size)
         else:
             part = _inverse(statement, distribution, value, strict=False)
         self.coordinates[statement] = part
-        return support.bijector.forward(
-            _embed(statement, part if statement.unconstrained_shape else part[0])
-        )
+        part = _embed(statement, part if statement.unconstrained_shape else part[0])
+        return distribution.support.bijector.forward(part)
 
 
 class Replay(Source):
@@ -143,7 +145,7 @@ class Draws(Source):
     def take(self, statement: Statement, distribution: Distribution) -> Any:
         try:
             return distribution.sample(self.rng)
-        except (ValueError, TypeError, NotImplementedError) as error:
+        except _CANNOT_DRAW as error:
             raise fault(
                 statement.location,
                 f"{statement.label()} cannot be drawn from {brief(distribution)}: {error}",

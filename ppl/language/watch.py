@@ -7,7 +7,7 @@ a negative index from the data, a comparison with a missing value, a silent roun
 
 import ast
 from functools import partial
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ from ppl.tracing.source import Definition, recompile
 _ALLOCATORS = set(
     map(id, (np.zeros, np.empty, np.full, np.zeros_like, np.empty_like, np.full_like))
 )
+_FUNCTIONS = {np.ufunc, FunctionType, BuiltinFunctionType}
+_NAN_TESTS = {"isnan", "isfinite", "isna", "notna"}
 
 
 class NegativeIndex(NamedTuple):
@@ -39,6 +41,8 @@ class Sightings:
         self.negative: dict[tuple[Location, str], NegativeIndex] = {}
         #: Where an argument was compared while it held NaN.
         self.compared: dict[str, Location] = {}
+        #: Whether the code tests for NaN itself, and so knows what its comparisons do.
+        self.tests_for_nan = False
 
     def is_unwritten(self, array: np.ndarray, keys: tuple[Any, ...]) -> bool:
         """Tell whether the cells at `keys` are as blank as when their array was made."""
@@ -64,6 +68,8 @@ def _watching(function: Any) -> Any:
     """Return what to call in place of `function`: the user's helpers are watched too."""
     if id(function) in _ALLOCATORS:
         return partial(_allocate, function)
+    if type(function) in _FUNCTIONS and function.__name__ in _NAN_TESTS:
+        _sightings().tests_for_nan = True
     if type(function) is FunctionType and is_user_file(function.__code__.co_filename):
         return recompile(function, _transform_helper, _HELPERS) or function
     return function
@@ -216,7 +222,11 @@ class Expressions(ast.NodeTransformer):
         return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        node.left, *node.comparators = map(self._tested, [node.left, *node.comparators])
+        operands = [node.left, *node.comparators]
+        is_nan_test = ast.dump(operands[0]) == ast.dump(operands[1])  # As in `x != x`.
+        if is_nan_test or isinstance(node.ops[0], ast.Is | ast.IsNot):
+            return self.generic_visit(node)
+        node.left, *node.comparators = map(self._tested, operands)
         return node
 
     def visit_If(self, node: ast.If | ast.IfExp) -> ast.AST:

@@ -235,6 +235,12 @@ def test_nan_in_a_covariate(x, y):
     y = ~Normal(x @ b, 1)
 
 
+@fails("loc[1] is nan", "argument x", at="y = ~", data=([1, np.nan, 1], Y))
+def test_nan_in_one_entry_of_a_vector_parameter(x, y):
+    b = ~Normal()
+    y = ~MvNormal(b * x, scale=1.0)
+
+
 @fails("argument x", "x[1]", at="factor", data=([0, np.nan],))
 def test_nan_in_a_factor(x):
     b = ~Normal()
@@ -346,6 +352,16 @@ def test_models_that_are_valid_only_far_from_the_origin():
     assert logdensity(far_bound(1e5), {"upper": 2e5}) == pytest.approx(-np.log(2e5))
     assert np.isfinite(logdensity(far_root(Y), {"a": 200}))
     assert logdensity(far_root(Y), {"a": 0}) == -np.inf
+
+
+def test_a_model_that_is_valid_only_in_one_corner():
+    @model
+    def corner(y):
+        a = ~Normal().expand(40)
+        y = ~MvNormal(np.zeros(40), scale=a * np.resize([1, -1], 40))
+        factor(np.sqrt(a).sum())
+
+    assert VarInfo(corner(np.zeros(40)), seed=0)["a"].shape == (40,)
 
 
 def test_a_model_must_be_deterministic():

@@ -17,6 +17,8 @@ from ppl import (
     Poisson,
     PoissonLog,
     VarInfo,
+    censored,
+    factor,
     logdensity,
     loglikelihood,
     model,
@@ -127,6 +129,17 @@ def test_a_discrete_one_is_left_out():
         assert_density(counts([2, None, 5, None]), expected, 1)
 
 
+def test_one_with_point_masses_is_left_out():
+    @model
+    def capped(y):
+        y = ~censored(Normal(), upper=2)
+
+    assert logdensity(capped([1, None, 2]), {}) == pytest.approx(normal(1) + stats.norm.logsf(2))
+    assert logdensity(capped(None), {"y": 2}) == pytest.approx(stats.norm.logsf(2))
+    with refused("point masses", at=(capped, "y = ~")):
+        LogDensity(capped(None))
+
+
 def test_a_categorical_without_a_value_is_missing():
     @model
     def choices(y):
@@ -150,6 +163,33 @@ def test_using_one_that_was_left_out_is_an_error():
     for spelling in (arithmetic, comparison):
         with refused("k[1] is missing", "left out", at=(spelling, "y = ~")):
             VarInfo(spelling([1, None], [0.0, 0.0]))
+
+
+def test_a_comparison_does_not_hide_a_missing_covariate():
+    @model
+    def unaware(x, y):
+        y = ~Normal(1.0 * (x > 0), 1)
+
+    @model
+    def aware(x, y):
+        y = ~Normal(np.where(np.isnan(x), 0.5, x > 0), 1)
+
+    with refused("x[1] is missing", at=(unaware, "y = ~")):
+        VarInfo(unaware([1, None], [0, 0]))
+    assert logdensity(aware([1, None], [0, 0]), {}) == pytest.approx(normal([1, 0.5]).sum())
+
+
+def test_asking_whether_data_is_there_does_not_use_it():
+    @model
+    def optional(k):
+        if k is None:
+            k = np.empty(2)
+        for i in range(2):
+            if k[i] == k[i]:
+                factor(1.0)
+            k[i] = ~Poisson(1)
+
+    assert logdensity(optional([0, None]), {}) == pytest.approx(0)
 
 
 def test_part_of_a_multivariate_normal():
