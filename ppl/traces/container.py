@@ -59,14 +59,19 @@ def summarize(trace: Trace) -> "pd.DataFrame":
 
     It describes the posterior, or the prior in a trace that `Prior()` made.
     """
-    for group in ("posterior", "prior"):
-        if hasattr(trace, group):
-            draws = getattr(trace, group)
-            # Both generations of ArviZ take a bare Dataset, whichever container it came from.
-            return _load("arviz").summary(
-                draws.to_dataset() if hasattr(draws, "children") else draws
-            )
-    raise ValueError(f"summarize takes the trace that sample returns, not {type(trace).__name__}.")
+    group = getattr(trace, "posterior", getattr(trace, "prior", None))
+    if group is None:
+        raise ValueError(f"summarize takes the trace that sample returns, not {type(trace)}.")
+    import xarray as xr
+
+    # Both generations of ArviZ take a bare Dataset, though not booleans or empty arrays.
+    numbers = {
+        name: draws.astype(int) if draws.dtype == bool else draws
+        for name, draws in group.data_vars.items()
+        if draws.size
+    }
+    with np.errstate(divide="ignore", invalid="ignore"):  # A constant has no R-hat.
+        return _load("arviz").summary(xr.Dataset(numbers))
 
 
 @cache

@@ -1,7 +1,7 @@
 """Turn the diagnostics of a run into advice that names the model's variables."""
 
 from collections.abc import Iterator, Mapping
-from math import prod, sqrt
+from math import pi, prod, sqrt
 from statistics import NormalDist
 
 import numpy as np
@@ -46,7 +46,9 @@ def _divergences(draws: Arrays, stats: Arrays) -> Iterator[str]:
     clue = ""
     if places:
         label, place = _extreme(places)
-        if abs(place) * sqrt(count) > _chance_deviate(draws):
+        # By chance, the median of this many normal scores has a variance of pi / (2 * count).
+        score = -NormalDist().inv_cdf(max(1 - abs(place), 1 / diverging.size) / 2)
+        if score * sqrt(2 * count / pi) > _chance_deviate(draws):
             clue = f", mostly where {label} is {'small' if place < 0 else 'large'}"
     yield (
         f"{count} of {diverging.size} draws diverged{clue}, so the estimates may be biased. "

@@ -82,6 +82,11 @@ def _axis_labels(dim: str, given: Any) -> np.ndarray:
     labels = np.array(given if hasattr(given, "__array__") else _listed(given))
     if labels.ndim != 1:
         raise ValueError(f"coords[{dim!r}] must be a flat sequence of labels, not {given!r}.")
+    if labels.dtype == object:
+        # netCDF stores no Python objects, and saving is too late to find that out.
+        items = labels.tolist()
+        is_numeric = all(isinstance(item, int | float) for item in items)
+        labels = np.array(items if is_numeric else list(map(str, items)))
     seen = set()
     for label in labels.tolist():
         if label in seen:

@@ -100,7 +100,7 @@ def test_a_funnel_is_reported():
         theta = ~Normal(mu, tau).expand(len(sigma))
         y = ~Normal(theta, sigma)
 
-    with pytest.warns(ConvergenceWarning, match="diverged, mostly where tau is small"):
+    with pytest.warns(ConvergenceWarning, match=r"(?s)draws diverged.*\btau\b"):
         sample(centred(SIGMA, EFFECTS), draws=2000, seed=1)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from ppl import NUTS, Normal, Prior, model, sample, summarize
+from ppl import NUTS, Normal, Prior, deterministic, model, sample, summarize
 from tests.inference.models import EFFECTS, SIGMA, schools
 
 LABELS = {"coords": {"school": list("ABCDEFGH")}, "dims": {"theta": ["school"], "y": "school"}}
@@ -66,6 +66,26 @@ def test_summary_has_a_row_for_each_element(trace):
 
 def test_summary_of_a_prior():
     assert list(summarize(sample(schools(SIGMA), Prior(), 50)).index[:2]) == ["mu", "tau"]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_summary_of_booleans_constants_and_empty_arrays():
+    @model
+    def odd():
+        x = ~Normal()
+        none = ~Normal().expand(0)
+        positive = deterministic(x > 0)
+        one = deterministic(1.0)
+
+    table = summarize(sample(odd(), seed=1))
+    assert dict(table["mean"]) == pytest.approx({"x": 0, "positive": 0.5, "one": 1}, abs=0.12)
+
+
+def test_labels_that_netcdf_refuses_become_strings(tmp_path):
+    pairs = pd.MultiIndex.from_product([range(4), ["a", "b"]])
+    trace = sample(schools(SIGMA), Prior(), 2, coords={"school": pairs}, dims={"z": "school"})
+    trace.to_netcdf(tmp_path / "trace.nc")
+    assert trace.prior["school"][1] == "(0, 'b')"
 
 
 def test_summary_of_something_else():
