@@ -1,7 +1,6 @@
 """The backend that records a function once and runs it as machine code."""
 
 import gc
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.backends.prepared import Function, Prepared, scalar
+from ppl.backends.verification import disagreement
 from ppl.compiler.program import GradientProgram, MapProgram
 from ppl.compiler.recording import Recording, record
 from ppl.compiler.rolling import rolled
@@ -32,7 +32,9 @@ def compiled(
         if isinstance(previous, Compiled) and previous.recording.matches(recording):
             return previous
         prepared = Compiled(f, recording)
-        _verify(f, prepared, x, inputs)
+        # A recording never sees the numbers in `x`, so this is as good as a second point.
+        if found := disagreement(f, prepared(x, *inputs)[0], x, inputs):
+            raise CannotCompile(found.description)
     return prepared
 
 
@@ -75,27 +77,3 @@ class Compiled(Prepared):
 
     def raise_pending(self) -> None:
         self._program.raise_pending()
-
-
-def _verify(f: Function, prepared: Prepared, x: np.ndarray, inputs: Sequence[np.ndarray]) -> None:
-    """Refuse a recording that differs from a plain run. The recording never saw `x`'s numbers."""
-
-    def plain(point: np.ndarray) -> float:
-        try:
-            return float(f(point.copy(), *(part.copy() for part in inputs))[0])
-        except (ArithmeticError, ValueError):  # as from `math.log`, where NumPy gives NaN
-            return math.nan
-
-    expected, found = plain(x), prepared(x, *inputs)[0]
-    error = abs(found - expected)
-    if not math.isfinite(error) or error <= 1e-8 * (1 + abs(expected)):
-        return
-    if plain(x) != expected:
-        raise CannotCompile("The function gives another value each time it is called")
-    # An ill-conditioned function magnifies rounding. Moving the last digits shows by how much.
-    nudges = 1 + 1e-13 * np.random.default_rng(0).standard_normal((4, len(x)))
-    noise = np.max([abs(plain(x * nudge) - expected) for nudge in nudges])
-    if error > 100 * noise + 1e-6 * (1 + abs(expected)):
-        raise CannotCompile(
-            f"The function gives {expected} in plain NumPy but {found} when recorded"
-        )

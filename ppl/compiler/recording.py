@@ -108,7 +108,7 @@ class Recording(NamedTuple):
 
     def matches(self, other: "Recording") -> bool:
         """Tell whether two recordings are of the same computation on the same constants."""
-        twins = dict(zip(self.nodes, other.nodes, strict=False))
+        twins: dict[Node, Node] = dict(zip(self.nodes, other.nodes, strict=False))
 
         def alike(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
             return len(ours) == len(theirs) and all(

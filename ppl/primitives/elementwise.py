@@ -87,6 +87,10 @@ def _chain(a: Array, b: Array) -> Array:
     return product if probe == probe else np.where((a == 0) | (b == 0), 0.0, product)
 
 
+def _where(condition: Array, a: Array, b: Array) -> Array:
+    return np.where(condition, a, b)[()]
+
+
 def _ufunc(ufunc: np.ufunc, *partials: Partial, **options: Any) -> Elementwise:
     return Elementwise(ufunc.__name__, ufunc, *partials, **options)
 
@@ -118,7 +122,7 @@ _PAIRS = ((1.5, -0.7), (-3.0, 2.2), (0.4, 0.9))
 add = _ufunc(np.add, lambda y, a, b: 1.0, lambda y, a, b: 1.0, examples=_PAIRS)
 subtract = _ufunc(np.subtract, lambda y, a, b: 1.0, lambda y, a, b: -1.0, examples=_PAIRS)
 multiply = _ufunc(np.multiply, lambda y, a, b: b, lambda y, a, b: a, examples=_PAIRS)
-divide = _ufunc(
+divide: Elementwise = _ufunc(
     np.divide,
     lambda y, a, b: divide(1.0, b),
     lambda y, a, b: chain(y, -divide(1.0, b)),
@@ -126,10 +130,12 @@ divide = _ufunc(
 )
 negative = _ufunc(np.negative, lambda y, x: -1.0, examples=_REALS)
 # The chain rule's product. Zero beats NaN and infinity, so an unselected arm does no harm.
-chain = Elementwise("chain", _chain, lambda y, a, b: b, lambda y, a, b: a, examples=_PAIRS)
+chain: Elementwise = Elementwise(
+    "chain", _chain, lambda y, a, b: b, lambda y, a, b: a, examples=_PAIRS
+)
 where = Elementwise(
     "where",
-    lambda condition, a, b: np.where(condition, a, b)[()],
+    _where,
     None,
     lambda y, condition, a, b: not_equal(condition, 0.0),
     lambda y, condition, a, b: equal(condition, 0.0),
@@ -137,7 +143,8 @@ where = Elementwise(
 )
 stop_gradient = Elementwise("stop_gradient", lambda x: x, None, expansion=lambda x: x)
 
-equal, not_equal = Predicate(np.equal), Predicate(np.not_equal)
+equal: Predicate = Predicate(np.equal)
+not_equal: Predicate = Predicate(np.not_equal)
 less, less_equal = Predicate(np.less), Predicate(np.less_equal)
 logical_and, logical_or = Predicate(np.logical_and), Predicate(np.logical_or)
 isfinite = Predicate(np.isfinite, expansion=lambda x: less(absolute(x), math.inf))
@@ -150,7 +157,7 @@ sign = _ufunc(
     examples=_REALS,
     expansion=lambda x: where(less(0.0, x), 1.0, where(less(x, 0.0), -1.0, x)),
 )
-absolute = _ufunc(np.absolute, lambda y, x: sign(x), examples=_REALS)
+absolute: Elementwise = _ufunc(np.absolute, lambda y, x: sign(x), examples=_REALS)
 copysign = _ufunc(np.copysign, lambda y, a, b: sign(a) * sign(y), None, examples=_PAIRS)
 fmod = _ufunc(
     np.fmod, lambda y, a, b: 1.0, lambda y, a, b: rint((y - a) / b), examples=_PAIRS, native="fmod"
@@ -165,7 +172,7 @@ minimum = _ufunc(
 square = _ufunc(np.square, lambda y, x: 2.0 * x, examples=_REALS, expansion=lambda x: x * x)
 sqrt = _ufunc(np.sqrt, lambda y, x: divide(0.5, y), examples=_POSITIVES)
 cbrt = _ufunc(np.cbrt, lambda y, x: divide(1 / 3, square(y)), examples=_REALS, native="cbrt")
-power = _ufunc(
+power: Elementwise = _ufunc(
     np.power,
     lambda y, a, b: chain(b, power(a, b - 1.0)),
     lambda y, a, b: chain(y, log(a)),
@@ -178,13 +185,13 @@ hypot = _ufunc(
 
 exp = _ufunc(np.exp, lambda y, x: y, examples=_REALS, native="exp")
 expm1 = _ufunc(np.expm1, lambda y, x: exp(x), examples=_REALS, native="expm1")
-log = _ufunc(np.log, lambda y, x: divide(1.0, x), examples=_POSITIVES, native="log")
+log: Elementwise = _ufunc(np.log, lambda y, x: divide(1.0, x), examples=_POSITIVES, native="log")
 log1p = _ufunc(np.log1p, lambda y, x: divide(1.0, 1.0 + x), examples=_UNIT, native="log1p")
 # The same two on a part of their domains, where the compiler has cheaper forms.
 exp_negative = Elementwise("exp_negative", np.exp, *exp.partials, examples=(-3.0,), native="exp")
 log1p_unit = Elementwise("log1p_unit", np.log1p, *log1p.partials, examples=(0.3,), native="log1p")
 
-expit = Elementwise(
+expit: Elementwise = Elementwise(
     "expit",
     special.expit,
     lambda y, x: y * expit(-x),
@@ -207,7 +214,7 @@ logaddexp = _ufunc(
 )
 
 sin = _ufunc(np.sin, lambda y, x: cos(x), examples=_REALS, native="sin")
-cos = _ufunc(np.cos, lambda y, x: -sin(x), examples=_REALS, native="cos")
+cos: Elementwise = _ufunc(np.cos, lambda y, x: -sin(x), examples=_REALS, native="cos")
 tan = _ufunc(np.tan, lambda y, x: 1.0 + square(y), examples=_REALS, native="tan")
 arcsin = _ufunc(
     np.arcsin, lambda y, x: 1.0 / sqrt((1.0 - x) * (1.0 + x)), examples=_UNIT, native="asin"
@@ -224,7 +231,7 @@ arctan2 = _ufunc(
     native="atan2",
 )
 sinh = _ufunc(np.sinh, lambda y, x: cosh(x), examples=_REALS, native="sinh")
-cosh = _ufunc(np.cosh, lambda y, x: sinh(x), examples=_REALS, native="cosh")
+cosh: Elementwise = _ufunc(np.cosh, lambda y, x: sinh(x), examples=_REALS, native="cosh")
 # 1 - y**2 would lose the derivative in the tails.
 tanh = _ufunc(
     np.tanh,

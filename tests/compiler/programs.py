@@ -13,8 +13,9 @@ UNARY = [
     "np.sqrt(1 + ({}) ** 2) ** 2 / 4",
 ]  # fmt: skip
 BINARY = [
-    "({}) + ({})", "({}) - ({})", "np.tanh({}) * ({})", "({}) * np.cos({})", "({}) / (2 + np.sin({}))",
+    "({}) + ({})", "({}) - ({})", "np.tanh({}) * ({})", "({}) * np.cos({})",
     "np.logaddexp({}, {})", "np.maximum({}, {} + 0.37)", "np.hypot({}, 2 + np.sin({}))",
+    "({}) / (2 + np.sin({}))",
 ]  # fmt: skip
 
 
@@ -64,9 +65,9 @@ class Program:
     def leaf(self, shape):
         if not shape and self.scalars and self.rng.random() < 0.7:
             return self.pick(self.scalars)
-        if alike := [name for name, own in self.shapes.items() if own == shape]:
-            if self.rng.random() < 0.7:
-                return self.pick(alike)
+        alike = [name for name, own in self.shapes.items() if own == shape]
+        if alike and self.rng.random() < 0.7:
+            return self.pick(alike)
         name, own = self.pick(list(self.shapes.items()))
         index = self.rng.integers(np.prod(own, dtype=int), size=shape)
         if shape and self.rng.random() < 0.4:

@@ -11,6 +11,7 @@ from ppl.compiler.ir import Lanes
 from ppl.compiler.rewriting.movement import compact
 from ppl.primitives.core import Array, shape_of, size_of
 from ppl.primitives.graph import Node
+from ppl.primitives.structure import starts_of
 
 
 class Frame:
@@ -54,12 +55,13 @@ class Frame:
         stored = self.stored(x)
         if stored.is_packed:
             return stored.pointer
-        return self.copied(x)
+        return self.joined([x])
 
-    def copied(self, x: Array) -> Lanes:
-        """Return a pointer to a new copy of an array, in C order."""
-        pointer = self.memory.allocate(size_of(x))
-        self.write(x, pointer)
+    def joined(self, pieces: Sequence[Array]) -> Lanes:
+        """Return a pointer to a new copy of some arrays, one after another in C order."""
+        pointer = self.memory.allocate(sum(map(size_of, pieces)))
+        for piece, start in zip(pieces, starts_of(pieces), strict=True):
+            self.write(piece, pointer.offset(int(start)))
         return pointer
 
     def write(self, x: Array, target: Lanes) -> None:

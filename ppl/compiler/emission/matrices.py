@@ -116,7 +116,7 @@ def _matmul(frame: Frame, node: Node, a: Array, b: Array) -> None:
 @routine(cholesky)
 def _cholesky(frame: Frame, node: Node, a: Node) -> None:
     code, n = frame.code, a.shape[-1]
-    result = frame.copied(a)
+    result = frame.joined([a])
     with each_matrix(frame, node, [(node, result)]) as (factor,):
         failed = code.variable(code.constant(0, "i32"))
         if n > _SMALL:

@@ -19,8 +19,8 @@ from ppl.primitives.structure import gather
 
 
 @routine(loop)
-def _loop(frame: Frame, node: Node, initial: Array, plan: Plan) -> None:
-    code, cells = frame.code, frame.copied(initial)
+def _loop(frame: Frame, node: Node, *pieces: Array, plan: Plan) -> None:
+    code, cells = frame.code, frame.joined(pieces)
     # Consecutive steps with the same body make a stretch, which is one tight inner loop.
     firsts = np.flatnonzero(np.r_[True, np.diff(plan.order) != 0])
     bodies, lengths = plan.order[firsts], np.diff(np.r_[firsts, len(plan.order)])

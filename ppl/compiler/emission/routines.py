@@ -15,7 +15,7 @@ from ppl.compiler.machine import vector_width
 from ppl.primitives.core import Array, Primitive, size_of
 from ppl.primitives.graph import Node
 from ppl.primitives.ordering import argsort
-from ppl.primitives.structure import concatenate, cumsum, scatter, starts_of
+from ppl.primitives.structure import concatenate, cumsum, scatter
 
 # A routine takes the frame, the node, its arguments and its settings, and puts the node there.
 Routine = Callable[..., None]
@@ -33,10 +33,7 @@ def add_to(pointer: Lanes, value: Lanes) -> None:
 
 @routine(concatenate)
 def _concatenate(frame: Frame, node: Node, *pieces: Array) -> None:
-    result = frame.allocate(node)
-    for piece, start in zip(pieces, starts_of(pieces), strict=True):
-        frame.write(piece, result.offset(int(start)))
-    frame.put_packed(node, result)
+    frame.put_packed(node, frame.joined(pieces))
 
 
 @routine(cumsum)
@@ -77,7 +74,7 @@ def _scatter_fixed(
     firsts = np.flatnonzero(np.r_[True, (np.diff(targets) != 0) | (np.diff(origins) != 1)])
     lengths = np.diff(np.r_[firsts, len(targets)])
     whole = np.where(lengths >= 2 * width, lengths // width * width, 0)
-    if long := np.count_nonzero(whole):
+    if long := int(np.count_nonzero(whole)):
         runs = table(
             np.column_stack([origins[firsts], origins[firsts] + whole, targets[firsts]])[whole > 0]
         )

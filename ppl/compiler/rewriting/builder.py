@@ -15,12 +15,11 @@ Rule = Callable[..., Array]
 
 
 class Rules:
-    """Rules by primitive, or by class of primitive. They are tried in order."""
+    """Rules by primitive, or by class of primitive. Those of `others` are tried first."""
 
     def __init__(self, *others: "Rules") -> None:
-        self._entries: list[tuple[Any, Rule]] = [
-            entry for other in others for entry in other._entries
-        ]
+        self._others = others
+        self._entries: list[tuple[Any, Rule]] = []
 
     def on(self, *keys: Primitive | type) -> Callable[[Rule], Rule]:
         def register(rule: Rule) -> Rule:
@@ -30,7 +29,7 @@ class Rules:
         return register
 
     def of(self, primitive: Primitive) -> list[Rule]:
-        return [
+        return [rule for other in self._others for rule in other.of(primitive)] + [
             rule
             for key, rule in self._entries
             if key is primitive or (isinstance(key, type) and isinstance(primitive, key))

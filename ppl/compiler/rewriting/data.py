@@ -12,7 +12,7 @@ from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Rules, rebuilt
 from ppl.compiler.rewriting.rows import Select, equal_rows, within
 from ppl.primitives.core import Array, Shape, size_of
-from ppl.primitives.elementwise import divide, square, subtract
+from ppl.primitives.elementwise import add, divide, square, subtract
 from ppl.primitives.graph import Graph, Node, is_a
 from ppl.primitives.structure import reduce_sum, total
 
@@ -50,14 +50,8 @@ def _linear_gaussian(z: Node, residual: Array, scale: Array) -> Array:
 
 def _gaussian_by_group(z: Node, residual: Array, scale: Array) -> Array:
     """Replace observations that share a mean and a scale by their average and their spread."""
-    if not is_a(residual, subtract):
-        return None
-    data, mean = sorted(residual.args, key=lambda x: isinstance(x, Node))
-    if (
-        isinstance(data, Node)
-        or not np.isfinite(data).all()
-        or not (found := equal_rows(z, [mean, scale]))
-    ):
+    data, rest = _split_constant(residual)
+    if not np.isfinite(data).all() or not (found := equal_rows(z, [rest, scale])):
         return None
     firsts, groups = found
     data, counts = np.broadcast_to(data, z.shape).ravel(), np.bincount(groups)
@@ -66,7 +60,15 @@ def _gaussian_by_group(z: Node, residual: Array, scale: Array) -> Array:
     average = np.bincount(groups, shifted) / counts
     spread = np.bincount(groups, (shifted - average[groups]) ** 2)
     select = Select(z.size)
-    mean, scale = (select(x, within(x, z, firsts)) for x in (mean, scale))
-    between = (data[firsts] - mean + average) * np.sqrt(counts)
+    rest, scale = (select(x, within(x, z, firsts)) for x in (rest, scale))
+    between = (data[firsts] + rest + average) * np.sqrt(counts)
     inside = np.sqrt(spread if size_of(scale) > 1 else spread.sum())
     return total(square(between / scale)) + total(square(inside / scale))
+
+
+def _split_constant(x: Array, depth: int = 8) -> tuple[Array, Array]:
+    """Return the constant terms of a sum, and the others."""
+    if not depth or not is_a(x, add, subtract):
+        return (np.float64(0), x) if isinstance(x, Node) else (x, np.float64(0))
+    constants, others = zip(*(_split_constant(term, depth - 1) for term in x.args), strict=True)
+    return x.primitive(*constants), x.primitive(*others)

@@ -47,8 +47,9 @@ def lowered(graph: Graph) -> Graph:
     """Return an equal graph that the emitter can handle."""
     nodes = ancestors(graph.outputs, graph.inputs)
     # A last digit matters to whatever is rounded or compared: 49 * (1 / 49) is less than 1.
-    jumps = [n for n in nodes if is_a(n, floor, rint, fmod) or isinstance(n.primitive, Predicate)]
-    exact = set(ancestors(jumps, graph.inputs))
+    # The last digit of a sum is uncertain in any case, and a test for NaN does not care.
+    jumps = [node for node in nodes if _is_jump(node)]
+    exact = set(ancestors(jumps, [*graph.inputs, *(n for n in nodes if is_a(n, reduce_sum))]))
     builder = Builder(LOWER)
     values: dict[Node, Array] = {node: builder.input(node.shape) for node in graph.inputs}
     for node in nodes:
@@ -58,6 +59,12 @@ def lowered(graph: Graph) -> Graph:
         else:
             values[node] = node.primitive(*args, **node.params)
     return Graph(substitute(graph.inputs, values), substitute(graph.outputs, values))
+
+
+def _is_jump(node: Node) -> bool:
+    if isinstance(node.primitive, Predicate):
+        return node.args[0] is not node.args[-1]
+    return is_a(node, floor, rint, fmod)
 
 
 def _is_reused_divisor(divisor: Array, quotient: Node) -> bool:

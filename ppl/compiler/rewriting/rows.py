@@ -1,7 +1,7 @@
 """Following chosen elements of a large array back through the operations that made them."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -111,32 +111,32 @@ class Select(Walk[Array]):
         return reshaped(matmul(matrix[index], vector), index.shape)
 
 
-class Fingerprint(Walk[Any]):
-    """Gives each element 64 bits, which are equal if the elements are equal at every point."""
+class _Columns(Walk[None]):
+    """Lists the data and the indices on which the rows depend, as an array and positions in it."""
 
-    def constant(self, values: np.ndarray) -> Any:
-        return _mixed([np.asarray(values, float).view(np.uint64)])
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.columns: list[tuple[np.ndarray, Any]] = []
 
-    def opaque(self, node: Node, index: np.ndarray) -> Any:
-        return _mixed([index.astype(np.uint64) if node.size > 1 else np.uint64(0)])
+    def constant(self, values: np.ndarray) -> None:
+        if np.ndim(values):
+            self.columns.append((values, ...))
 
-    def elementwise(self, node: Node, index: np.ndarray, args: list[Any]) -> Any:
-        return _mixed(args)
+    def opaque(self, node: Node, index: np.ndarray) -> None:
+        if node.size > 1:
+            self.columns.append((index, ...))
 
-    reduction = elementwise
+    def elementwise(self, node: Node, index: np.ndarray, args: list[None]) -> None:
+        pass
 
-    def product(self, matrix: np.ndarray, vector: Node, index: np.ndarray) -> Any:
-        return _mixed(column[index].view(np.uint64) for column in matrix.T)
+    def reduction(self, node: Node, index: np.ndarray, terms: list[None]) -> None:
+        pass
 
+    def product(self, matrix: np.ndarray, vector: Node, index: np.ndarray) -> None:
+        self.columns += [(column, index) for column in matrix.T]
 
-def _mixed(words: Any) -> Any:
-    """Hash words in order, with the finaliser of SplitMix64."""
-    state = np.uint64(0)
-    for word in words:
-        state = (state ^ word) + np.uint64(0x9E3779B97F4A7C15)
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-            state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
-    return state
+    def bits(self) -> Iterator[np.ndarray]:
+        return (array[index].astype(float).view(np.uint64) for array, index in self.columns)
 
 
 def equal_rows(whole: Node, parts: list[Array]) -> tuple[np.ndarray, np.ndarray] | None:
@@ -144,9 +144,19 @@ def equal_rows(whole: Node, parts: list[Array]) -> tuple[np.ndarray, np.ndarray]
 
     Returns the first element of each group, in order, and each element's group.
     """
-    index, walk = np.arange(whole.size), Fingerprint(whole.size)
-    prints = np.broadcast_to(_mixed(walk(x, within(x, whole, index)) for x in parts), whole.size)
-    if 2 * np.count_nonzero(np.diff(np.sort(prints))) >= whole.size:
-        return None
-    _, firsts, groups = np.unique(prints, return_index=True, return_inverse=True)
+    walk, index = _Columns(whole.size), np.arange(whole.size)
+    for x in parts:
+        walk(x, within(x, whole, index))
+    hashes = np.zeros(whole.size, np.uint64)
+    for number, column in enumerate(walk.bits(), 1):
+        hashes ^= column
+        for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            hashes = (hashes ^ (hashes >> np.uint64(31))) * np.uint64(factor) + np.uint64(number)
+        # Most data has a column or two that tell all rows apart, so look early.
+        is_due = number.bit_count() == 1 or number == len(walk.columns)
+        if is_due and 2 * np.count_nonzero(np.diff(np.sort(hashes))) >= whole.size:
+            return None
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    if any((column[firsts][groups] != column).any() for column in walk.bits()):
+        return None  # Different rows had one hash.
     return np.sort(firsts), np.argsort(np.argsort(firsts))[groups]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.compiler.recording import Recording
+from ppl.compiler.recording import Recorded, Recording
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.compiler.rolling.places import Places
@@ -32,11 +32,9 @@ def rolled(recording: Recording) -> Graph:
     for old, new in zip(graph.inputs, inputs, strict=True):
         places.put(old, new)
     numbers: dict[Any, int] = {}
-    group_of: dict[Node, int] = {}
-    for node in nodes[len(inputs) :]:
-        shapes = () if node.primitive in (add_many, concatenate) else map(shape_of, node.args)
-        key = (node.site, node.primitive, node.shape, *node.params.values(), *shapes)
-        group_of[node] = numbers.setdefault(key, len(numbers))
+    group_of: dict[Node, int] = {
+        node: numbers.setdefault(_kind(node), len(numbers)) for node in nodes[len(inputs) :]
+    }
     needs: list[dict[int, None]] = [{} for _ in numbers]
     for node, group in group_of.items():
         for arg in node.args:
@@ -64,6 +62,12 @@ def rolled(recording: Recording) -> Graph:
         else:
             roll_recurrence(cycle, group_of, exported, places)
     return Graph(inputs, [places.value(x) for x in graph.outputs])
+
+
+def _kind(node: Recorded) -> tuple[Any, ...]:
+    """Return what the members of a group have in common."""
+    shapes = () if node.primitive in (add_many, concatenate) else map(shape_of, node.args)
+    return node.site, node.primitive, node.shape, *node.params.values(), *shapes
 
 
 def _is_shallow(layers: int, nodes: int, groups: int) -> bool:
@@ -100,7 +104,9 @@ def _do_at_once(nodes: Sequence[Node], places: Places) -> None:
         # Straight from the sources: stacking them would copy a whole array for each read.
         pool, starts = places.pool([node.args[0] for node in nodes])
         index = np.array([node.args[1] for node in nodes], np.intp)
-        result = gather(pool, index + starts.reshape(-1, *[1] * len(first.shape)))
+        index += starts.reshape(-1, *[1] * len(first.shape))
+        batched = bool((index != index[0]).any())
+        result = gather(pool, index if batched else index[0])
     else:
         columns = [
             places.stacked(column) for column in zip(*(node.args for node in nodes), strict=True)

@@ -13,7 +13,7 @@ import numpy as np
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.primitives.core import Array, Primitive, Shape, shape_of, size_of
-from ppl.primitives.graph import Graph, Node, ancestors, batch, pull_back, replay
+from ppl.primitives.graph import Graph, Node, ancestors, batch, is_a, pull_back, replay
 from ppl.primitives.structure import concatenate, gather, positions
 
 
@@ -36,8 +36,10 @@ class Plan:
 
 
 class Loop(Primitive):
-    def evaluate(self, memory: Array, plan: Plan) -> Array:
-        memory = np.array(memory)
+    """Concatenate the arguments, and run the plan on that memory."""
+
+    def evaluate(self, *pieces: Array, plan: Plan) -> Array:
+        memory = concatenate(*pieces)
         rows = [zip(body.reads, body.writes, strict=True) for body in plan.bodies]
         for number in plan.order:
             graph, (reads, writes) = plan.bodies[number].graph, next(rows[number])
@@ -49,16 +51,16 @@ class Loop(Primitive):
                 memory[cells] = memory[cells] + value if plan.accumulate else value
         return memory
 
-    def shape(self, memory: Array, plan: Plan) -> Shape:
-        return memory.shape
+    def shape(self, *pieces: Array, plan: Plan) -> Shape:
+        return concatenate.shape(*pieces)
 
     def vjp(
-        self, cotangent: Array, wanted: Sequence[bool], output: Array, memory: Array, plan: Plan
-    ) -> list[Array]:
-        pieces = [cotangent]
-        bodies = [_adjoint(body, output, pieces) for body in plan.bodies]
-        result = loop(concatenate(*pieces), plan=Plan(bodies, plan.order[::-1], accumulate=True))
-        return [gather(result, positions(memory.shape))]
+        self, cotangent: Array, wanted: Sequence[bool], output: Array, *pieces: Array, plan: Plan
+    ) -> Sequence[Array]:
+        reads = [cotangent]
+        bodies = [_adjoint(body, output, reads) for body in plan.bodies]
+        result = loop(*reads, plan=Plan(bodies, plan.order[::-1], accumulate=True))
+        return concatenate.vjp(result, wanted, output, *pieces)
 
 
 def _adjoint(body: Body, memory: Array, pieces: list[Array]) -> Body:
@@ -121,3 +123,12 @@ def _all_steps(memory: Array, addresses: np.ndarray, shape: Shape) -> tuple[Arra
 
 
 loop = Loop("loop", listed=False)
+
+
+@SIMPLIFY.on(loop)
+def _join_once(node: Node, *pieces: Array, plan: Plan) -> Array:
+    if any(is_a(x, concatenate) for x in pieces):
+        return loop(
+            *[y for x in pieces for y in (x.args if is_a(x, concatenate) else [x])], plan=plan
+        )
+    return None

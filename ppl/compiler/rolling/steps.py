@@ -13,7 +13,6 @@ from ppl.compiler.rolling.places import Places, are_equal_constants
 from ppl.compiler.rolling.sums import add_many
 from ppl.primitives.core import Array, add_all, shape_of
 from ppl.primitives.graph import Graph, Node
-from ppl.primitives.structure import concatenate
 
 # With more operations than this in its patterns, a loop takes one operation a step instead.
 _LARGEST_CODE = 1_500
@@ -71,7 +70,7 @@ def roll_recurrence(
 
     numbers = {pattern: number for number, pattern in enumerate(by_pattern)}
     plan = Plan(drafts, np.array([numbers[step.pattern] for step in steps]), accumulate=False)
-    memory = loop(concatenate(np.zeros(sizes.sum()), pool), plan=plan)
+    memory = loop(np.zeros(sizes.sum()), pool, plan=plan)
     for node in results:
         places.put(node, memory, address[node])
 

@@ -1,0 +1,90 @@
+"""Sums over the data get shorter, and stay exact."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+from tests.compiler.checks import assert_agrees, prepared
+
+rng = np.random.default_rng(0)
+ROWS = 6000
+X, y, noise = rng.normal(size=(ROWS, 4)), rng.normal(size=ROWS), rng.uniform(1, 2, ROWS)
+group, flag = rng.integers(200, size=ROWS), rng.integers(2, size=ROWS)
+counts, design = rng.poisson(1, ROWS), rng.integers(3, size=(ROWS, 3))
+
+
+def squares(residual, scale):
+    return np.sum(np.square(residual / scale))
+
+
+def lags(x):
+    series = y[:1500]
+    means = [x[0] + x[1:4] @ series[t - 3 : t] for t in range(3, len(series))]
+    return squares(series[3:] - np.array(means), np.exp(x[4]))
+
+
+SHORTENED = {
+    "matrix": (lambda x: squares(y - x[4] - X @ x[:4], np.exp(x[5])), 6),
+    "terms": (lambda x: squares(y - x[0] * X[:, 0] * X[:, 1] - np.exp(x[1]) * flag, x[2]), 3),
+    "known scales": (lambda x: squares(X @ x - y, noise), 4),
+    "few groups": (lambda x: squares(y - x[group % 5] - X @ x[5:9], x[9]), 10),
+    "repeated column": (lambda x: squares(y - X[:, [0, 0, 1]] @ x[:3], x[3]), 4),
+    "lags in a loop": (lags, 5),
+    "many groups": (lambda x: squares(y - x[group] - flag * x[200:][group], x[0]), 400),
+    "scale by group": (lambda x: squares(y - np.tanh(x[group]), np.exp(x[200 + flag])), 202),
+    "counts": (lambda x: np.sum(counts * x[group % 9] - np.exp(x[group % 9] + flag)), 9),
+    "logistic": (lambda x: np.sum(np.logaddexp(0, (1 - 2 * flag) * (design @ x))), 3),
+    "mixture": (lambda x: np.sum(logsumexp(counts[:, None] * x - np.exp(x), axis=1)), 3),
+}
+
+
+@pytest.mark.parametrize("name", SHORTENED)
+def test_less_work_gives_the_same_answer(name, monkeypatch):
+    short = assert_agrees(*SHORTENED[name])
+    monkeypatch.setenv("PPL_DATA_REWRITES", "0")
+    long = assert_agrees(*SHORTENED[name])
+    assert short.native.cost < long.native.cost / 3
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: squares(y - np.tanh(X @ x), x[0]),
+        lambda x: squares(y - X @ x, np.exp(X[:, 0] * x[1])),
+        lambda x: np.sum(np.where(flag, np.square(np.where(flag, y, np.nan) - X @ x), 0.0)),
+    ],
+)
+def test_other_sums_are_left_right(f):
+    assert_agrees(f, 4)
+
+
+def test_missing_data_is_not_hidden():
+    holed = np.where(np.arange(ROWS) == 77, np.nan, y)
+    for f in (lambda x: squares(holed - X @ x, 2.0), lambda x: squares(holed - x[flag], x[2])):
+        assert np.isnan(prepared(f, 4)(np.ones(4))[0])
+
+
+@pytest.mark.parametrize("offset", [0.0, 1e9])
+@pytest.mark.parametrize("degree", [1, 7])
+def test_hard_designs_lose_no_more_than_plain_numpy(degree, offset):
+    """Powers of the year have a condition number near 1e16; the truth is in exact fractions."""
+    rng = np.random.default_rng(degree)
+    powers = np.vander(np.linspace(1900, 2000, 300) / 1000, degree + 1)
+    beta = rng.normal(size=degree + 1) + offset * (np.arange(degree + 1) == degree)
+    data = powers @ beta + rng.normal(0, 0.01, 300)
+    exact = np.vectorize(Fraction)
+    residuals = exact(data) - exact(powers) @ exact(beta)
+    value, gradient = prepared(lambda x: squares(data - powers @ x, 1.0), degree + 1)(beta)
+    # What one rounding of each fitted value, all in the worst direction, would cost.
+    slack = 2 * np.finfo(float).eps * (np.abs(powers) @ np.abs(beta))
+    assert abs(value - residuals @ residuals) < 4 * slack @ np.abs(residuals)
+    assert (np.abs(gradient + 2 * residuals @ exact(powers)) < 4 * slack @ np.abs(powers)).all()
+
+
+def test_groups_with_a_large_offset_keep_their_spread():
+    data = 1e12 + y
+    means = 1e12 + np.arange(200) / 8
+    value, _ = prepared(lambda x: squares(data - x[group], 1.0), 200)(means)
+    assert value == pytest.approx(np.sum((data - means[group]) ** 2), rel=1e-12)
