@@ -334,6 +334,8 @@ def lift(x: Any) -> Array:
                 "a value that depends on a parameter meets a sparse matrix outside a product",
                 "Write a * (S @ x) for (a * S) @ x, or use S.toarray()",
             )
+        if state.run and hasattr(type(x), "iloc"):
+            _require_aligned(x.index, state.run.row_labels)
         if isinstance(x, np.matrix):
             refuse_unknown("arithmetic with a numpy.matrix")
         x = np.asarray(plain_of(x))
@@ -341,6 +343,16 @@ def lift(x: Any) -> Array:
         refuse_unknown("arithmetic with complex numbers")
     owner = x.base if isinstance(x.base, np.ndarray) else x
     return x.astype(float, copy=x.flags.writeable or owner.flags.writeable)[()]
+
+
+def _require_aligned(labels: Any, seen: dict[int, Any]) -> None:
+    """pandas pairs rows by label, but a traced array pairs them by position."""
+    first = seen.setdefault(len(labels), labels)
+    if not labels.equals(first) and labels.isin(first).any():
+        refuse_to_drop(
+            "a value that depends on a parameter meets pandas objects whose indexes differ",
+            "Align them and convert them with .to_numpy()",
+        )
 
 
 def is_number(x: Any) -> bool:

@@ -90,8 +90,8 @@ def _is_array(x: Any) -> bool:
 
 def _identity(x: Any) -> Hashable:
     """Return a key that is equal only for settings that are sure to act alike."""
-    if type(x) is tuple:
-        return tuple(map(_identity, x))
+    if type(x) in (tuple, list, dict):
+        return type(x), *map(_identity, x.items() if type(x) is dict else x)
     is_value = x is None or isinstance(x, int | float | str | bytes | np.number)
     return (type(x), x) if is_value else id(x)
 

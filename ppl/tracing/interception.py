@@ -183,26 +183,51 @@ class _Interceptor(ast.NodeTransformer):
         return _helper(type(node.op).__name__, node, node.left, node.right)
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
-        computed = isinstance(node.value, ast.Call | ast.BinOp | ast.UnaryOp)
+        for target in node.targets:
+            node.value = self._adopting(target, node.value)
         self.generic_visit(node)
-        if computed and any(_root(target) in self.written for target in node.targets):
-            node.value = _helper("adopt", node.value, node.value)
         return node
+
+    def _adopting(self, target: ast.expr, value: ast.expr) -> ast.expr:
+        """Let a new array take traced writes, if the function writes to the name that it gets."""
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            if len(target.elts) == len(value.elts):
+                value.elts = list(map(self._adopting, target.elts, value.elts))
+        elif _root(target) in self.written and isinstance(value, _COMPUTED):
+            return _helper("adopt", value, value)
+        return value
+
+
+_COMPUTED = (ast.Call, ast.BinOp, ast.UnaryOp)
+_WRITERS = {"at", "copyto", "fill_diagonal", "put", "put_along_axis", "putmask"}
 
 
 def _root(node: ast.expr) -> str | None:
-    """Return the name at the start of `x`, `x[i]` or `x[i][j]`."""
-    while isinstance(node, ast.Subscript):
+    """Return the name at the start of `x`, `x[i][j]` or `x.flat[i]`."""
+    while isinstance(node, ast.Subscript | ast.Attribute):
         node = node.value
     return node.id if isinstance(node, ast.Name) else None
 
 
-def intercept(tree: Any) -> Any:
-    """Route a function's calls, subscripts and operators through `HELPERS`."""
-    written = set()
+def _written(tree: ast.AST) -> set[str]:
+    """Return the names of the arrays that a function writes to, itself or through an alias."""
+    written, aliases = set(), []
     for node in ast.walk(tree):
         if isinstance(node, ast.AugAssign):
             written.add(_root(node.target))
         elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
             written.add(_root(node))
-    return ast.fix_missing_locations(_Interceptor({name for name in written if name}).visit(tree))
+        elif isinstance(node, ast.keyword) and node.arg == "out":
+            written.add(_root(node.value))
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", None) in _WRITERS:
+            written.update(map(_root, node.args[:1]))
+        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+            aliases.append((node.targets[0].id, _root(node.value)))
+    while sources := {source for alias, source in aliases if alias in written} - written:
+        written |= sources
+    return {name for name in written if name}
+
+
+def intercept(tree: Any) -> Any:
+    """Route a function's calls, subscripts and operators through `HELPERS`."""
+    return ast.fix_missing_locations(_Interceptor(_written(tree)).visit(tree))

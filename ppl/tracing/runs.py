@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 import threading
 import traceback
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from ppl.errors import Location, ModelError, is_user_file, user_location
 from ppl.primitives.core import Array, Trace, Value
@@ -44,6 +44,7 @@ class Run(Trace):
         super().__init__()
         self.refusal: ModelError | None = None
         self.finished = False
+        self.row_labels: dict[int, Any] = {}  # the first pandas index met, for each length
 
     def __enter__(self) -> Self:
         self.outer, state.run = state.run, self

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 import scipy.integrate
 import scipy.linalg as sl
+import scipy.signal
 import scipy.sparse
+import scipy.spatial
 import scipy.special
 from numpy import linalg as nl
 
@@ -56,14 +58,14 @@ def tent(v):
     return math.exp(-max(v, -v))
 
 
-UNARY = """absolute arccos arcsin arcsinh arctan arctanh cbrt ceil conjugate cos cosh deg2rad degrees
-exp exp2 expm1 fabs floor isfinite isinf isnan isneginf isposinf log1p logical_not modf negative
-positive rad2deg radians reciprocal rint sign signbit sin sinc sinh square tan tanh trunc real
-imag"""
+UNARY = """absolute arccos arcsin arcsinh arctan arctanh cbrt ceil conjugate cos cosh deg2rad
+degrees exp exp2 expm1 fabs floor isfinite isinf isnan isneginf isposinf log1p logical_not modf
+negative positive rad2deg radians reciprocal rint sign signbit sin sinc sinh square tan tanh trunc
+real imag"""
 POSITIVE = "arccosh log log10 log2 sqrt"
 BINARY = """add arctan2 copysign divide divmod equal floor_divide fmax fmin fmod greater
-greater_equal heaviside hypot less less_equal logaddexp logaddexp2 logical_and logical_or logical_xor
-maximum minimum multiply not_equal remainder subtract"""
+greater_equal heaviside hypot less less_equal logaddexp logaddexp2 logical_and logical_or
+logical_xor maximum minimum multiply not_equal remainder subtract"""
 MATH = """acos asin asinh atan atanh cbrt ceil cos cosh degrees exp exp2 expm1 fabs floor isfinite
 isinf isnan log1p modf radians sin sinh tan tanh trunc"""
 REDUCTIONS = "sum mean prod max min amax amin var std ptp median average argmax argmin"
@@ -296,6 +298,16 @@ CHOOSING = {
         *(np.polyval(x[:3], GRID), np.poly1d(GRID)(x), np.vander(x[:3]), np.vander(x, 3, True)),
         np.polynomial.polynomial.polyval(x[:4], wide(x)),
     ],
+    "filters": lambda x: [
+        scipy.signal.lfilter([1], [1, x[0]], DATA[0]),
+        scipy.signal.lfilter(x[:2], [2, x[2], x[3]], wide(x)),
+    ],
+    "grids": lambda x: [
+        *(np.logspace(x[0], x[1], 4), np.geomspace(x[0] + 2, 9, 4)),
+        np.unravel_index(np.argmax(x), (3, 4)),
+        [v * i[0] for i, v in np.ndenumerate(wide(x))],
+        [f(square(x)) for f in each(np, "diag_indices_from tril_indices_from triu_indices_from")],
+    ],
     "calculus": lambda x: [
         *(np.trapezoid(wide(x), axis=0), scipy.integrate.trapezoid(x[:5], GRID)),
         scipy.integrate.cumulative_trapezoid(wide(x), x[:4], initial=0),
@@ -352,7 +364,7 @@ MATRICES = {
     ],
     "singular values": lambda x: [
         *(nl.svd(wide(x), full_matrices=False), nl.svd(square(x)), sl.svd(wide(x).T, False)),
-        *(nl.svdvals(cube(x)), sl.svdvals(wide(x))),
+        *(nl.svdvals(cube(x)), nl.cond(square(x)), sl.svdvals(wide(x))),
     ],
     "qr": lambda x: [nl.qr(wide(x)), nl.qr(wide(x).T), nl.qr(cube(x), "r")],
     "least squares": lambda x: [
@@ -364,6 +376,10 @@ MATRICES = {
         *(nl.norm(wide(x), order) for order in ("fro", "nuc", 1, -1, 2, -2, np.inf)),
         *(nl.norm(cube(x)), sl.norm(wide(x), axis=1, keepdims=True)),
     ],
+    "distances": lambda x: [
+        scipy.spatial.distance.cdist(wide(x), wide(x)[:2], metric)
+        for metric in ("euclidean", "sqeuclidean", "cityblock")
+    ],
     "expm": lambda x: [sl.expm(square(x) / 3), sl.expm(x.reshape(3, 2, 2))],
 }
 
@@ -371,6 +387,8 @@ CALLS = ELEMENTWISE | PYTHON | SHAPING | REDUCING | CHOOSING | MATRICES
 
 # The shapes of these results depend on the numbers, so one recording cannot stand for them.
 RAGGED = {
+    "unique": lambda x: np.unique(np.r_[x, x[0]]),
+    "delete": lambda x: np.delete(DATA[0], np.flatnonzero(x > 0)) * x[0],
     "nonzero": lambda x: [
         *(f(x * (x > 0)) for f in each(np, "nonzero flatnonzero argwhere")),
         *((x * (x > 0)).nonzero(), x[x > 0], np.where(x * (x > 0))),

@@ -69,7 +69,8 @@ def floor_divide(a: Any, b: Any) -> Any:
 
 @implements("numpy.round", "numpy.around")
 def round_(x: Any, decimals: int = 0) -> Any:
-    return np.rint(as_array(x) * 10.0**decimals) / 10.0**decimals
+    rounded = np.rint(as_array(x) * 10.0**decimals) / 10.0**decimals
+    return wrap(lift(rounded), dtype_of(x))
 
 
 def _logical(function: Callable[..., Any], name: str) -> Callable[..., Any]:

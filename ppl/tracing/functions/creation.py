@@ -54,6 +54,7 @@ def array(
         x = cast(x, dtype)
     elif copy:
         x = x.copy()
+    x = x[...] if not x.ndim else x  # Unlike a scalar, an array with no axes can be written to.
     return x.reshape((1,) * (ndmin - x.ndim) + x.shape) if ndmin > x.ndim else x
 
 
@@ -99,3 +100,15 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any
     start, stop = as_array(start), as_array(stop)
     fractions = np.linspace(0, 1, num, endpoint).reshape(-1, *[1] * max(start.ndim, stop.ndim))
     return start + fractions * (stop - start)
+
+
+@implements("numpy.logspace")
+def logspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: float = 10.0
+) -> Any:
+    return base ** linspace(start, stop, num, endpoint)
+
+
+@implements("numpy.geomspace")
+def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    return start * np.exp(linspace(0.0, np.log(as_array(stop) / start), num, endpoint))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ppl.primitives import elementwise
 from ppl.tracing.array import apply, as_array
+from ppl.tracing.functions.indexing import take
 from ppl.tracing.functions.reductions import along
 from ppl.tracing.registry import implements
 from ppl.tracing.runs import refuse_unknown
@@ -18,10 +19,10 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
         raise ValueError(f"xp and fp must be vectors of one length, not {xp.shape} and {fp.shape}")
     below = np.maximum(np.searchsorted(xp[:-1], x, "right") - 1, 0)
     above = np.minimum(below + 1, len(xp) - 1)
-    start, low = np.take(xp, below), np.take(fp, below)
-    width = np.take(xp, above) - start
+    start, low = take(xp, below), take(fp, below)
+    width = take(xp, above) - start
     fraction = np.where(width == 0, 1.0, (x - start) / width)
-    inside = low + apply(elementwise.chain, fraction, np.take(fp, above) - low)
+    inside = low + apply(elementwise.chain, fraction, take(fp, above) - low)
     inside = np.where(x > xp[-1], fp[-1] if right is None else right, inside)
     return np.where(x < xp[0], fp[0] if left is None else left, inside)[()]
 
@@ -118,3 +119,17 @@ def gradient(f: Any, spacing: Any = 1.0, *, axis: int | None = None) -> Any:
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
     pieces = (to_begin, np.diff(as_array(ary).ravel()), to_end)
     return np.concatenate([as_array(piece) for piece in pieces if piece is not None], None)
+
+
+@implements("scipy.signal.lfilter")
+def lfilter(b: Any, a: Any, x: Any, axis: int = -1) -> Any:
+    """Run the difference equation as a Python loop, which the compiler makes a native one."""
+    b, a = np.atleast_1d(as_array(b)), np.atleast_1d(as_array(a))
+    inputs = list(np.moveaxis(as_array(x), axis, 0))
+    forward, feedback = list(b / a[0]), list(-a[1:] / a[0])
+    outputs: list[Any] = []
+    for t in range(len(inputs)):
+        terms = [weight * inputs[t - lag] for lag, weight in enumerate(forward[: t + 1])]
+        terms += [weight * outputs[t - lag] for lag, weight in enumerate(feedback[:t], 1)]
+        outputs.append(sum(terms[1:], terms[0]))
+    return np.moveaxis(as_array(outputs), 0, axis)

@@ -118,6 +118,7 @@ def _masked(shape: tuple[int, ...], key: Any) -> Any:
     return reached & np.reshape(mask, np.shape(mask) + (1,) * (len(shape) - axis - np.ndim(mask)))
 
 
+# NumPy does not dispatch on `indices`, so the other rules call this one directly.
 @implements("numpy.take")
 def take(a: Any, indices: Any, axis: int | None = None) -> Any:
     a = as_array(a)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.tracing.array import call, require_writable
+from ppl.tracing.array import Traced, as_array, call, is_live, require_writable
 from ppl.tracing.registry import implements
 
 
@@ -18,7 +18,11 @@ max mean min nonzero prod put round searchsorted std sum take trace var"""
 for _name in _SAME_AS_FUNCTIONS.split():
     implements(f"numpy.ndarray.{_name}")(_as_method(getattr(np, _name)))
 
-implements("numpy.ndarray.real", "numpy.ndarray.conj", "numpy.real")(lambda x: x)
+implements("numpy.ndarray.real", "numpy.ndarray.conj")(lambda x: x)
+implements("numpy.real", always=True)(
+    lambda x: as_array(x) if type(x) is Traced or is_live(x) else np.real(x)
+)
+implements("numpy.ndenumerate")(lambda x: zip(np.ndindex(x.shape), x.ravel(), strict=True))
 implements("numpy.ndarray.imag", "numpy.imag")(lambda x: np.zeros(np.shape(x))[()])
 
 

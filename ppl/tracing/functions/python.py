@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl.tracing.array import Traced, as_array, cast, is_live, is_number
+from ppl.tracing.functions.indexing import take
 from ppl.tracing.interception import resolve
 from ppl.tracing.records import Records
 from ppl.tracing.registry import implements
@@ -49,7 +50,7 @@ def sorted_(iterable: Iterable[Any], *, key: Any = None, reverse: bool = False) 
     if is_live(ranks) and all(map(is_number, items + ranks)):
         order = np.argsort(as_array(ranks) * (-1 if reverse else 1))
         if is_live(order):
-            return list(np.take(as_array(items), order))
+            return list(take(as_array(items), order))
     return [items[i] for i in sorted(range(len(items)), key=ranks.__getitem__, reverse=reverse)]
 
 
@@ -90,6 +91,8 @@ def _asking(question: Callable[..., Any]) -> Callable[..., Any]:
 
 for _question in (isinstance, type, hasattr):
     implements(f"builtins.{_question.__name__}", always=True)(_asking(_question))
+for _name in ("diag_indices_from", "tril_indices_from", "triu_indices_from"):
+    implements(f"numpy.{_name}")(_asking(getattr(np, _name)))
 for _name in ("isscalar", "iscomplexobj", "isrealobj"):
     implements(f"numpy.{_name}", always=True)(_asking(getattr(np, _name)))
 implements("numpy.result_type")(lambda *args: np.result_type(*map(_stand_in, args)))

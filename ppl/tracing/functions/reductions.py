@@ -36,6 +36,10 @@ def _reduce(primitive: Primitive, x: Any, axis: Axis, keepdims: bool, dtype: np.
     return wrap(value if keepdims else reshaped(value, _without(x.shape, axes)), dtype)
 
 
+def _as(dtype: Any, x: Any) -> Any:
+    return as_array(x) if dtype is None else as_array(x).astype(dtype)
+
+
 def _countable(x: Any) -> np.dtype:
     return FLOAT if dtype_of(x) is FLOAT else INT
 
@@ -50,8 +54,7 @@ def sum_(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    a = as_array(a) if where is True else np.where(where, as_array(a), 0)
-    a = a if dtype is None else a.astype(dtype)
+    a = _as(dtype, a if where is True else np.where(where, as_array(a), 0))
     result = _reduce(structure.reduce_sum, a, axis, keepdims, _countable(a))
     return result if initial is None else result + initial
 
@@ -94,15 +97,19 @@ def mean(
 
 
 @implements("numpy.var")
-def var(a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    a = as_array(a)
+def var(
+    a: Any, axis: Axis = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+) -> Any:
+    a = _as(dtype, a)
     squares = np.square(a - mean(a, axis, keepdims=True))
     return sum_(squares, axis, keepdims=keepdims) / (count_of(a, axis) - ddof)
 
 
 @implements("numpy.std")
-def std(a: Any, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    return np.sqrt(var(a, axis, ddof=ddof, keepdims=keepdims))
+def std(
+    a: Any, axis: Axis = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+) -> Any:
+    return np.sqrt(var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
 
 
 def folded(combine: Callable[[Any, Any], Any], a: Any, axis: Axis, keepdims: bool) -> Any:
@@ -118,9 +125,9 @@ def folded(combine: Callable[[Any, Any], Any], a: Any, axis: Axis, keepdims: boo
 
 
 @implements("numpy.prod")
-def prod(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+def prod(a: Any, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     # Not through logarithms, so that zeros and negative factors keep their derivatives.
-    a = as_array(a)
+    a = _as(dtype, a)
     return (
         folded(np.multiply, a * 1, axis, keepdims)
         if a.size
@@ -171,7 +178,8 @@ def along(function: Callable[[Any], Any], a: Any, axis: int | None) -> Any:
 
 
 @implements("numpy.cumsum")
-def cumsum(a: Any, axis: int | None = None) -> Any:
+def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    a = _as(dtype, a)
     return along(lambda x: wrap(structure.cumsum(lift(x), reverse=False), _countable(x)), a, axis)
 
 
@@ -189,8 +197,8 @@ def scanned(combine: Callable[[Any, Any], Any], a: Any, axis: int | None) -> Any
 
 
 @implements("numpy.cumprod")
-def cumprod(a: Any, axis: int | None = None) -> Any:
-    return scanned(np.multiply, as_array(a) * 1, axis)
+def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    return scanned(np.multiply, _as(dtype, a) * 1, axis)
 
 
 @implements("numpy.diff")

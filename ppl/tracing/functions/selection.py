@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.tracing.array import as_array, is_live, lift, require_writable
-from ppl.tracing.functions.indexing import setitem
+from ppl.tracing.functions.indexing import setitem, take
 from ppl.tracing.interception import resolve
 from ppl.tracing.registry import implements
 from ppl.tracing.runs import concrete
@@ -79,7 +79,7 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     count: Any = np.zeros(v.shape, int)
     for power in reversed(range(len(a).bit_length())):
         trial = np.minimum(count + 2**power, len(a))
-        count = np.where(precedes(np.take(a, trial - 1), v), trial, count)
+        count = np.where(precedes(take(a, trial - 1), v), trial, count)
     return np.where(v == v, count, len(a))[()]
 
 
@@ -107,7 +107,7 @@ for _name in ("nonzero", "flatnonzero", "argwhere"):
 
 @implements("numpy.compress")
 def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
-    return np.take(as_array(a), np.flatnonzero(as_array(condition)), axis)
+    return take(as_array(a), np.flatnonzero(as_array(condition)), axis)
 
 
 @implements("numpy.extract")
@@ -145,3 +145,15 @@ def fill_diagonal(a: Any, val: Any) -> None:
     count = min(a.shape)
     new = np.resize(as_array(val), count) if is_live(val) else np.resize(val, count)
     require_writable(a, val)[(np.arange(count),) * a.ndim] = new
+
+
+@implements("numpy.unique")
+def unique(ar: Any) -> Any:
+    values = as_array(ar).ravel()
+    _, firsts = np.unique(concrete(lift(values), "the number of distinct values"), True)
+    return values[firsts]
+
+
+@implements("numpy.unravel_index")
+def unravel_index(indices: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    return tuple(take(grid, indices) for grid in np.indices(shape))

@@ -12,13 +12,19 @@ from ppl.tracing.registry import implements
 from ppl.tracing.runs import refuse_unknown
 
 
+def _setting(x: Any) -> Any:
+    """Return a count or a position as plain numbers, or refuse to."""
+    return np.asarray(x)[()] if type(x) is Traced else x
+
+
 def _moving(function: Callable[..., Any]) -> Callable[..., Any]:
     """Trace a function of one array, which may return a view of it."""
 
     def implementation(x: Any, *args: Any, **kwargs: Any) -> Any:
         x = as_array(x) if is_live(x) else x
-        if kwargs.get("order") in ("A", "K") and is_live(x):
+        if is_live(x) and any(isinstance(o, str) and o in "AK" for o in (*args, *kwargs.values())):
             refuse_unknown("a function whose result depends on the layout of memory")
+        args, kwargs = tuple(map(_setting, args)), {k: _setting(v) for k, v in kwargs.items()}
         if type(x) is Traced:
             return x.through(lambda cells: function(cells, *args, **kwargs))
         return function(plain_of(x), *args, **kwargs)
@@ -115,7 +121,7 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Any:
 
 @implements("numpy.insert")
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
-    return rearranged([arr, values], lambda a, b: np.insert(a, obj, b, axis))
+    return rearranged([arr, values], lambda a, b: np.insert(a, _setting(obj), b, axis))
 
 
 @implements("numpy.block")

@@ -129,3 +129,19 @@ def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> 
         raise ValueError("Improper number of dimensions to norm.")
     result = (_matrix_norm if len(axes) == 2 else _vector_norm)(x, ord, axes)
     return result if keepdims else np.squeeze(result, axes)[()]
+
+
+@implements("scipy.spatial.distance.cdist")
+def cdist(XA: Any, XB: Any, metric: str = "euclidean") -> Any:
+    gaps = as_array(XA)[:, None] - as_array(XB)
+    if metric == "sqeuclidean":
+        return np.sum(np.square(gaps), -1)
+    if metric not in ("euclidean", "cityblock"):
+        refuse_unknown(f"cdist with metric={metric!r}")
+    return norm(gaps, 2 if metric == "euclidean" else 1, -1)
+
+
+@implements("numpy.linalg.cond")
+def cond(x: Any) -> Any:
+    sizes = svdvals(x)
+    return sizes[..., 0] / sizes[..., -1]

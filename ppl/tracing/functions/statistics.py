@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppl.tracing.array import as_array
+from ppl.tracing.functions.indexing import take
 from ppl.tracing.functions.reductions import Axis, axes_of, count_of
 from ppl.tracing.registry import implements
 from ppl.tracing.runs import refuse_unknown
@@ -60,7 +61,7 @@ def _quantiles(prefix: str) -> None:
         place = np.clip(q, 0, 1)[..., None] * np.maximum(last, 0)
         below = np.floor(place).astype(int)
         low, high = (
-            np.take(rows, np.arange(len(rows)) * count + column)
+            take(rows, np.arange(len(rows)) * count + column)
             for column in (below, np.minimum(below + 1, np.maximum(last, 0)))
         )
         result = np.where(high == low, low, low + (place - below) * (high - low))
