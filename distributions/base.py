@@ -10,12 +10,12 @@ import numpy as np
 from distributions.arrays import (
     Array,
     Shape,
+    all_last,
     always,
     as_array,
     as_shape,
     broadcast_shapes,
     is_plain,
-    keep,
     quiet,
     spread,
 )
@@ -230,15 +230,18 @@ class Distribution:
 
     def _where_inside(self, x: Array, result: Array) -> Array:
         """Return `result` with -inf where `x` is outside the support."""
-        if not is_plain(x):
-            return keep(self.support.screen(x), result, -np.inf)
-        return self._masked(x, self.support._contains(x), result)
+        support = self.support
+        inside = support._contains(x) if is_plain(x) else support.screen(x)
+        if is_plain(inside) and not always(inside) and not self.event_shape:
+            # A bound that is NaN comes from a bad parameter, which the mask must not hide.
+            inside = inside | np.isnan(support.lower) | np.isnan(support.upper)
+        return self._masked(x, inside, result)
 
     def _masked(self, x: Array, inside: Array, result: Array) -> Array:
         if always(inside):
             return result
         # NaN data is a fault to be seen, not an impossible value.
-        is_nan = is_plain(x) and np.isnan(x).any(axis=tuple(range(-len(self.event_shape), 0)))
+        is_nan = is_plain(x) and ~all_last(x == x, len(self.event_shape))
         return np.where(inside, result, np.where(is_nan, np.nan, -np.inf))
 
     def _where_valid(self, result: Array, event_ndim: int = 0) -> Array:

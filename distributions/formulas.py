@@ -111,7 +111,7 @@ def log_gamma_draws(rng: np.random.Generator, concentration: Array, shape: tuple
 def log_beta_above(alpha: Array, beta: Array, x: Array) -> Array:
     """Return log P(Beta(alpha, beta) > x), even where `1 - x` rounds to 1."""
     below = log_betainc(alpha, beta, x)
-    return np.where(below < -1e-3, log1mexp(below), log_betainc(beta, alpha, 1 - x))
+    return np.where((x < 0.5) & (below < -1e-280), log1mexp(below), log_betainc(beta, alpha, 1 - x))
 
 
 def log_beta_below_logit(alpha: Array, beta: Array, logit: Array) -> Array:
@@ -119,5 +119,5 @@ def log_beta_below_logit(alpha: Array, beta: Array, logit: Array) -> Array:
     low = log_betainc(alpha, beta, expit(logit))
     above = log_betainc(beta, alpha, expit(-logit))
     leading_term = alpha * logit - np.log(alpha) - betaln(alpha, beta)
-    central = np.where((logit > 0) & (above < -1e-10), log1mexp(above), low)
+    central = np.where((logit > 0) & (above < -1e-280), log1mexp(above), low)
     return np.where(logit < -500, leading_term, central)

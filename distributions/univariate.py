@@ -12,6 +12,7 @@ from distributions.arrays import (
     choose,
     is_plain,
     keep,
+    never,
     quiet,
     spread,
 )
@@ -82,7 +83,15 @@ class Univariate(Distribution):
         in_lower_tail = below_end < above_start
         whole = keep(in_lower_tail, below_end, above_start)
         part = choose(in_lower_tail, lambda: self.logcdf(start), lambda: self.logsf(end))
-        return keep(whole != -np.inf, whole + log1mexp(np.minimum(part - whole, 0.0)), -np.inf)
+        log_ratio = np.minimum(part - whole, 0.0)
+        result = keep(whole != -np.inf, whole + log1mexp(log_ratio), -np.inf)
+        if self.support.has_atoms or never(narrow := log_ratio > -1e-5):
+            return result
+        # So small a difference is mostly rounding. The midpoint rule replaces it, but only
+        # where the two agree to within that rounding, since a flat CDF may span a wide interval.
+        midpoint = self.logpdf(0.5 * (start + end)) + np.log(end - start)
+        agrees = np.abs(np.exp(midpoint - whole) + np.expm1(log_ratio)) < 1e-14 * (1 - whole)
+        return np.where(narrow & agrees, midpoint, result)
 
     def _logcdf(self, x: Array) -> Array:
         if type(self)._logsf is Univariate._logsf:

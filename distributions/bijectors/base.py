@@ -63,9 +63,7 @@ class Bijector:
         return True
 
     def image(self, lower: Array, upper: Array) -> tuple[Array, Array]:
-        """Return bounds on the output, given bounds on the input."""
-        if self.input_ndim:
-            raise NotImplementedError(f"{self!r} cannot map a bounded support")
+        """Return bounds on an elementwise map's output, given bounds on its input."""
         return self.forward(lower), self.forward(upper)
 
     def __matmul__(self, inner: "Bijector") -> "Bijector":

@@ -31,6 +31,8 @@ class _Image(Support):
 
     @cached_property
     def _bounds(self) -> tuple[Array, Array]:
+        if self.event_ndim:
+            return Support.lower, Support.upper
         return self.function.image(self.source.lower, self.source.upper)
 
     lower = property(lambda self: self._bounds[0])

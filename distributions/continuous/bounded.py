@@ -148,18 +148,20 @@ class Triangular(Bounded):
     def _logpdf(self, x: Array) -> Array:
         return self._log_height(x) + np.log(2 / (self.upper - self.lower))
 
-    def _log_corner(self, x: Array, end: Array) -> Array:
-        """Return the log mass between `x` and the `end` on its side of the mode."""
-        log_span = np.log(np.abs(self.mode - end)) + np.log(self.upper - self.lower)
-        return 2 * np.log(np.abs(x - end)) - log_span
+    def _log_tail(self, x: Array, near: Array, far: Array) -> Array:
+        """Return the log mass between `x` and the `near` end."""
+        to_x, to_mode, width = x - near, self.mode - near, far - near
+        corner = 2 * np.log(to_x / width) - np.log(to_mode / width)
+        trapezium = (x - self.mode) * (1 + (far - x) / (far - self.mode))
+        return np.where(
+            to_x / width <= to_mode / width, corner, np.log((to_mode + trapezium) / width)
+        )
 
     def _logcdf(self, x: Array) -> Array:
-        above = log1mexp(self._log_corner(x, self.upper))
-        return np.where(x <= self.mode, self._log_corner(x, self.lower), above)
+        return self._log_tail(x, self.lower, self.upper)
 
     def _logsf(self, x: Array) -> Array:
-        below = log1mexp(self._log_corner(x, self.lower))
-        return np.where(x >= self.mode, self._log_corner(x, self.upper), below)
+        return self._log_tail(x, self.upper, self.lower)
 
     def _quantile(self, p: Array) -> Array:
         width = self.upper - self.lower

@@ -54,7 +54,7 @@ def _skew_normal_left(z: Array, shape: Array) -> Array:
 
 def _skew_normal_logcdf(z: Array, shape: Array) -> Array:
     side = np.where(z > 0, -1.0, 1.0)
-    log_tail = _skew_normal_left(side * z, side * shape)
+    log_tail = _skew_normal_left(np.maximum(side * z, -1e150), side * shape)
     return np.where(z > 0, log1mexp(np.minimum(log_tail, 0.0)), log_tail)
 
 

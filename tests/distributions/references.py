@@ -1,0 +1,308 @@
+"""Independent truth: SciPy's distributions, and textbook densities in mpmath."""
+
+import mpmath as mp
+import numpy as np
+from mpmath import exp, log, loggamma, pi, sqrt
+from scipy import special, stats
+
+
+def _gamma_scale(scale, rate):
+    return 1 / rate if scale is None else scale
+
+
+def _covariance(loc, cov=None, scale=None, chol=None, precision=None):
+    if scale is not None:
+        return np.diag(np.ones(np.broadcast(loc, scale).shape) * scale**2)
+    if chol is not None:
+        return chol @ chol.T
+    return cov if precision is None else np.linalg.inv(precision)
+
+
+def _mv_normal(loc, **form):
+    cov = _covariance(loc, **form)
+    return stats.multivariate_normal(loc + np.zeros(len(cov)), cov)
+
+
+def _negative_binomial(n=None, p=None, mean=None, dispersion=None):
+    return (n, p) if mean is None else (dispersion, dispersion / (dispersion + mean))
+
+
+def _table(p):
+    return stats.rv_discrete(values=(np.arange(len(p)), p))
+
+
+def _ordinal(cdf):
+    return lambda eta, cutpoints: _table(np.diff([0, *cdf(cutpoints - eta), 1]))
+
+
+SCIPY = {
+    "AsymmetricLaplace": lambda loc, scale, asymmetry: stats.laplace_asymmetric(
+        asymmetry, loc, scale
+    ),
+    "Bernoulli": stats.bernoulli,
+    "BernoulliLogit": lambda logit: stats.bernoulli(special.expit(logit)),
+    "Beta": lambda alpha, beta: stats.beta(alpha, beta),
+    "BetaBinomial": lambda n, alpha, beta: stats.betabinom(int(n), alpha, beta),
+    "Binomial": stats.binom,
+    "BinomialLogit": lambda n, logit: stats.binom(n, special.expit(logit)),
+    "Categorical": _table,
+    "CategoricalLogit": lambda logits: _table(special.softmax(logits)),
+    "Cauchy": stats.cauchy,
+    "ChiSquared": stats.chi2,
+    "Dirichlet": stats.dirichlet,
+    "DirichletMultinomial": lambda n, alpha: stats.dirichlet_multinomial(alpha, int(n)),
+    "DiscreteUniform": lambda lower, upper: stats.randint(lower, upper + 1),
+    "ExGaussian": lambda loc, scale, tau: stats.exponnorm(tau / scale, loc, scale),
+    "Exponential": lambda scale=None, rate=None: stats.expon(0, _gamma_scale(scale, rate)),
+    "Gamma": lambda shape, scale=None, rate=None: stats.gamma(shape, 0, _gamma_scale(scale, rate)),
+    "GeneralizedExtremeValue": lambda loc, scale, shape: stats.genextreme(-shape, loc, scale),
+    "GeneralizedPareto": lambda loc, scale, shape: stats.genpareto(shape, loc, scale),
+    "Geometric": lambda p: stats.geom(p, loc=-1),
+    "Gumbel": stats.gumbel_r,
+    "HalfCauchy": stats.halfcauchy,
+    "HalfNormal": stats.halfnorm,
+    "Hypergeometric": lambda successes, failures, n: stats.hypergeom(
+        int(successes + failures), int(successes), int(n)
+    ),
+    "InverseGamma": lambda shape, scale: stats.invgamma(shape, 0, scale),
+    "InverseGaussian": lambda mean, shape: stats.invgauss(mean / shape, 0, shape),
+    "InverseWishart": lambda df, scale: stats.invwishart(float(df), scale),
+    "Laplace": stats.laplace,
+    "LogNormal": lambda loc, scale: stats.lognorm(scale, 0, np.exp(loc)),
+    "LogUniform": lambda lower, upper: stats.loguniform(lower, upper),
+    "Logistic": stats.logistic,
+    "LogitNormal": lambda loc, scale: stats.johnsonsb(-loc / scale, 1 / scale),
+    "MatrixNormal": lambda loc, row_cov, column_cov: stats.matrix_normal(loc, row_cov, column_cov),
+    "Multinomial": lambda n, p: stats.multinomial(int(n), p),
+    "MvNormal": _mv_normal,
+    "MvStudentT": lambda df, loc, **form: stats.multivariate_t(loc, _covariance(loc, **form), df),
+    "NegativeBinomial": lambda **form: stats.nbinom(*_negative_binomial(**form)),
+    "Normal": stats.norm,
+    "OrderedLogistic": _ordinal(special.expit),
+    "OrderedProbit": _ordinal(special.ndtr),
+    "Pareto": lambda shape, scale: stats.pareto(shape, 0, scale),
+    "Poisson": lambda rate: stats.poisson(rate),
+    "PoissonLog": lambda log_rate: stats.poisson(np.exp(log_rate)),
+    "Rayleigh": stats.rayleigh,
+    "SkewNormal": lambda loc, scale, shape: stats.skewnorm(shape, loc, scale),
+    "StudentT": stats.t,
+    "Triangular": lambda lower, upper, mode: stats.triang(
+        (mode - lower) / (upper - lower), lower, upper - lower
+    ),
+    "Uniform": lambda lower, upper: stats.uniform(lower, upper - lower),
+    "VonMises": lambda loc, concentration: stats.vonmises(concentration, loc),
+    "Weibull": lambda shape, scale: stats.weibull_min(shape, 0, scale),
+    "Wishart": lambda df, scale: stats.wishart(float(df), scale),
+}
+
+
+def normal(x, loc, scale):
+    return exp(-(((x - loc) / scale) ** 2) / 2) / (scale * sqrt(2 * pi))
+
+
+def student(x, df, loc, scale):
+    return (1 + ((x - loc) / scale) ** 2 / df) ** (-(df + 1) / 2) / (
+        sqrt(df) * mp.beta(df / 2, 0.5) * scale
+    )
+
+
+def gamma(x, shape, scale=None, rate=None):
+    scale = _gamma_scale(scale, rate)
+    return x ** (shape - 1) * exp(-x / scale) / (mp.gamma(shape) * scale**shape)
+
+
+def expit(x):
+    return 1 / (1 + exp(-x))
+
+
+def binomial(x, n, p, q):
+    return mp.binomial(n, x) * p**x * q ** (n - x)
+
+
+def poisson(x, rate):
+    return rate**x * exp(-rate) / mp.factorial(x)
+
+
+def negative_binomial(x, **form):
+    n, p = _negative_binomial(**form)
+    return mp.binomial(x + n - 1, x) * p**n * (1 - p) ** x
+
+
+def pareto_tail(x, loc, scale, shape):
+    z = (x - loc) / scale
+    return (1 + shape * z) ** (-1 / shape) if shape else exp(-z)
+
+
+def generalized_pareto(x, loc, scale, shape):
+    return pareto_tail(x, loc, scale, shape) ** (1 + shape) / scale
+
+
+def triangular(x, lower, upper, mode):
+    end = lower if x < mode else upper
+    return 2 / (upper - lower) * (1 if x == mode else (x - end) / (mode - end))
+
+
+def ordinal(cdf):
+    def mass(x, eta, cutpoints):
+        below, above = (c - eta for c in [-mp.inf, *cutpoints, mp.inf][int(x) : int(x) + 2])
+        return cdf(-below) - cdf(-above) if below > 0 else cdf(above) - cdf(below)
+
+    return mass
+
+
+def multi_beta(alpha):
+    return mp.fprod(map(mp.gamma, alpha)) / mp.gamma(sum(alpha))
+
+
+def multi_gamma(a, dim):
+    return pi ** (dim * (dim - 1) / 4) * mp.fprod(mp.gamma(a - j / 2) for j in range(dim))
+
+
+def multi_choose(n, x):
+    return mp.factorial(n) / mp.fprod(map(mp.factorial, x))
+
+
+def det(matrix):
+    return mp.det(mp.matrix(matrix.tolist()))
+
+
+def inverse(matrix):
+    return np.array(mp.inverse(mp.matrix(matrix.tolist())).tolist())
+
+
+def mahalanobis(x, loc, cov=None, scale=None, chol=None, precision=None):
+    """Return the squared distance and the determinant of the covariance."""
+    if cov is None:
+        cov = _covariance(loc, None, scale, chol) if precision is None else inverse(precision)
+    return (x - loc) @ inverse(cov) @ (x - loc), det(cov)
+
+
+def mv_normal(x, **form):
+    distance, determinant = mahalanobis(x, **form)
+    return exp(-distance / 2) / sqrt((2 * pi) ** len(x) * determinant)
+
+
+def mv_student(x, df, **form):
+    (distance, determinant), dim = mahalanobis(x, **form), len(x)
+    ratio = exp(loggamma((df + dim) / 2) - loggamma(df / 2))
+    return ratio * (1 + distance / df) ** (-(df + dim) / 2) / sqrt((df * pi) ** dim * determinant)
+
+
+def lkj(x, dim, eta):
+    normaliser, dim = 1, int(dim)
+    for k in range(1, dim):
+        b = eta + (dim - k - 1) / 2
+        normaliser *= 2 ** ((2 * eta - 2 + dim - k) * (dim - k)) * mp.beta(b, b) ** (dim - k)
+    return det(x) ** (eta - 1) / normaliser
+
+
+def wishart(x, df, scale):
+    dim = len(x)
+    kernel = det(x) ** ((df - dim - 1) / 2) * exp(-np.trace(inverse(scale) @ x) / 2)
+    return kernel / (2 ** (df * dim / 2) * det(scale) ** (df / 2) * multi_gamma(df / 2, dim))
+
+
+DENSITIES = {
+    "AsymmetricLaplace": lambda x, loc, scale, asymmetry: (
+        exp((x - loc) / scale * (1 / asymmetry if x < loc else -asymmetry))
+        / (scale * (asymmetry + 1 / asymmetry))
+    ),
+    "Bernoulli": lambda x, p: p if x else 1 - p,
+    "BernoulliLogit": lambda x, logit: expit(logit if x else -logit),
+    "Beta": lambda x, alpha, beta: x ** (alpha - 1) * (1 - x) ** (beta - 1) / mp.beta(alpha, beta),
+    "BetaBinomial": lambda x, n, alpha, beta: (
+        mp.binomial(n, x) * mp.beta(x + alpha, n - x + beta) / mp.beta(alpha, beta)
+    ),
+    "Binomial": lambda x, n, p: binomial(x, n, p, 1 - p),
+    "BinomialLogit": lambda x, n, logit: binomial(x, n, expit(logit), expit(-logit)),
+    "Categorical": lambda x, p: p[int(x)],
+    "CategoricalLogit": lambda x, logits: exp(logits[int(x)]) / sum(map(exp, logits)),
+    "Cauchy": lambda x, loc, scale: student(x, mp.mpf(1), loc, scale),
+    "ChiSquared": lambda x, df: gamma(x, df / 2, 2),
+    "Dirichlet": lambda x, alpha: mp.fprod((x / sum(x)) ** (alpha - 1)) / multi_beta(alpha),
+    "DirichletMultinomial": lambda x, n, alpha: (
+        multi_choose(n, x) * multi_beta(alpha + x) / multi_beta(alpha)
+    ),
+    "DiscreteUniform": lambda x, lower, upper: 1 / (upper - lower + 1),
+    "ExGaussian": lambda x, loc, scale, tau: (
+        exp((scale / tau) ** 2 / 2 - (x - loc) / tau)
+        * mp.ncdf((x - loc) / scale - scale / tau)
+        / tau
+    ),
+    "Exponential": lambda x, **form: gamma(x, 1, **form),
+    "Gamma": gamma,
+    "GaussianRandomWalk": lambda x, steps, scale, drift, start: mp.fprod(
+        normal(step, drift, scale) for step in np.diff([start, *x])
+    ),
+    "GeneralizedExtremeValue": lambda x, **form: (
+        generalized_pareto(x, **form) * exp(-pareto_tail(x, **form))
+    ),
+    "GeneralizedPareto": generalized_pareto,
+    "Geometric": lambda x, p: p * (1 - p) ** x,
+    "Gumbel": lambda x, loc, scale: exp((loc - x) / scale - exp((loc - x) / scale)) / scale,
+    "HalfCauchy": lambda x, scale: 2 * student(x, mp.mpf(1), 0, scale),
+    "HalfNormal": lambda x, scale: 2 * normal(x, 0, scale),
+    "HalfStudentT": lambda x, df, scale: 2 * student(x, df, 0, scale),
+    "Hypergeometric": lambda x, successes, failures, n: (
+        mp.binomial(successes, x)
+        * mp.binomial(failures, n - x)
+        / mp.binomial(successes + failures, n)
+    ),
+    "InverseGamma": lambda x, shape, scale: gamma(1 / x, shape, rate=scale) / x**2,
+    "InverseGaussian": lambda x, mean, shape: (
+        sqrt(shape / (2 * pi * x**3)) * exp(-shape * (x - mean) ** 2 / (2 * mean**2 * x))
+    ),
+    "InverseWishart": lambda x, df, scale: (
+        wishart(inverse(x), df, inverse(scale)) / det(x) ** (len(x) + 1)
+    ),
+    "Kumaraswamy": lambda x, alpha, beta: (
+        alpha * beta * x ** (alpha - 1) * (1 - x**alpha) ** (beta - 1)
+    ),
+    "LKJ": lkj,
+    "LKJCholesky": lambda x, dim, eta: (
+        lkj(x @ x.T, dim, eta) * mp.fprod(x[i, i] ** (dim - 1 - i) for i in range(len(x)))
+    ),
+    "Laplace": lambda x, loc, scale: exp(-abs(x - loc) / scale) / (2 * scale),
+    "LogNormal": lambda x, loc, scale: normal(log(x), loc, scale) / x,
+    "LogUniform": lambda x, lower, upper: 1 / (x * log(upper / lower)),
+    "Logistic": lambda x, loc, scale: expit((x - loc) / scale) * expit((loc - x) / scale) / scale,
+    "LogitNormal": lambda x, loc, scale: normal(log(x / (1 - x)), loc, scale) / (x * (1 - x)),
+    "MatrixNormal": lambda x, loc, row_cov, column_cov: mv_normal(
+        (x - loc).ravel(), loc=0, cov=np.kron(row_cov, column_cov)
+    ),
+    "Multinomial": lambda x, n, p: multi_choose(n, x) * mp.fprod(p**x),
+    "MvNormal": mv_normal,
+    "MvStudentT": mv_student,
+    "NegativeBinomial": negative_binomial,
+    "Normal": normal,
+    "OrderedLogistic": ordinal(expit),
+    "OrderedProbit": ordinal(mp.ncdf),
+    "Pareto": lambda x, shape, scale: shape * scale**shape / x ** (shape + 1),
+    "Poisson": poisson,
+    "PoissonLog": lambda x, log_rate: poisson(x, exp(log_rate)),
+    "Rayleigh": lambda x, scale: x / scale**2 * exp(-((x / scale) ** 2) / 2),
+    "SkewNormal": lambda x, loc, scale, shape: (
+        2 * normal(x, loc, scale) * mp.ncdf(shape * (x - loc) / scale)
+    ),
+    "StudentT": student,
+    "Triangular": triangular,
+    "Uniform": lambda x, lower, upper: 1 / (upper - lower),
+    "VonMises": lambda x, loc, concentration: (
+        exp(concentration * mp.cos(x - loc)) / (2 * pi * mp.besseli(0, concentration))
+    ),
+    "Weibull": lambda x, shape, scale: (
+        shape / scale * (x / scale) ** (shape - 1) * exp(-((x / scale) ** shape))
+    ),
+    "Wishart": wishart,
+    "ZeroSumNormal": lambda x, dim, scale: (
+        mp.fprod(normal(entry, 0, scale) for entry in x) / normal(0, 0, scale)
+    ),
+}
+
+
+def exact_logpdf(dist, x):
+    """Return the log density at one event, computed with 250 digits."""
+    convert = np.frompyfunc(lambda value: mp.mpf(float(value)), 1, 1)
+    with mp.workdps(250), np.errstate(all="ignore"):
+        parameters = {name: convert(value) for name, value in dist.parameters.items()}
+        return float(log(DENSITIES[type(dist).__name__](convert(x), **parameters)))
