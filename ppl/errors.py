@@ -44,10 +44,18 @@ def is_user_file(filename: str) -> bool:
     return not installed and not any(path.is_relative_to(root) for root in roots)
 
 
+def _is_users(frame: FrameType) -> bool:
+    # Generated code, such as a dataclass's `__init__`, has no file but does have its module's.
+    filename = frame.f_code.co_filename
+    if filename == "<string>":
+        filename = frame.f_globals.get("__file__") or filename
+    return is_user_file(filename)
+
+
 def _user_frame() -> tuple[FrameType, int]:
     """Return the innermost frame of the user's code, and its distance from the caller."""
     frame, distance = sys._getframe(1), 0
-    while frame.f_back and not is_user_file(frame.f_code.co_filename):
+    while frame.f_back and not _is_users(frame):
         frame, distance = frame.f_back, distance + 1
     return frame, distance
 

@@ -122,7 +122,9 @@ def _from_objects(array: np.ndarray) -> Any:
 def frozen_copy(array: Any) -> Any:
     """Return a private, contiguous, read-only copy of an array; a scalar as it is."""
     if isinstance(array, np.ndarray):
-        array = np.array(array, order="C")
+        # Compiled code reads a long table by columns, and would otherwise need a third copy.
+        is_long_table = array.ndim == 2 and len(array) > 100_000
+        array = np.array(array, order="F" if is_long_table else "C")
         array.flags.writeable = False
     return array
 

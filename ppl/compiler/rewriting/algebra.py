@@ -39,6 +39,9 @@ from ppl.primitives.structure import (
 
 SIMPLIFY = Rules(MOVEMENT)
 
+# Folding two constants makes a third. Beyond this size its memory costs more than it saves.
+_LARGEST_FOLD = 100_000
+
 
 def is_number(x: Array, number: float) -> bool:
     return not isinstance(x, Node) and not shape_of(x) and bool(x == number)
@@ -83,7 +86,7 @@ def _ignore_sign(node: Node, x: Node) -> Array:
 def _multiply(node: Node, a: Node, b: Array) -> Array:
     if is_number(b, 1):
         return a
-    if isinstance(b, Node) or not is_a(a, multiply, chain):
+    if isinstance(b, Node) or b.size > _LARGEST_FOLD or not is_a(a, multiply, chain):
         return None
     core, factor = a.args
     if is_a(a, chain) and factor.size == b.size == 1 < a.size and _is_ordinary(b):

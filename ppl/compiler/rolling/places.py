@@ -80,4 +80,6 @@ class Places:
 def are_equal_constants(items: Sequence[Array]) -> bool:
     if any(isinstance(item, Node) for item in items):
         return False
-    return not size_of(items[0]) or len(compact(np.array(items))) == 1
+    if not size_of(items[0]) or all(item is items[0] for item in items):
+        return True
+    return len(compact(np.array(items))) == 1
