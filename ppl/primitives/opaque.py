@@ -79,7 +79,8 @@ class Function(Opaque):
 
     def row_shape(self, call: Call, *args: Any, **params: Any) -> Shape:
         if call.result is None:
-            self.run(call, *(x.trace.example(x) if isinstance(x, Value) else x for x in args))
+            recorder: Any = next(x.trace for x in args if isinstance(x, Value))
+            self.run(call, *map(recorder.example, args))
         return call.result
 
 

@@ -391,7 +391,7 @@ def apply(primitive: Primitive, *args: Any, **params: Any) -> Any:
 
 def dtype_of(*arrays: Any) -> np.dtype:
     """Return the widest of bool, integer and float that the arrays hold."""
-    widest = BOOL
+    widest: np.dtype = BOOL
     for x in arrays:
         if isinstance(x, list | tuple):
             kind = dtype_of(*x).kind

@@ -1,6 +1,6 @@
 """`@primitive`: one derivative rule, written by the user, for every backend."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
@@ -35,7 +35,7 @@ def primitive(
         run = partial(_run, name, function, derivative is not None)
         if derivative is not None:
             operation: Any = WithDerivative(name, run, partial(_slope, name, derivative))
-        else:
+        elif vjp is not None:
             operation = WithPullback(name, run, partial(_pull_back, name, vjp))
 
         @wraps(function)
@@ -88,7 +88,7 @@ def _is_array(x: Any) -> bool:
     return type(x) in (Traced, float) or is_live(x)
 
 
-def _identity(x: Any) -> Hashable:
+def _identity(x: Any) -> Any:
     """Return a key that is equal only for settings that are sure to act alike."""
     if type(x) in (tuple, list, dict):
         return type(x), *map(_identity, x.items() if type(x) is dict else x)

@@ -56,6 +56,7 @@ def _rewritten(function: FunctionType) -> FunctionType:
 def _resolve_method(method: BuiltinMethodType) -> Callable[..., Any]:
     """Reach a plain array's method, as in `X.dot(beta)`, and a ufunc's, as in `np.add.reduce`."""
     owner = method.__self__
+    bound: tuple[Any, ...]
     if isinstance(owner, np.ufunc):
         rule, bound = RULES.get(f"numpy.{owner.__name__}.{method.__name__}"), ()
     elif isinstance(owner, np.ndarray):

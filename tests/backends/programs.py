@@ -152,6 +152,7 @@ def stores_by_position(x):
     a[np.argsort(x)] = DATA[0] * x[0]
     b[:, np.argmax(x)] = x[:3]
     b[0, np.argmin(x)] += x[5]
+    b[2, np.digitize(x, GRID)] = x
     return [a, b]
 
 

@@ -143,3 +143,15 @@ def test_elementwise_primitive_on_a_scalar_and_a_long_vector(name, ad):
     known = np.isfinite(errors)
     assert known.any()
     assert (abs(gradient.reshape(table.shape) - slopes) <= errors + 1e-12)[known].all()
+
+
+@pytest.mark.parametrize("ad", ["forward", "reverse", "compiled"])
+def test_a_point_with_a_bad_matrix_gives_nan(ad):
+    def function(x):
+        matrix = np.ones((4, 4)) + np.diag(x)
+        sizes = np.linalg.eigvalsh(matrix)
+        return np.linalg.solve(matrix, x).sum() + np.linalg.det(matrix) + sizes[0], []
+
+    backend = prepare(ad, function, np.arange(1.0, 5.0))
+    assert np.isnan([backend(np.full(4, bad))[0] for bad in (0.0, np.inf, np.nan)]).all()
+    assert np.isfinite(backend(np.ones(4))[0])

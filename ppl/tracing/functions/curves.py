@@ -33,7 +33,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
     if kernel.ndim != 1 or signal.ndim != 1:
         raise ValueError("only vectors can be convolved")
     width = len(kernel)
-    padding = {"full": width - 1, "same": (width // 2, (width - 1) // 2), "valid": 0}[mode]
+    padding: Any = {"full": width - 1, "same": (width // 2, (width - 1) // 2), "valid": 0}[mode]
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(signal, padding), width)
     return windows @ kernel[::-1]
 

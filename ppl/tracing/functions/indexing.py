@@ -98,10 +98,10 @@ def setitem(target: Any, key: Any, new: Any) -> None:
     else:
         index = flat_positions(target.shape, key)
         values = np.broadcast_to(as_array(new), index.shape).ravel()
-        # The last write to a cell wins.
-        hits = positions(target.shape)[..., None] == np.ravel(index)
-        last = np.max(np.where(hits, np.arange(values.size), -1), -1, initial=-1)
-        written = np.where(last < 0, target, take(values, last))
+        # The last write to a cell wins, and a stable sort keeps it last.
+        order, cells = np.argsort(np.ravel(index), stable=True), positions(target.shape)
+        last = take(order, np.searchsorted(take(index, order), cells, "right") - 1)
+        written = np.where(take(index, last) == cells, take(values, last), target)
         target[...] = np.where(np.any(index < 0), np.nan, written)
 
 

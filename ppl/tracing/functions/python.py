@@ -109,8 +109,12 @@ def _of_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
     return implementation
 
 
-_MATH: dict[str, Callable[..., Any]] = {
-    "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
+def _log(x: Any, base: Any = None) -> Any:
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+_MATH: dict[str, Any] = {
+    "log": _log,
     "hypot": lambda *sides: functools.reduce(np.hypot, sides, 0.0),
     "floor": lambda x: cast(np.floor(x), int),
     "ceil": lambda x: cast(np.ceil(x), int),

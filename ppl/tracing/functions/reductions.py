@@ -1,5 +1,8 @@
 """Reductions, running totals and sorting."""
 
+# NumPy's stubs take `keepdims` only as a literal.
+# mypy: disable-error-code="call-overload"
+
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,8 @@
 """Averages, quantiles, covariances, and the reductions that skip NaN."""
 
+# NumPy's stubs take `keepdims` only as a literal.
+# mypy: disable-error-code="call-overload"
+
 from collections.abc import Callable
 from typing import Any
 
