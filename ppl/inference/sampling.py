@@ -62,6 +62,8 @@ def sample(
 
 
 def _method(sampler: Any) -> Any:
+    if hasattr(sampler, "_sample") and not isinstance(sampler, type):
+        return lambda model, sampler, options: sampler._sample(model, options)
     for kind, method in METHODS.items():
         if isinstance(sampler, kind):
             return method
