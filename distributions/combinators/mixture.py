@@ -72,7 +72,8 @@ class Mixture(Univariate):
         is_list = isinstance(parts, list | tuple)
         for part in parts if is_list else [parts]:
             require_distribution(part, "Mixture")
-        self._stacked = stacked = stack(parts, 0, "Mixture") if is_list else parts
+        stacked: Any = stack(parts, 0, "Mixture") if is_list else parts
+        self._stacked = stacked
         self.batch_shape, self.event_shape = stacked.batch_shape[:-1], stacked.event_shape
         super().__post_init__()
         if stacked.batch_shape[-1:] != self.weights.shape[-1:]:

@@ -115,7 +115,7 @@ class _Cells:
             np.broadcast_shapes(edges[1:].shape, base.batch_shape),
         )
         # up_to[k][c]: the log chance that entries 0 to k have ordered cells, none beyond c.
-        up_to = [0.0]
+        up_to: list[Array] = [0.0]
         for index in range(size):
             up_to.append(np.logaddexp.accumulate(log_masses[..., index] + up_to[-1], axis=0))
         if not np.all(up_to[-1][-1] > -np.inf):

@@ -109,7 +109,8 @@ class _Layout:
                 blocks.append(spread(piece, broadcast_shapes(shape, (len(group), *[1] * after))))
         rest = broadcast_shapes(*(_resize(block.shape, after, 1) for block in blocks))
         blocks = [spread(block, _resize(rest, after, block.shape[-after - 1])) for block in blocks]
-        return np.concatenate(blocks, axis=-after - 1)[(..., self.order, *[slice(None)] * after)]
+        joined: Array = np.concatenate(blocks, axis=-after - 1)
+        return joined[(..., self.order, *[slice(None)] * after)]
 
 
 def _resize(shape: Shape, after: int, *size: int) -> Shape:

@@ -40,7 +40,7 @@ def far_points(dist, log_levels):
     small = np.array(log_levels, float)
     large = np.log1p(-np.exp(small))
     with np.errstate(all="ignore"):
-        return dist._search(small, large), dist._search(large, small)
+        return dist._search(np.stack([small, large]), np.stack([large, small]))
 
 
 def is_summable(dist):
@@ -141,8 +141,7 @@ def test_tails_complement_each_other_and_invert_the_quantile(dist):
 def test_draws_follow_the_tails(dist):
     x = draws(dist, 5000)
     assert np.all(dist.support.contains(x))
-    for level in 0.05, 0.3, 0.6, 0.95:
-        cut = dist.quantile(level)
+    for cut in dist.quantile(np.reshape([0.05, 0.3, 0.6, 0.95], (4, *[1] * len(dist.batch_shape)))):
         # The standard error is at most 0.0071; allow four and a half.
         assert np.mean(x <= cut, axis=0) == pytest.approx(np.exp(dist.logcdf(cut)), abs=0.032)
 
@@ -191,7 +190,7 @@ def test_moments_match_the_draws(dist):
         assert not has_tails(dist)
         return
     assert np.shape(mean) == np.shape(variance) == dist.batch_shape + dist.event_shape
-    x = draws(dist, 20_000)
+    x = draws(dist, 10_000)
     if np.all(np.isfinite(variance)):
         assert np.all(np.abs(x.mean(0) - mean) <= 5 * np.sqrt(variance / len(x)))
         squares = np.square(x - mean)

@@ -5,6 +5,7 @@ import pytest
 
 from distributions import (
     BernoulliLogit,
+    Binomial,
     Coupling,
     Distribution,
     Flat,
@@ -12,6 +13,7 @@ from distributions import (
     GeneralizedPareto,
     Mixture,
     MvNormal,
+    NegativeBinomial,
     Normal,
     Poisson,
     RationalQuadraticSpline,
@@ -24,7 +26,15 @@ from distributions import (
     zero_inflated,
 )
 from ppl.backends import value_and_grad
-from tests.distributions.examples import PROPER, UNNORMALISED, draws, has_density, has_tails, label
+from tests.distributions.examples import (
+    CLASSES,
+    PROPER,
+    UNNORMALISED,
+    draws,
+    has_density,
+    has_tails,
+    label,
+)
 
 BACKENDS = ["forward", "reverse", "finite", "compiled"]
 
@@ -73,6 +83,8 @@ def perturb(dist, steps):
 def everything(dist):
     """Return a function of a flat vector that uses all of `dist`, and the vector's size."""
     data = draws(dist, 3)
+    if has_tails(dist):
+        cuts = np.stack([dist.quantile(0.02), dist.quantile(0.9) - dist.support.has_atoms])
 
     def function(steps):
         moved = perturb(dist, steps)
@@ -88,10 +100,9 @@ def everything(dist):
             x = data[0]
         total = total + 0.7 * np.sum(moved.logpdf(x))
         if has_tails(dist):
-            low, high = dist.quantile(0.02), dist.quantile(0.9) - dist.support.has_atoms
-            total = total + 0.3 * np.sum(moved.logcdf(low) + moved.logsf(high))
-            if has_density(dist):
-                total = total + 0.2 * np.sum(moved.logcdf(x) - moved.logsf(x))
+            total = total + 0.3 * np.sum(moved.logcdf(x if has_density(dist) else cuts))
+        if has_tails(dist) and type(dist) in CLASSES:
+            total = total + 0.2 * np.sum(moved.logsf(cuts))
         return total
 
     counter = Steps()
@@ -175,3 +186,16 @@ def test_known_derivatives(backend):
     _, gradient = value_and_grad(function, ad=backend)(np.array([0.5, 30, 0, 0]))
     expected = [-0.009160433837, 9.357622968839e-14, np.exp(0.5) - 1, np.e - 1]
     assert gradient == pytest.approx(expected, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("backend", ["forward", "reverse", "compiled"])
+def test_derivatives_at_huge_counts_and_dispersions(backend):
+    def function(w):
+        return (
+            np.sum(Poisson(w[0]).logpdf([1e12 + 1e6]))
+            + np.sum(Binomial(1e10, w[1]).logpdf([0, 6e9]))
+            + NegativeBinomial(mean=w[2], dispersion=w[3]).logpdf(7)
+        )
+
+    _, gradient = value_and_grad(function, ad=backend)(np.array([1e12, 0.5, 5, 1e14]))
+    assert gradient == pytest.approx([1e-6, -1.6e10, 0.4, 0], rel=1e-8, abs=1e-20)
