@@ -4,8 +4,7 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 
-from ppl.compiler.emission import matrices as matrices
-from ppl.compiler.emission import recurrences as recurrences  # These register their routines.
+from ppl.compiler.emission import matrices, recurrences, systems  # noqa: F401 (their routines)
 from ppl.compiler.emission.arithmetic import compute, compute_in_series, is_native
 from ppl.compiler.emission.callback import call_python
 from ppl.compiler.emission.frame import Frame
