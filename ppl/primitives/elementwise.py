@@ -83,7 +83,7 @@ def _scaled(derivative: Array, partial: Array) -> Array:
 
 def _chain(a: Array, b: Array) -> Array:
     product = np.multiply(a, b)
-    probe = product.sum() if product.ndim else product
+    probe = np.vdot(product, product) if product.ndim else product  # the quickest search for NaN
     return product if probe == probe else np.where((a == 0) | (b == 0), 0.0, product)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.primitives.core import Array, Shape, Trace, Value, add_all, size_of
+from ppl.primitives.core import Array, Shape, Trace, Value, size_of
 from ppl.primitives.structure import (
     broadcasted,
     concatenate,
@@ -91,30 +91,29 @@ def pull_back(
     `primal` gives what the rules see in place of a node: its value, or the node itself.
     """
     active = set(inputs)
+    steps = []
     for node in nodes:
-        if (
-            node.args
-            and node.primitive.differentiable
-            and any(isinstance(x, Node) and x in active for x in node.args)
-        ):
+        wanted = [isinstance(x, Node) and x in active for x in node.args]
+        if True in wanted and node.primitive.differentiable:
             active.add(node)
+            steps.append((node, wanted))
     cotangents = _Cotangents()
     for output, seed in seeds:
         if isinstance(output, Node) and output in active:
             cotangents.add(output, seed)
-    for node in reversed(nodes):
-        if not node.args or (cotangent := cotangents.pop(node)) is None:
+    for node, wanted in reversed(steps):
+        if (cotangent := cotangents.pop(node)) is None:
             continue
-        wanted = [isinstance(x, Node) and x in active for x in node.args]
         if node.primitive is gather and not isinstance(node.args[1], Value):
             cotangents.add_at(node.args[0], node.args[1], cotangent)
             continue
-        results = node.primitive.vjp(
-            cotangent, wanted, primal(node), *map(primal, node.args), **node.params
-        )
+        primals = map(primal, node.args)
+        results = node.primitive.vjp(cotangent, wanted, primal(node), *primals, **node.params)
         for arg, needed, result in zip(node.args, wanted, results, strict=True):
             if needed and result is not None:
-                cotangents.add(arg, broadcasted(unbroadcast(result, arg.shape), arg.shape))
+                if result.shape != arg.shape:
+                    result = broadcasted(unbroadcast(result, arg.shape), arg.shape)
+                cotangents.add(arg, result)
     return [cotangents.pop(node) for node in inputs]
 
 
@@ -126,7 +125,7 @@ class _Cotangents:
         self._partial: dict[Node, list[tuple[Array, Array]]] = {}
 
     def add(self, node: Node, cotangent: Array) -> None:
-        self._whole[node] = add_all([self._whole.get(node), cotangent])
+        self._whole[node] = self._whole[node] + cotangent if node in self._whole else cotangent
 
     def add_at(self, node: Node, index: Array, cotangent: Array) -> None:
         if size_of(index) > node.size:

@@ -54,7 +54,7 @@ class Matmul(Primitive):
     ) -> list[Array]:
         # Rows of data that hold NaN must not spoil the gradient when `where` drops their results.
         # Where it keeps them, the value is not finite either, so nothing is hidden.
-        if isinstance(output, Value) or not np.isfinite(output.sum()):
+        if isinstance(output, Value) or not np.vdot(output, output) < np.inf:
             a, b = (x if isinstance(x, Value) else _finite_part(x) for x in (a, b))
         return [
             matmul(cotangent, transposed(b)) if wanted[0] else None,
