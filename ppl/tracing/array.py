@@ -157,8 +157,9 @@ class Traced:
     def __getattr__(self, name: str) -> Any:
         rule = RULES.get(f"numpy.ndarray.{name}")
         if rule:
-            is_method = callable(getattr(np.ndarray, name))
-            return partial(follow, rule, self) if is_method else rule.implementation(self)
+            if callable(method := getattr(np.ndarray, name)):
+                return partial(_follow, rule, method, self)
+            return rule.implementation(self)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
         return refuse_unknown(f"ndarray.{name}") if is_live(self) else getattr(self.read(), name)
@@ -242,13 +243,13 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = N
     if not rule:
         refuse_unknown(getattr(function, "__name__", str(function)))
     if not kwargs:
-        return follow(rule, *args)
+        return _follow(rule, function, *args)
     kwargs = dict(kwargs)
     out = _only(kwargs.pop("out", None))
     mask = kwargs.pop("where", True) if is_ufunc else True
     if is_ufunc and kwargs.get("dtype") in (float, np.float64):
         args, _ = [cast(x, float) for x in args], kwargs.pop("dtype")
-    result = follow(rule, *args, **kwargs)
+    result = _follow(rule, function, *args, **kwargs)
     if mask is not True:
         result = np.where(mask, result, 0.0 if out is None else out)
     if out is None:
@@ -261,7 +262,7 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = N
     return out
 
 
-def follow(rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
+def _follow(rule: Rule, original: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Apply a rule, and refuse arguments that it does not take."""
     try:
         return rule.implementation(*args, **kwargs)
@@ -269,6 +270,8 @@ def follow(rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
         try:
             inspect.signature(rule.implementation).bind(*args, **kwargs)
         except TypeError as mismatch:
+            if not is_live((args, kwargs)):
+                return original(*plain_of(args), **plain_of(kwargs))
             refuse_unknown(f"{rule.name}, in a form that is not covered ({mismatch})")
         raise
 

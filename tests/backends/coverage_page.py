@@ -21,8 +21,8 @@ Operators, indexing of every kind, `abs`, `pow`, `round`, `divmod`, `math.prod`,
 
 `python -m tests.backends.coverage_page` writes this page from the table of rules.
 """
-# The introduction speaks for these.
-INTERNAL = ("operator.", "scipy.sparse.")
+# These serve operators and our own classes.
+INTERNAL = ("operator.", "scipy.sparse.", "distributions.Coupling")
 
 
 def listing(names):

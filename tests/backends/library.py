@@ -87,6 +87,11 @@ ELEMENTWISE = {
     "powers": lambda x: [(x + 2) ** x, np.float_power(2, x), x**3, np.ldexp(x, 3), pow(x, 2)],
     "rounding": lambda x: [np.round(x, 1), np.around(x), x.round(2), round(x[0]), round(x[1], 1)],
     "bits": lambda x: [(x > 0) & (x < 0.5), (x > 0.5) | ~(x > 0), (x > 0) ^ (x > 0.5)],
+    "integers and booleans": lambda x: [
+        *((x > 0) @ (x > -0.5), np.einsum("i,i", x > 0, x > -0.5), np.einsum("i,j->", x > 0, x)),
+        *(np.reciprocal(np.argsort(x) + 1), np.insert(GROUPS, 1, 5 * x[0]), (x > 0) + (x > 0.5)),
+    ],
+    "rare keywords on data": lambda x: x + np.zeros_like(DATA[0], order="C", subok=False),
     "clip": lambda x: [np.clip(x, -0.5, x[0] + 1.1), x.clip(0), np.clip(x, None, 0.2)],
     "keywords": lambda x: [
         np.log(x, out=np.zeros(12), where=x > 0),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
+import ppl
 from tests.backends.library import DATA, GRID, GROUPS
 
 PROGRAMS, BRANCHING = {}, {}
@@ -53,6 +54,14 @@ def views_see_writes(x):
     column *= x[5]
     flat[::5] += x[6]
     return [matrix, row, column]
+
+
+@program
+def read_only_views_see_writes(x):
+    matrix = np.ones((2, 2))
+    diagonal, (spread, _) = np.diag(matrix), np.broadcast_arrays(matrix[0], matrix)
+    matrix[0, 0] = x[0]
+    return [diagonal, spread]
 
 
 @program
@@ -196,6 +205,15 @@ class Layer:
 def neural_network(x):
     hidden = Layer(x[:6].reshape(2, 3), x[6:9])(DATA.reshape(-1, 2))
     return np.maximum(hidden @ x[9:], 0)
+
+
+def conditioner(others):
+    return ppl.Shift(np.array([math.sin(others[0]), others[1]]))
+
+
+@program
+def coupling_with_a_plain_conditioner(x):
+    return ppl.Coupling(conditioner, [True, False, True, False]).forward(x[:4])
 
 
 @program

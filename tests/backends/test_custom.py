@@ -7,6 +7,7 @@ import pytest
 import scipy.integrate
 import scipy.optimize
 
+import ppl
 from ppl import ModelError, grad, primitive
 from tests.backends.harness import BACKENDS, conforms
 
@@ -108,3 +109,20 @@ def test_an_exception_in_the_code_reaches_the_caller(ad):
 def test_exactly_one_rule_is_needed():
     with pytest.raises(TypeError, match="exactly one"):
         primitive()
+
+
+def test_chains_on_threads_sample_through_a_primitive_in_a_loop():
+    @primitive(derivative=lambda x: 2.0)
+    def double(x):
+        return 2 * float(x)
+
+    @ppl.model
+    def doubled(y):
+        mu = ~ppl.Normal(0, 1)
+        for i in range(len(y)):
+            y[i] = ~ppl.Normal(double(mu + i), 1)
+
+    m = doubled(2.0 * np.arange(6) + 1)
+    trace = ppl.sample(m, draws=500, chains=2, cores=2, seed=0, ad="compiled")
+    # The posterior is Normal(0.48, 0.2); this is five standard errors.
+    assert float(trace.posterior["mu"].mean()) == pytest.approx(0.48, abs=0.05)

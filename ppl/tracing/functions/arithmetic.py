@@ -51,7 +51,7 @@ def where(condition: Any, *arms: Any) -> Any:
 @implements("numpy.clip")
 def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     lower, upper = (min if a_min is None else a_min), (max if a_max is None else a_max)
-    x = as_array(x) if lower is None else np.maximum(as_array(x), lower)
+    x = as_array(x).copy() if lower is None else np.maximum(as_array(x), lower)
     return x if upper is None else np.minimum(x, upper)
 
 
@@ -108,7 +108,7 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
     "float_power": lambda a, b: apply(elementwise.power, a, b),
     "ceil": lambda x: -np.floor(-x),
     "trunc": lambda x: np.sign(x) * np.floor(abs(x)),
-    "reciprocal": lambda x: 1.0 / x,
+    "reciprocal": lambda x: 1.0 / x if x.dtype == FLOAT else cast(1.0 / x, int),
     "exp2": lambda x: np.exp(x * math.log(2)),
     "log2": lambda x: np.log(x) / math.log(2),
     "log10": lambda x: np.log(x) / math.log(10),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.tracing.array import Traced, as_array, is_live, plain_of
+from ppl.tracing.array import Traced, as_array, dtype_of, is_live, plain_of
 from ppl.tracing.registry import implements
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -30,8 +30,9 @@ def einsum(*operands: Any, optimize: Any = False, **options: Any) -> Any:
     for array, labels in zip(arrays, inputs, strict=True):
         for label, length in zip(labels, array.shape, strict=True):
             [sizes[label]] = np.broadcast_shapes(sizes.get(label, 1), length)
-    terms = []
+    dtype, terms = dtype_of(*arrays), []
     for array, labels in zip(arrays, inputs, strict=True):
+        array = array if dtype_of(array) == dtype else array.astype(dtype)
         array, labels = _arranged(_Term(array, labels), "".join(dict.fromkeys(labels)))
         shape = tuple(sizes[label] for label in labels)
         terms.append(
@@ -88,7 +89,7 @@ def _arranged(term: _Term, labels: str) -> _Term:
 def _summed(term: _Term, kept: set[str]) -> _Term:
     axes = tuple(axis for axis, label in enumerate(term.labels) if label not in kept)
     labels = "".join(label for label in term.labels if label in kept)
-    return _Term(np.sum(term.array, axes) if axes else term.array, labels)
+    return _Term(np.sum(term.array, axes).astype(term.array.dtype) if axes else term.array, labels)
 
 
 def _contracted(a: _Term, b: _Term, kept: set[str], sizes: dict[str, int]) -> _Term:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl.primitives import linalg
 from ppl.primitives.structure import positions, reshaped, scatter
-from ppl.tracing.array import apply, as_array, dtype_of, is_sparse, lift, wrap
+from ppl.tracing.array import BOOL, FLOAT, INT, apply, as_array, dtype_of, is_sparse, lift, wrap
 from ppl.tracing.functions.shaping import rearranged
 from ppl.tracing.registry import implements
 from ppl.tracing.runs import refuse_unknown
@@ -27,7 +27,10 @@ def matmul(a: Any, b: Any) -> Any:
     product = linalg.matmul(
         a if rows else reshaped(a, (1, *a.shape)), b if columns else reshaped(b, (*b.shape, 1))
     )
-    return wrap(reshaped(product, product.shape[:-2] + rows + columns), dtype)
+    product = wrap(
+        reshaped(product, product.shape[:-2] + rows + columns), FLOAT if dtype is FLOAT else INT
+    )
+    return product != 0 if dtype is BOOL else product
 
 
 @implements("scipy.sparse.csr_array.dot")

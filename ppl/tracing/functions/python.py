@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from distributions import Coupling
 from ppl.tracing.array import Traced, as_array, cast, is_live, is_number
 from ppl.tracing.functions.indexing import take
 from ppl.tracing.interception import resolve
@@ -72,6 +73,7 @@ def _calling(function: Callable[..., Any]) -> Callable[..., Any]:
 
 implements("builtins.map", always=True)(_calling(map))
 implements("functools.reduce", always=True)(_calling(functools.reduce))
+implements("distributions.Coupling", always=True)(_calling(Coupling))
 implements("itertools.starmap", always=True)(_calling(itertools.starmap))
 implements("itertools.accumulate", always=True)(_calling(itertools.accumulate))
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.tracing.array import as_array, is_live, lift, require_writable
+from ppl.tracing.functions.creation import zeros_like
 from ppl.tracing.functions.indexing import setitem, take
 from ppl.tracing.interception import resolve
 from ppl.tracing.registry import implements
@@ -30,9 +31,16 @@ def choose(a: Any, choices: Sequence[Any]) -> Any:
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
     x, conditions = as_array(x), as_array(condlist)
     conditions = list(conditions.reshape(-1, *x.shape))
-    pieces = [resolve(f)(x, *args, **kwargs) if callable(f) else f for f in funclist]
-    default = pieces.pop() if len(pieces) == len(conditions) + 1 else 0.0
-    return select(conditions[::-1], pieces[::-1], default)
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(~np.any(as_array(conditions), 0))
+    result = zeros_like(x)
+    for condition, piece in zip(conditions, funclist, strict=True):
+        # A recording cannot select, so there the function must be elementwise.
+        selected = ... if is_live(condition) else condition != 0
+        if callable(piece):
+            piece = resolve(piece)(x[selected], *args, **kwargs)
+        result[selected] = np.where(condition, piece, result) if selected is ... else piece
+    return result
 
 
 @implements("numpy.nan_to_num")

@@ -66,10 +66,12 @@ for _name in ("atleast_1d", "atleast_2d", "atleast_3d"):
     implements(f"numpy.{_name}", always=True)(_each(getattr(np, _name)))
 
 
-@implements("numpy.broadcast_arrays")
+@implements("numpy.broadcast_arrays", always=True)
 def broadcast_arrays(*arrays: Any) -> tuple[Any, ...]:
     common = np.broadcast_shapes(*map(shape, arrays))
-    return tuple(np.broadcast_to(as_array(x), common) for x in arrays)
+    return tuple(
+        x if x.shape == common else np.broadcast_to(x, common) for x in map(as_array, arrays)
+    )
 
 
 def rearranged(arrays: Sequence[Any], move: Callable[..., np.ndarray]) -> Any:
@@ -104,8 +106,16 @@ def _padding(function: Callable[..., Any]) -> Callable[..., Any]:
 
 for _name in ("concatenate", "hstack", "vstack", "dstack", "column_stack"):
     implements(f"numpy.{_name}")(_joining(getattr(np, _name)))
-for _name in ("diag", "diagflat", "tril", "triu"):
+for _name in ("diagflat", "tril", "triu"):
     implements(f"numpy.{_name}")(_padding(getattr(np, _name)))
+
+
+@implements("numpy.diag", always=True)
+def diag(v: Any, k: int = 0) -> Any:
+    v = as_array(v)
+    if v.ndim == 1 and is_live(v):
+        return np.diagflat(v, k)
+    return _moving(np.diag)(v, k) if v.ndim == 2 else np.diag(plain_of(v), k)
 
 
 @implements("numpy.stack")
@@ -121,6 +131,7 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Any:
 
 @implements("numpy.insert")
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+    values = as_array(values).astype(dtype_of(arr))
     return rearranged([arr, values], lambda a, b: np.insert(a, _setting(obj), b, axis))
 
 
