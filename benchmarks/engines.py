@@ -3,6 +3,7 @@
 Every engine starts with a cold model cache, reads its data before the clock starts, and runs
 its chains one after another with its default warm-up and target acceptance. NumPyro has no
 default warm-up, so it gets 1,000 iterations. Sampling covers warm-up, draws and storing them.
+An engine yields a run for each seed; a peer compiles once for all of them.
 """
 
 import os
@@ -30,7 +31,8 @@ class Run:
     metric: str = ""
 
 
-def run_ours(name, chains, seed, scratch, data_rewrites=True):
+def run_ours(name, chains, seeds, scratch, data_rewrites=True):
+    (seed,) = seeds  # A second fit would find the compiler loaded already.
     os.environ["PPL_DATA_REWRITES"] = str(int(data_rewrites))
     arguments = posteriors.arguments(name)
     start = perf_counter()
@@ -49,7 +51,7 @@ def run_ours(name, chains, seed, scratch, data_rewrites=True):
         raise RuntimeError(f"{name} ran on {attrs['ad']!r}, not on 'compiled'.")
     # All else that `sample` does, the convergence checks included, counts as compilation.
     sample_s = attrs["sampling_time"]
-    return Run(
+    yield Run(
         imported - start,
         finished - imported - sample_s,
         sample_s,
@@ -60,7 +62,7 @@ def run_ours(name, chains, seed, scratch, data_rewrites=True):
     )
 
 
-def run_stan(name, chains, seed, scratch):
+def run_stan(name, chains, seeds, scratch):
     (scratch / "data.json").write_bytes(posteriors.read_json(posteriors.data_set(name)))
     # Without these, glibc hands Stan's temporaries back to the kernel after every gradient,
     # which more than doubles the cost of radon.
@@ -77,29 +79,34 @@ def run_stan(name, chains, seed, scratch):
         cpp_options={"PRECOMPILED_HEADERS": "true"},
     )
     compiled = perf_counter()
-    fit = model.sample(
-        data=str(scratch / "data.json"),
-        chains=chains,
-        parallel_chains=1,
-        iter_sampling=DRAWS,
-        seed=seed,
-        save_warmup=True,
-        show_progress=False,
-        output_dir=scratch,
-    )
-    sampled = perf_counter()
-    table = dict(zip(fit.column_names, fit.draws(inc_warmup=True).T, strict=True))
-    return Run(
-        imported - start,
-        compiled - imported,
-        sampled - compiled,
-        {key: x.reshape(chains, DRAWS, *x.shape[1:]) for key, x in fit.stan_variables().items()},
-        table["n_leapfrog__"].sum(),
-        table["divergent__"][:, -DRAWS:].sum(),
-    )
+    for seed in seeds:
+        began = perf_counter()
+        fit = model.sample(
+            data=str(scratch / "data.json"),
+            chains=chains,
+            parallel_chains=1,
+            iter_sampling=DRAWS,
+            seed=seed,
+            save_warmup=True,
+            show_progress=False,
+            output_dir=scratch,
+        )
+        sampled = perf_counter()
+        table = dict(zip(fit.column_names, fit.draws(inc_warmup=True).T, strict=True))
+        yield Run(
+            imported - start,
+            compiled - imported,
+            sampled - began,
+            {
+                key: x.reshape(chains, DRAWS, *x.shape[1:])
+                for key, x in fit.stan_variables().items()
+            },
+            table["n_leapfrog__"].sum(),
+            table["divergent__"][:, -DRAWS:].sum(),
+        )
 
 
-def run_nutpie(name, chains, seed, scratch, adaptation="diag"):
+def run_nutpie(name, chains, seeds, scratch, adaptation="diag"):
     os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={scratch / 'pytensor'}"
     os.environ["NUMBA_CACHE_DIR"] = str(scratch / "numba")
     data = posteriors.read(posteriors.data_set(name))
@@ -114,28 +121,30 @@ def run_nutpie(name, chains, seed, scratch, adaptation="diag"):
         getattr(pymc_models, name)(data)
     target = nutpie.compile_pymc_model(model)
     compiled = perf_counter()
-    trace = nutpie.sample(
-        target,
-        draws=DRAWS,
-        chains=chains,
-        cores=1,
-        seed=seed,
-        adaptation=adaptation,
-        progress_bar=False,
-    )
-    sampled = perf_counter()
-    groups = ("warmup_sample_stats", "sample_stats")
-    return Run(
-        imported - start,
-        compiled - imported,
-        sampled - compiled,
-        {rv.name: trace["posterior"][rv.name].to_numpy() for rv in model.free_RVs},
-        sum(trace[group]["n_steps"].to_numpy().sum() for group in groups),
-        trace["sample_stats"]["diverging"].to_numpy().sum(),
-    )
+    for seed in seeds:
+        began = perf_counter()
+        trace = nutpie.sample(
+            target,
+            draws=DRAWS,
+            chains=chains,
+            cores=1,
+            seed=seed,
+            adaptation=adaptation,
+            progress_bar=False,
+        )
+        sampled = perf_counter()
+        groups = ("warmup_sample_stats", "sample_stats")
+        yield Run(
+            imported - start,
+            compiled - imported,
+            sampled - began,
+            {rv.name: trace["posterior"][rv.name].to_numpy() for rv in model.free_RVs},
+            sum(trace[group]["n_steps"].to_numpy().sum() for group in groups),
+            trace["sample_stats"]["diverging"].to_numpy().sum(),
+        )
 
 
-def run_numpyro(name, chains, seed, scratch):
+def run_numpyro(name, chains, seeds, scratch):
     data = posteriors.read(posteriors.data_set(name))
     start = perf_counter()
     import jax
@@ -148,8 +157,10 @@ def run_numpyro(name, chains, seed, scratch):
     # MCMC.run compiles and samples in one call; driving its kernel lets us time the two apart.
     warmup = 1000
     kernel = numpyro.infer.NUTS(partial(getattr(numpyro_models, name), data))
-    keys = jax.random.split(jax.random.key(seed), chains)
-    states = [kernel.init(key, warmup, None, (), {}) for key in keys]
+
+    def initial_states(seed):
+        keys = jax.random.split(jax.random.key(seed), chains)
+        return [kernel.init(key, warmup, None, (), {}) for key in keys]
 
     def step(state, _):
         state = kernel.sample(state, (), {})
@@ -160,13 +171,17 @@ def run_numpyro(name, chains, seed, scratch):
         kept = jax.tree.map(lambda x: x[warmup:], z)
         return jax.vmap(kernel.postprocess_fn((), {}))(kept), steps, diverging[warmup:]
 
+    states = initial_states(seeds[0])
     run_chain = jax.jit(chain).lower(states[0]).compile()
     compiled = perf_counter()
-    results = [jax.block_until_ready(run_chain(state)) for state in states]
-    draws, steps, diverging = jax.tree.map(lambda *xs: np.stack(xs), *results)
-    sampled = perf_counter()
-    times = imported - start, compiled - imported, sampled - compiled
-    return Run(*times, draws, steps.sum(), diverging.sum())
+    for seed in seeds:
+        states = states if seed == seeds[0] else initial_states(seed)
+        began = perf_counter()
+        results = [jax.block_until_ready(run_chain(state)) for state in states]
+        draws, steps, diverging = jax.tree.map(lambda *xs: np.stack(xs), *results)
+        sampled = perf_counter()
+        times = imported - start, compiled - imported, sampled - began
+        yield Run(*times, draws, steps.sum(), diverging.sum())
 
 
 OURS = {"ours": run_ours, "ours_no_rewrites": partial(run_ours, data_rewrites=False)}

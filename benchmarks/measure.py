@@ -1,6 +1,8 @@
-"""Time one fit in this process, and print one JSON line.
+"""Time one engine on one model in this process, and print a JSON line for each seed.
 
-python -m benchmarks.measure ENGINE MODEL CHAINS SEED
+python -m benchmarks.measure ENGINE MODEL CHAINS SHORT SEED...
+
+It stops after a run that samples for more than SHORT seconds.
 """
 
 import json
@@ -39,8 +41,12 @@ def figures(run: Run) -> dict:
 
 
 if __name__ == "__main__":
-    engine, model, chains, seed = sys.argv[1:]
+    engine, model, chains, short, *texts = sys.argv[1:]
+    seeds = [int(text) for text in texts]
     with tempfile.TemporaryDirectory() as scratch:
-        run = ENGINES[engine](model, int(chains), int(seed), Path(scratch))
-    head = {"engine": engine, "model": model, "chains": int(chains), "seed": int(seed)}
-    print(json.dumps(head | figures(run)))
+        runs = ENGINES[engine](model, int(chains), seeds, Path(scratch))
+        for seed, run in zip(seeds, runs, strict=True):
+            head = {"engine": engine, "model": model, "chains": int(chains), "seed": seed}
+            print(json.dumps(head | figures(run)))
+            if run.sample_s > float(short):
+                break

@@ -29,16 +29,17 @@ ONE_THREAD = {
 ONCE_PER_INSTALL = {"ours": "ours", "ours_no_rewrites": "ours", "stan": "stan"}
 
 
-def measure(engine: str, model: str, chains: int, seed: int) -> dict | None:
-    """Return the figures of one fit in a new process, or None if it failed."""
-    command = [sys.executable, "-m", "benchmarks.measure", engine, model, str(chains), str(seed)]
+def measure(engine: str, model: str, chains: int, short: float, seeds: list[int]) -> list[dict]:
+    """Return the figures for each seed that a new process fitted; none if it failed."""
+    arguments = map(str, [engine, model, chains, short, *seeds])
+    command = [sys.executable, "-m", "benchmarks.measure", *arguments]
     process = subprocess.run(
         command, cwd=ROOT, env=os.environ | ONE_THREAD, capture_output=True, text=True
     )
     if process.returncode:
         print(f"{engine} failed on {model}:\n{process.stderr[-2000:]}", file=sys.stderr)
-        return None
-    return json.loads(process.stdout.splitlines()[-1])
+        return []
+    return [json.loads(line) for line in process.stdout.splitlines() if line.startswith("{")]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -51,7 +52,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--chains", type=int, default=2)
     parser.add_argument(
-        "--short", type=float, default=30, help="give a fit that takes more seconds one seed only"
+        "--short", type=float, default=5, help="a fit that samples for more seconds gets one seed"
     )
     parser.add_argument("--core", type=int, help="the core to run on (default: the last)")
     parser.add_argument("--redo", action="store_true", help="replace fits already recorded")
@@ -72,30 +73,30 @@ def main() -> int:
     for package in ("ppl", "distributions", "samplers", "benchmarks"):
         compileall.compile_dir(ROOT / package, quiet=1)
     for engine in {ONCE_PER_INSTALL.get(engine) for engine in arguments.engines} - {None}:
-        measure(engine, "eight_schools", 1, 0)
+        measure(engine, "eight_schools", 1, 0, [0])
 
     arguments.out.mkdir(parents=True, exist_ok=True)
     path = arguments.out / "results.jsonl"
     path.touch()
     failed = False
-    for seed, model, engine in product(arguments.seeds, arguments.models, arguments.engines):
-        earlier = read_results(path).get((engine, model), {})
-        first = earlier.get(arguments.seeds[0])
-        is_long = seed != arguments.seeds[0] and first and first["total_s"] > arguments.short
-        is_done = seed in earlier and not arguments.redo
-        if is_done or is_long or (model in LOOPS and engine not in OURS):
+    done = {} if arguments.redo else read_results(path)
+    for model, engine in product(arguments.models, arguments.engines):
+        if (engine, model) in done or (model in LOOPS and engine != "ours"):
             continue
-        result = measure(engine, model, arguments.chains, seed)
-        if result is None:
-            failed = True
-            continue
-        with path.open("a") as file:
-            print(json.dumps(result), file=file)
-        print(
-            f"{model:14} {engine:17} seed {seed} {result['total_s']:8.2f} s "
-            f"{result['ess_per_s']:10.1f} ESS/s {result['us_per_step']:8.2f} µs/step",
-            flush=True,
-        )
+        batches = [[seed] for seed in arguments.seeds] if engine in OURS else [arguments.seeds]
+        for seeds in batches:
+            results = measure(engine, model, arguments.chains, arguments.short, seeds)
+            failed |= not results
+            for result in results:
+                with path.open("a") as file:
+                    print(json.dumps(result), file=file)
+                print(
+                    f"{model:14} {engine:17} seed {result['seed']} {result['total_s']:8.2f} s "
+                    f"{result['ess_per_s']:10.1f} ESS/s {result['us_per_step']:8.2f} µs/step",
+                    flush=True,
+                )
+            if results and results[0]["sample_s"] > arguments.short:
+                break
     write_report(arguments.out)
     return int(failed)
 
