@@ -1,0 +1,98 @@
+"""Variational inference by stochastic gradient ascent on the evidence lower bound (ELBO)."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from distributions.bijectors.base import Bijector
+from ppl.approximate.approximation import Approximation, Fit, tracked
+from ppl.approximate.families import FAMILIES, Family
+from ppl.approximate.gaussian import Gaussian, log_density
+from ppl.approximate.modes import ascend, find_mode
+from ppl.approximate.pathfinder import closest, gaussians_along
+from ppl.approximate.target import Target
+from ppl.backends import prepare
+from ppl.backends.structures import flatten
+from ppl.inference.progress import ProgressBar
+from ppl.training import Adam
+from samplers.settings import require_count
+
+DRAWS_PER_STEP = 8
+OPTIMIZER = Adam(0.03, beta2=0.99)
+# A gradient is cut back to this many times the recent norm.
+CLIP = 3.0
+# Up to this dimension, the curvature at the mode is cheap enough to try as a first guess.
+DENSE_LIMIT = 200
+
+
+@dataclass(frozen=True)
+class ADVI(Approximation):
+    """Fits a family of distributions to the unconstrained posterior, in `steps` steps of Adam.
+
+    "meanfield" is a Gaussian with no correlations, "fullrank" is any Gaussian, and "flow" is a
+    coupling flow, which can also bend and skew.
+    """
+
+    family: str = "meanfield"
+    steps: int = field(default=2000, kw_only=True)
+
+    _advice = (
+        'Try a richer family ("fullrank" has correlations, "flow" also has curves and skew), '
+        "or more steps, or sample with NUTS()."
+    )
+
+    def __post_init__(self) -> None:
+        if self.family not in tuple(FAMILIES):
+            known = ", ".join(map(repr, FAMILIES))
+            raise ValueError(f"family must be one of {known}, not {self.family!r}.")
+        require_count("steps", self.steps)
+
+    def _fit(
+        self, target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar
+    ) -> Fit:
+        family = FAMILIES[self.family](_first_guess(target, starts, rng), rng)
+        return Fit([_train(family, target, self.steps, rng, bar)])
+
+
+def _first_guess(target: Target, starts: list[np.ndarray], rng: np.random.Generator) -> Gaussian:
+    """Return the best of Pathfinder's Gaussians and Laplace's."""
+    guesses, ends = [], []
+    for start in starts:
+        path = ascend(target, start)
+        guesses.append(closest(gaussians_along(path), target, rng))
+        ends.append(path[-1].point)
+    if target.dim <= DENSE_LIMIT and not (mode := find_mode(target, ends)).unsettled.any():
+        guesses.append(Gaussian.from_factor(mode.point, mode.factor))
+    return closest(guesses, target, rng)
+
+
+def _train(
+    family: Family, target: Target, steps: int, rng: np.random.Generator, bar: ProgressBar
+) -> Bijector:
+    first, build = family
+    weights, unflatten = flatten(first)
+
+    def surrogate(weights: Any, held: Any, noise: Any, slopes: Any) -> tuple[Any, list[Any]]:
+        # The model enters only through its `slopes` at the points, so any backend can give them.
+        # Holding the weights in log q drops a term of mean zero, and with it all the noise at a
+        # perfect fit (Roeder, Wu and Duvenaud, 2017).
+        points = build(unflatten(weights)).forward(noise)
+        log_proposal = log_density(build(unflatten(held)), points)
+        return np.sum(log_proposal) - np.sum(slopes * points), [points]
+
+    blank = np.zeros((DRAWS_PER_STEP, target.dim))
+    prepared = prepare("auto", surrogate, weights, weights, blank, blank)
+    step, usual_norm = OPTIMIZER._start(), np.inf
+    for remaining in tracked(np.linspace(1, 0, steps, endpoint=False).tolist(), bar, "Fitting"):
+        noise = rng.standard_normal((DRAWS_PER_STEP // 2, target.dim))
+        noise = np.concatenate([noise, -noise])
+        [[points]] = prepared.outputs(weights[None], weights[None], noise[None], blank[None])
+        slopes = np.array([target(point)[1] for point in points])
+        gradient = prepared(weights, weights, noise, slopes)[1]
+        norm = float(np.linalg.norm(gradient))
+        if 0 < norm < np.inf:
+            clipped = min(norm, CLIP * usual_norm)
+            usual_norm = 0.9 * usual_norm + 0.1 * clipped if usual_norm < np.inf else norm
+            weights = weights + remaining**2 * step(gradient * (clipped / norm))
+    return build(unflatten(weights))

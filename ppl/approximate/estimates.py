@@ -1,0 +1,144 @@
+"""Point estimates with standard errors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl.approximate.modes import DIFFERENCE_STEP, Mode, find_mode
+from ppl.approximate.target import Target
+from ppl.density import LogDensity
+from ppl.errors import ConvergenceWarning, warn
+from ppl.language import Model, require_model
+from ppl.language.layout import LATENT
+from ppl.language.messages import brief
+from ppl.language.run import Run
+from ppl.language.sources import Unconstrained
+
+RANDOM_STARTS = 4
+# A constrained variable whose coordinate is beyond this has all but reached a bound, or infinity.
+EDGE = 10
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The best point found, and the value there of what was maximised.
+
+    `values` and `standard_errors` hold the latent variables by name, on their own scales.
+    Unless the point is a smooth, isolated peak, `converged` is false and the errors are NaN.
+    """
+
+    values: dict[str, Any]
+    standard_errors: dict[str, Any]
+    logdensity: float
+    converged: bool
+
+
+def maximum_a_posteriori(
+    m: Model, *, init: Mapping[str, Any] | None = None, seed: int | None = 0, ad: Any = "auto"
+) -> Estimate:
+    """Maximise `logdensity(m, values)`, which has no Jacobian. Warns if there is no clear mode.
+
+    The search starts from `init`, or else from several random points that `seed` fixes.
+    """
+    return _estimate(_Joint(require_model(m), ad), init, seed)
+
+
+def maximum_likelihood(
+    m: Model, *, init: Mapping[str, Any] | None = None, seed: int | None = 0, ad: Any = "auto"
+) -> Estimate:
+    """Maximise `loglikelihood(m, values)`, in the manner of `maximum_a_posteriori`.
+
+    Priors only set the supports. Missing data that the likelihood never reads is left out.
+    """
+    return _estimate(_Likelihood(require_model(m), ad), init, seed)
+
+
+class _Joint(LogDensity):
+    def _evaluate(self, x: Any) -> tuple[Any, list[Any]]:
+        source = Unconstrained(x)
+        run = Run(self._layout, source)
+        try:
+            run.execute(self._model)
+        except np.linalg.LinAlgError:
+            return -np.inf, [np.full(variable.shape, np.nan) for variable in self._outputs]
+        return self._total(run, source), [run.value_of(variable) for variable in self._outputs]
+
+    def _total(self, run: Run, source: Unconstrained) -> Any:
+        return run.prior + run.likelihood
+
+
+class _Likelihood(_Joint):
+    def _total(self, run: Run, source: Unconstrained) -> Any:
+        return run.likelihood
+
+
+def _estimate(density: LogDensity, init: Mapping[str, Any] | None, seed: int | None) -> Estimate:
+    target, rng = Target(density), np.random.default_rng(seed)
+    starts = [target.start(init, rng) for _ in range(1 if init else RANDOM_STARTS)]
+    latents = density._layout.having(LATENT)
+    unread = np.zeros(density.dim, bool)
+    if isinstance(density, _Likelihood):
+        gradient = target(starts[0])[1]
+        for variable in [v for v in latents if v.has_data and not gradient[v.span].any()]:
+            unread[variable.span] = True
+            latents = [other for other in latents if other is not variable]
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        # A parabola pins the unread coordinates at zero, where it adds nothing.
+        value, gradient = target(x)
+        return value - x[unread] @ x[unread] / 2, gradient - unread * x
+
+    with np.errstate(all="ignore"):
+        mode = find_mode(objective, starts)
+        converged = not mode.unsettled.any()
+        values = density.constrain(mode.point)
+        errors = {name: value * np.nan for name, value in values.items()}
+    if converged:
+        errors = _standard_errors(density, mode)
+    else:
+        warn(f"The optimiser did not converge. {diagnose(density, mode)}", ConvergenceWarning)
+    return Estimate(
+        {v.name: values[v.name] for v in latents},
+        {v.name: errors[v.name] for v in latents},
+        mode.value,
+        converged,
+    )
+
+
+def _standard_errors(density: LogDensity, mode: Mode) -> dict[str, Any]:
+    """Carry the covariance to the constrained scale by the delta method, exact at a mode."""
+    steps = DIFFERENCE_STEP * mode.factor.T
+    above, below = density._draws(mode.point + steps), density._draws(mode.point - steps)
+    return {
+        v.name: np.linalg.norm(above[v.name] - below[v.name], axis=0) / (2 * DIFFERENCE_STEP)
+        for v in density._layout.having(LATENT)
+    }
+
+
+def diagnose(density: LogDensity, mode: Mode) -> str:
+    """Say which variables have no clear mode, and what to try."""
+    loadings = np.abs(mode.factor[:, mode.unsettled])
+    is_involved = (loadings >= 0.01 * loadings.max(axis=0)).any(axis=1)
+    is_far = np.abs(mode.point) > EDGE
+    values = density.constrain(mode.point)
+    involved = [v for v in density._layout.having(LATENT) if is_involved[v.span].any()]
+    at_edge = [
+        v
+        for v in involved
+        if not np.isin(mode.point[v.span][(is_involved & is_far)[v.span]], values[v.name]).all()
+    ]
+    where = ", ".join(f"{v.name} = {brief(values[v.name])}" for v in at_edge or involved)
+    if at_edge:
+        return (
+            f"The density is highest at the edge of the support, with {where}.\n"
+            "A hierarchical scale often has no mode above zero. Use a prior that vanishes at the "
+            "edge, such as Gamma(2, scale), or fix the variable, or sample with NUTS()."
+        )
+    return (
+        f"The density has no smooth, isolated peak at {where}.\n"
+        "The data may not tell these apart (collinear predictors), may drive them to infinity "
+        "(separated classes), or the density may have a kink or a jump there. Give them proper "
+        "priors and use those, drop a redundant one, try another init=, or sample with NUTS()."
+    )
