@@ -57,7 +57,8 @@ def build_trace(
 def summarize(trace: Trace) -> "pd.DataFrame":
     """Return ArviZ's table of means, intervals and diagnostics, with a row for each element.
 
-    It describes the posterior, or the prior in a trace that `Prior()` made.
+    It describes the posterior, or the prior in a trace that `Prior()` made. An approximation's
+    draws get no R-hat or ESS, which would look perfect however wrong it is.
     """
     group = getattr(trace, "posterior", getattr(trace, "prior", None))
     if group is None:
@@ -70,8 +71,9 @@ def summarize(trace: Trace) -> "pd.DataFrame":
         for name, draws in group.data_vars.items()
         if draws.size
     }
+    kind = "stats" if "pareto_k" in group.attrs else "all"
     with np.errstate(divide="ignore", invalid="ignore"):  # A constant has no R-hat.
-        return _load("arviz").summary(xr.Dataset(numbers))
+        return _load("arviz").summary(xr.Dataset(numbers), kind=kind)
 
 
 @cache
