@@ -3,6 +3,7 @@
 import sys
 import sysconfig
 import warnings
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from types import FrameType
@@ -66,7 +67,14 @@ def user_location() -> Location:
     return Location(frame.f_code.co_filename, frame.f_lineno)
 
 
+#: While this holds a list, warnings go into it, for a caller in another thread or process.
+held_warnings: ContextVar[list[Warning] | None] = ContextVar("held_warnings", default=None)
+
+
 def warn(message: str, category: type[Warning] = ModelWarning) -> None:
     """Issue a warning that points at the user's line."""
+    if (held := held_warnings.get()) is not None:
+        held.append(category(message))
+        return
     _, distance = _user_frame()
     warnings.warn(message, category, stacklevel=distance + 1)
