@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -24,31 +25,39 @@ _NEAR = (NEAR_ORIGIN, (-1, 1), None, (-0.1, 0.1), (0, 2), (-2, 0), None, (-4, 4)
 _FAR = ((0, 30), (-30, 0), (-30, 30), (0, 1e3), (-1e3, 0), (0, 1e6), (-1e6, 0), None)
 
 
-def discover(model: Model, seed: int | np.random.Generator | None = 0) -> Layout:
-    """Run a model on plain arrays, with every check and warning, and return its layout."""
+def discover(
+    model: Model, seed: int | np.random.Generator | None = 0, fills: bool = False
+) -> Layout:
+    """Run a model on plain arrays, with every check and warning, and return its layout.
+
+    `fills` is for a caller that draws all missing data, discrete or not: that is then latent, and
+    no cause for a warning.
+    """
     model = require_model(model)
     if outer := current_run.get():
         outer.note_use(model)
     rng = np.random.default_rng(seed)
-    survey = _most_usable(_surveys(model, rng))
-    if complete := _not_really_missing(survey, _surveys(model, rng)):
-        survey = _most_usable(_surveys(model, rng, complete))
+    surveys = partial(_surveys, model, rng, fills)
+    survey = _most_usable(surveys())
+    if complete := _not_really_missing(survey, surveys()):
+        survey = _most_usable(surveys(complete))
     _check_repeatable(model, survey)
     _check_comparisons(survey)
-    _warn_of_negative_indexes(survey, _surveys(model, rng))
-    _warn_of_missing_data(survey)
+    _warn_of_negative_indexes(survey, surveys())
+    if not fills:
+        _warn_of_missing_data(survey)
     return survey.layout
 
 
 def _surveys(
-    model: Model, rng: np.random.Generator, complete: frozenset[str] = frozenset()
+    model: Model, rng: np.random.Generator, fills: bool, complete: frozenset[str] = frozenset()
 ) -> Iterator[Survey]:
     """Yield a survey for each point at which the model runs to its end."""
     copies = completed = False
     failure = None
     regions = [*_NEAR, *_FAR]
     while regions:
-        survey = Survey(Choice(rng, regions[0]), copies, complete)
+        survey = Survey(Choice(rng, regions[0]), copies, complete, fills)
         try:
             survey.execute(model)
         except Exception as error:

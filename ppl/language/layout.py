@@ -96,6 +96,8 @@ class Variable:
     has_data: bool = False
     #: Whether its data is no argument as it was passed, and so might depend on parameters.
     is_computed: bool = False
+    #: Whether it is an argument that was left as None.
+    is_open: bool = False
     #: Entries that no statement declares, and that hold no number either.
     blank: Any = None
     #: Its value at the point where the model was discovered, and its data with NaN if unobserved.

@@ -34,8 +34,13 @@ def check_shape(name: str, location: Location, distribution: Distribution, shape
     )
 
 
-def assign_roles(statement: Statement, distribution: Distribution, data: Any, fixed: Any) -> int:
-    """Set the roles of a statement's entries, and return how many are missing data."""
+def assign_roles(
+    statement: Statement, distribution: Distribution, data: Any, fixed: Any, fills: bool
+) -> int:
+    """Set the roles of a statement's entries, and return how many are missing data.
+
+    With `fills`, no missing entry is left out.
+    """
     if not statement.reads_data and statement.given is None:
         _measure(statement, distribution)
         return 0
@@ -45,7 +50,7 @@ def assign_roles(statement: Statement, distribution: Distribution, data: Any, fi
         statement.role = OBSERVED
         return 0
     roles = np.full(statement.shape, OBSERVED, np.int8)
-    roles[is_missing] = LATENT if is_smooth(distribution) else LEFT_OUT
+    roles[is_missing] = LATENT if fills or is_smooth(distribution) else LEFT_OUT
     if statement.given is not None:
         if not statement.reads_data:
             roles[~statement.covered] = LATENT

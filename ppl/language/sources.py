@@ -143,14 +143,19 @@ class Draws(Source):
         self.rng = rng
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
-        try:
-            return distribution.sample(self.rng)
-        except _CANNOT_DRAW as error:
-            raise fault(
-                statement.location,
-                f"{statement.label()} cannot be drawn from {brief(distribution)}: {error}",
-                "Drawing from the prior needs proper priors, which give valid parameters.",
-            ) from error
+        return draw(statement, distribution, self.rng)
+
+
+def draw(statement: Statement, distribution: Distribution, rng: np.random.Generator) -> Any:
+    """Draw a statement's value, or say at its line why that cannot be done."""
+    try:
+        return distribution.sample(rng)
+    except _CANNOT_DRAW as error:
+        raise fault(
+            statement.location,
+            f"{statement.label()} cannot be drawn from {brief(distribution)}: {error}",
+            "Drawing needs proper priors, and values before it that give valid parameters.",
+        ) from error
 
 
 def _embed(statement: Statement, part: Any) -> Any:

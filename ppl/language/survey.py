@@ -29,24 +29,28 @@ from ppl.language.targets import Parts, check_blank, twice
 from ppl.language.terms import Suspect, Terms
 from ppl.language.watch import Sightings, watched
 
+# Each statement leaves a record, so a runaway loop would otherwise exhaust memory.
+MAX_STATEMENTS = 1_000_000
+
 
 class Survey(Run):
     """A plain run at a chosen point, which builds the layout that it follows.
 
     With `copies`, the function may write into its arguments. In the variables that `complete`
-    names, NaN is not missing data.
+    names, NaN is not missing data. With `fills`, missing discrete values are latent too.
     """
 
     source: Choice
 
-    def __init__(self, source: Choice, copies: bool, complete: frozenset[str]) -> None:
+    def __init__(self, source: Choice, copies: bool, complete: frozenset[str], fills: bool) -> None:
         self.suspects: list[Suspect] = []
         super().__init__(Layout(copies=copies), source, Terms(self.suspects))
         self.sightings = Sightings()
         #: Each array of data by its label: the original, and what the function got.
         self.arrays: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self.missing: Counter[str] = Counter()
-        self._complete_names = complete
+        self._complete_names, self._fills = complete, fills
+        self._executed = 0
         self._claims: dict[str, Location] = {}
         self._parts: dict[str, Parts] = {}
         self._givens: dict[str, list[Given]] = defaultdict(list)
@@ -93,12 +97,17 @@ class Survey(Run):
         self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
     ) -> Statement:
         location = self._location(line)
+        self._count(location)
         is_random = not isinstance(operand, Recorded)
         is_data = is_data and is_random
         parts = self._parts.get(name)
         if parts is None or not keys:
             self._claim(name, location)
             self.layout.variables[name] = Variable(name, location, operand if is_random else None)
+            own_name = name.removeprefix(self.scope.prefix)
+            self.layout.variables[name].is_open = (
+                self.scope.model._arguments.get(own_name, 0) is None
+            )
         variable = self.layout.variables[name]
         if is_random != (variable.distribution is not None):
             raise twice(name, variable.location, location)
@@ -139,6 +148,7 @@ class Survey(Run):
     def locate_call(
         self, name: str, location: Location, operand: Any, value: Any, number: int
     ) -> Statement:
+        self._count(location)
         variable = self.layout.variables.get(name)
         if variable is None or not variable.is_call or variable.location != location:
             self._claim(name, location)
@@ -153,6 +163,7 @@ class Survey(Run):
         return statement
 
     def factor(self, name: str | None, location: Location, terms: Any) -> None:
+        self._count(location)
         label = self.scope.prefix + (name or "factor")
         if name and self._claims.get(label) != location:
             self._claim(label, location)
@@ -214,7 +225,7 @@ class Survey(Run):
         if variable.name in self._complete_names:
             statement.role = OBSERVED
         else:
-            missing = assign_roles(statement, distribution, data, fixed)
+            missing = assign_roles(statement, distribution, data, fixed, self._fills)
         if missing:
             self.missing[variable.name] += missing
         if statement.reads_data and len(variable.statements) == 1:
@@ -245,6 +256,15 @@ class Survey(Run):
         """Return the shape of the value on which a whole variable is conditioned, if it is."""
         wholes = [g for g in self._givens.get(name, ()) if not g.part and not g.fixed]
         return np.shape(wholes[-1].value) if wholes else default
+
+    def _count(self, location: Location) -> None:
+        self._executed += 1
+        if self._executed > MAX_STATEMENTS:
+            raise fault(
+                location,
+                f"One run of the model has executed over {MAX_STATEMENTS:,} statements, the limit.",
+                "Look for a loop that never ends, or declare a whole array in one statement.",
+            )
 
     def _claim(self, name: str, location: Location) -> None:
         if name in self._claims:

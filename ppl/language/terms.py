@@ -59,7 +59,7 @@ class Terms:
     def totals(self) -> tuple[Any, Any]:
         """Return the log prior and the log likelihood."""
         for (role, _, _), entries in self._deferred.items():
-            for group, merged in _merge(entries):
+            for group, merged in merge(entries):
                 values = [value for _, _, value in group]
                 terms = merged.logpdf(stack(values) if len(group) > 1 else values[0])
                 self._sums[role].append(_sum(terms))
@@ -91,7 +91,7 @@ def _sum(terms: Any) -> Any:
     return np.sum(terms) if getattr(terms, "shape", ()) else terms
 
 
-def _merge(entries: list[Entry]) -> Iterator[tuple[list[Entry], Distribution]]:
+def merge(entries: list[Entry]) -> Iterator[tuple[list[Entry], Distribution]]:
     """Yield the entries whose parameters have the same names, with one distribution for them."""
     if len(entries) == 1:
         yield entries, entries[0][1]

@@ -1,0 +1,11 @@
+"""After the fit: run a model at each draw of a trace.
+
+`fit` reads the trace and writes its copy. `stages` evaluates one recording of the model for all
+draws, and `drawing` draws between its stages, from distributions that `templates` rebuilds.
+"""
+
+from ppl.workflow.likelihood import pointwise_loglikelihood
+from ppl.workflow.prediction import predict
+from ppl.workflow.returns import returned
+
+__all__ = ["pointwise_loglikelihood", "predict", "returned"]

@@ -1,0 +1,224 @@
+"""Run a model forwards for many draws at once, drawing some entries and keeping the others."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from distributions import Distribution
+from ppl.language.arrays import snapshot, stack
+from ppl.language.layout import FIXED, RECORDED, Layout, Statement, Variable
+from ppl.language.model import Model
+from ppl.language.run import Run
+from ppl.language.sources import Source, draw
+from ppl.primitives.core import Array
+from ppl.primitives.graph import Node
+from ppl.tracing import Traced
+from ppl.tracing.array import is_live, lift
+from ppl.workflow.stages import Rows, Stages, recorded, row
+from ppl.workflow.templates import Template, build, split
+
+#: For each variable that has any, the mask of the entries to draw.
+Masks = Mapping[str, np.ndarray]
+
+
+class Forward(Source):
+    """Takes every value from a dict, after drawing into it if there is a generator.
+
+    Without one, it lists in `wanted` what would be drawn: statement, distribution and value.
+    """
+
+    redraws = True
+
+    def __init__(
+        self, values: dict[str, Any], masks: Masks, rng: np.random.Generator | None = None
+    ) -> None:
+        self.values, self.masks, self.rng = values, masks, rng
+        self.wanted: list[tuple[Statement, Distribution, Any]] = []
+        self._flat = {name: np.reshape(value, -1) for name, value in values.items()}
+
+    def take(self, statement: Statement, distribution: Distribution) -> Any:
+        variable, cells = statement.variable, statement.cells
+        if not variable.statements:  # An observation that only some runs make has no place.
+            return np.zeros(statement.shape)
+        mask = self.masks.get(variable.name)
+        if mask is not None and cells is not None:
+            mask = mask.ravel()[cells]
+        value = self.values[variable.name] if cells is None else self._flat[variable.name][cells]
+        if mask is None or not (mask.any() if statement.shape else mask):
+            return snapshot(value)
+        if self.rng is not None:
+            return np.where(mask, draw(statement, distribution, self.rng), value)[()]
+        if cells is None or statement.shape:
+            value = value * 1  # A node of its own, by which its readers can be told.
+        self.wanted.append((statement, distribution, value))
+        return value
+
+
+def blank(variable: Variable, count: int) -> np.ndarray:
+    """Return rows in which to draw a variable."""
+    return np.zeros((count, *variable.shape), variable.dtype)
+
+
+def draw_all(
+    model: Model, layout: Layout, rows: Rows, masks: Masks, rng: np.random.Generator
+) -> Rows:
+    """Return the variables that `masks` names and the deterministics, for every draw.
+
+    `rows` holds each random variable, and is written to where `masks` is true.
+    """
+    # What the model computes, as opposed to what is drawn, is read off the end of a run.
+    computed = [
+        variable
+        for variable in layout.variables.values()
+        if RECORDED in variable.roles
+        or (variable.name in masks and np.isin(variable.entry_roles(), (-1, FIXED)).any())
+    ]
+    try:
+        results = _draw_together(model, layout, rows, masks, computed, rng)
+    except (ValueError, TypeError, NotImplementedError):
+        # The model cannot be recorded, or else is at fault, which a plain run reports at its line.
+        results = None
+    if results is None:
+        return _draw_in_turn(model, layout, rows, masks, rng)
+    return {name: rows[name] for name in masks} | {
+        variable.name: variable.typed(result)
+        for variable, result in zip(computed, results, strict=True)
+    }
+
+
+def _draw_in_turn(
+    model: Model, layout: Layout, rows: Rows, masks: Masks, rng: np.random.Generator
+) -> Rows:
+    variables = [v for v in layout.variables.values() if v.name in masks or RECORDED in v.roles]
+    columns: dict[Variable, list[Any]] = {variable: [] for variable in variables}
+    for index in range(len(next(iter(rows.values())))):
+        run = Run(layout, Forward(row(rows, index), masks, rng))
+        run.execute(model)
+        for variable, column in columns.items():
+            column.append(run.value_of(variable))
+    return {variable.name: variable.typed(column) for variable, column in columns.items()}
+
+
+@dataclass
+class Group:
+    """Statements of one variable that are drawn in one call, in one stage."""
+
+    variable: Variable
+    template: Template
+    statements: list[Statement]
+    #: The template's arrays, each with whether it has an axis that runs over the statements.
+    arrays: list[tuple[Array, bool]]
+
+    def __post_init__(self) -> None:
+        self.live = [array for array, _ in self.arrays if isinstance(array, Node)]
+        cells = [statement.cells for statement in self.statements]
+        self.cells = None if cells[0] is None else np.ravel(cells)
+
+    def draw(
+        self, live: Any, rng: np.random.Generator, target: np.ndarray, mask: np.ndarray
+    ) -> None:
+        """Draw into some rows of the variable, taking the arrays that vary from `live`."""
+        count, size = len(target), len(self.statements)
+        arrays = (
+            (next(live), (count, size if stacked else 1))
+            if isinstance(array, Node)
+            else (array, (size,) if stacked else ())
+            for array, stacked in self.arrays
+        )
+        distribution = build(self.template, arrays).expand(count, size, *self.template.batch_shape)
+        draws = distribution.sample(rng).reshape(count, -1)
+        target, mask = target.reshape(count, -1), mask.ravel()
+        if self.cells is None:
+            np.copyto(target, draws, where=mask.all() or mask)
+        else:
+            chosen = mask[self.cells]
+            target[:, self.cells[chosen]] = draws if chosen.all() else draws[:, chosen]
+
+
+class Schedule:
+    """Sorts the statements of a traced run into stages: each reads only draws of earlier ones."""
+
+    def __init__(self, source: Forward) -> None:
+        #: How many stages must be drawn before a node can be computed.
+        self.depths: dict[Node, int] = {}
+        members = defaultdict(list)
+        for statement, distribution, value in source.wanted:
+            arrays: list[Any] = []
+            template = split(distribution, len(distribution.batch_shape), arrays)
+            stage = max(map(self.depth, arrays), default=0)
+            self.depths[value.read()] = stage + 1
+            members[stage, statement.variable, template].append((statement, *arrays))
+        self.groups: dict[int, list[Group]] = defaultdict(list)
+        for (stage, variable, template), entries in members.items():
+            statements, *columns = zip(*entries, strict=True)
+            joined = [_joined(column) for column in columns]
+            self.groups[stage].append(Group(variable, template, list(statements), joined))
+
+    def depth(self, value: Any) -> int:
+        """Return the first stage in which a value can be computed."""
+        root = value.read() if isinstance(value, Traced) else value
+        if not isinstance(root, Node):
+            return 0
+        depths, pending = self.depths, [root]
+        while pending:
+            node = pending.pop()
+            if node not in depths:
+                args = [arg for arg in node.args if isinstance(arg, Node)]
+                if unknown := [arg for arg in args if arg not in depths]:
+                    pending += [node, *unknown]
+                else:
+                    depths[node] = max([depths[arg] for arg in args], default=0)
+        return depths[root]
+
+
+def _joined(column: tuple[Any, ...]) -> tuple[Array, bool]:
+    differs = any(item is not column[0] for item in column)
+    array = stack(column) if differs else column[0]
+    return (lift(array) if is_live(array) else np.asarray(array)[()]), differs
+
+
+def _draw_together(
+    model: Model,
+    layout: Layout,
+    rows: Rows,
+    masks: Masks,
+    computed: list[Variable],
+    rng: np.random.Generator,
+) -> list[np.ndarray]:
+    """Draw into `rows`, and return the values of the `computed` variables."""
+    schedules = []
+
+    def trace(values: dict[str, Any]) -> list[Any]:
+        source = Forward(values, masks)
+        run = Run(layout, source)
+        run.execute(model)
+        schedules.append(schedule := Schedule(source))
+        live = [x for stage in schedule.groups.values() for group in stage for x in group.live]
+        return [*(run.value_of(variable) for variable in computed), *map(Traced, live)]
+
+    recording = recorded(trace, rows)
+    [schedule] = schedules
+    for output in recording.graph.outputs:
+        schedule.depth(output)
+    groups = [schedule.groups[stage] for stage in range(len(schedule.groups))]
+    outputs = [[x for group in stage for x in group.live] for stage in groups]
+    outputs.append(list(recording.graph.outputs[: len(computed)]))
+    stages = Stages(recording, outputs, schedule.depths, rows)
+    count = len(next(iter(rows.values())))
+    results = [np.empty((count, *variable.shape)) for variable in computed]
+
+    def fill(block: slice, rng: np.random.Generator) -> None:
+        turns = stages.run(block)
+        for stage in groups:
+            live = iter(next(turns))
+            for group in stage:
+                name = group.variable.name
+                group.draw(live, rng, rows[name][block], masks[name])
+        for result, values in zip(results, next(turns), strict=True):
+            result[block] = values
+
+    stages.for_each(fill, rng.spawn(len(stages.blocks())))
+    return results

@@ -1,0 +1,188 @@
+"""`pointwise_loglikelihood`: the terms of the likelihood, kept apart."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from distributions import Distribution
+from ppl.errors import Location, user_location, warn
+from ppl.language.arrays import snapshot, stack
+from ppl.language.layout import LATENT, OBSERVED, Layout, Statement, Variable
+from ppl.language.messages import fault, quote
+from ppl.language.model import Model, require_model
+from ppl.language.run import Run, changed
+from ppl.language.sources import Values
+from ppl.language.terms import Entry, Terms, merge
+from ppl.primitives.structure import is_identity, positions
+from ppl.traces import Trace
+from ppl.workflow.fit import Axes, Fit, layout_for
+from ppl.workflow.naming import axes_of
+from ppl.workflow.stages import evaluate
+
+_UNSEEN = "A group that the fit did not see has no draws, and so no likelihood."
+
+
+def pointwise_loglikelihood(m: Model, trace: Trace) -> Trace:
+    """Return a copy of the trace with the `log_likelihood` group, which `az.loo` reads.
+
+    It has an entry for each observed batch element, with loops assembled and missing entries
+    dropped, and the terms of each named factor. `m` may hold other data than was fitted.
+    """
+    m, fit = require_model(m), Fit(trace)
+    layout = layout_for(m, fills=False, advice=_UNSEEN)
+    rows, runs = fit.latents(layout), []
+
+    def terms(values: dict[str, Any]) -> list[Any]:
+        run = Scoring(layout, values)
+        run.execute(m)
+        arrays = run.arrays()
+        if not runs:
+            runs.append((run, {name: np.shape(array) for name, array in arrays.items()}))
+        for name, _ in runs[0][1].items() ^ {(n, np.shape(a)) for n, a in arrays.items()}:
+            raise changed(user_location(), f"{name} has its terms")
+        return list(arrays.values())
+
+    results = evaluate(terms, rows, fit.count)
+    [(run, names)] = runs
+    if run.unnamed_factors:
+        lines = "\n".join(map(quote, run.unnamed_factors))
+        warn(
+            f"The pointwise log likelihood leaves out a factor that has no name:\n{lines}\n"
+            'If it is the likelihood of data, write factor(terms, name="...").'
+        )
+    if not names:
+        problem = f"The model {m._name} observes nothing, so it has no pointwise log likelihood."
+        raise fault(user_location(), problem, "Call it with its data, or give its factor a name.")
+    unknown = [v for v in layout.having(LATENT) if v.name not in rows]
+    if unknown and any(np.isnan(result[0]).any() for result in results):
+        raise fault(
+            unknown[0].location,
+            f"{unknown[0].first(LATENT)} is missing and the likelihood depends on it, but the "
+            "trace has no draws of it.",
+            f"Pass the data that was fitted, and include {unknown[0].name!r} in keep=.",
+        )
+    axes = axes_of(m, layout, fit)
+    group = {}
+    for name, result in zip(names, results, strict=True):
+        if name in run.factors:
+            sizes = enumerate(result.shape[1:])
+            own = {f"{name}_dim_{axis}": np.arange(size) for axis, size in sizes}
+        else:
+            own = _event_axes(layout.variables[name], run.cells[name], run.events[name], axes[name])
+        group[name] = result, own
+    return fit.with_groups({"log_likelihood": _without_clashes(group)})
+
+
+class Observations(Terms):
+    """Lists the statements that observe anything, and adds nothing up."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.entries: dict[Variable, list[Entry]] = defaultdict(list)
+
+    def add(self, statement: Statement, distribution: Distribution, value: Any) -> None:
+        if statement.role == OBSERVED:
+            self.entries[statement.variable].append((statement, distribution, snapshot(value)))
+
+    def add_some(
+        self, statement: Statement, distribution: Distribution, value: Any, roles: np.ndarray
+    ) -> None:
+        if np.any(roles == OBSERVED):
+            self.entries[statement.variable].append((statement, distribution, snapshot(value)))
+
+
+class Scoring(Run):
+    """A run at given latent values that keeps each term of the likelihood."""
+
+    terms: Observations
+
+    def __init__(self, layout: Layout, values: dict[str, Any]) -> None:
+        super().__init__(layout, Values(layout, values), Observations())
+        self.factors: dict[str, list[Any]] = defaultdict(list)
+        self.unnamed_factors: dict[Location, None] = {}
+        #: For each variable: the first cell of each observed event, and the events' shapes.
+        self.cells: dict[str, np.ndarray] = {}
+        self.events: dict[str, set[tuple[int, ...]]] = {}
+
+    def factor(self, name: str | None, location: Location, terms: Any) -> None:
+        if name:
+            self.factors[self.scope.prefix + name].append(snapshot(terms))
+        else:
+            self.unnamed_factors[location] = None
+
+    def arrays(self) -> dict[str, Any]:
+        """Return the terms of each observed variable, in order of its cells, and of each factor."""
+        arrays = {}
+        for variable, entries in self.terms.entries.items():
+            if not variable.statements:
+                raise changed(variable.location, f"{variable.name} is observed")
+            terms, cells = map(_concatenated, zip(*_scored(entries), strict=True))
+            order = np.argsort(cells, kind="stable")[np.count_nonzero(cells < 0) :]
+            arrays[variable.name] = terms if is_identity(order, len(cells)) else terms[order]
+            self.cells[variable.name] = cells[order]
+            self.events[variable.name] = {entry[1].event_shape for entry in entries}
+        for name, parts in self.factors.items():
+            if len(set(map(np.shape, parts))) > 1:
+                arrays[name] = _concatenated(parts)
+            else:
+                arrays[name] = stack(parts) if len(parts) > 1 else parts[0]
+        return arrays
+
+
+def _scored(entries: list[Entry]) -> list[tuple[Any, np.ndarray]]:
+    """Return log densities, with the first cell of each one's event, or -1 if it is missing."""
+    scored, loops = [], defaultdict(list)
+    for statement, distribution, value in entries:
+        if distribution.stackable and not statement.shape and statement.cells is not None:
+            loops[type(distribution)].append((statement, distribution, value))
+            continue
+        event_ndim = len(distribution.event_shape)
+        cells = positions(statement.shape) if statement.cells is None else statement.cells
+        cells = np.asarray(cells)[(..., *[0] * event_ndim)]
+        if statement.roles is not None:
+            cells = np.where(statement.event_roles(event_ndim) == OBSERVED, cells, -1)
+        scored.append((distribution.logpdf(value), cells))
+    for loop in loops.values():
+        for group, merged in merge(loop):
+            statements, _, values = zip(*group, strict=True)
+            scored.append((merged.logpdf(stack(values)), np.array([s.cells for s in statements])))
+    return scored
+
+
+def _concatenated(parts: Any) -> Any:
+    flat = [np.reshape(part, -1) for part in parts]
+    return np.concatenate(flat) if len(flat) > 1 else flat[0]
+
+
+def _event_axes(
+    variable: Variable, cells: np.ndarray, events: set[tuple[int, ...]], axes: Axes
+) -> Axes:
+    """Return the batch axes of a variable or, if only some events are observed, one axis."""
+    event = next(iter(events))
+    ndim, size = len(variable.shape) - len(event), math.prod(event)
+    if len(events) > 1 or variable.shape[ndim:] != event or np.any(cells % size):
+        return {f"{variable.name}_observed": np.arange(len(cells))}
+    batch = dict(list(axes.items())[:ndim])
+    if len(cells) == math.prod(variable.shape[:ndim]):
+        return batch
+    places = np.unravel_index(cells // size, variable.shape[:ndim])
+    labels = [along[place] for along, place in zip(batch.values(), places, strict=True)]
+    if ndim == 1:
+        return dict(zip(batch, labels, strict=True))
+    joined = [", ".join(map(str, label)) for label in zip(*labels, strict=True)]
+    return {f"{variable.name}_observed": np.array(joined)}
+
+
+def _without_clashes(group: dict[str, tuple[np.ndarray, Axes]]) -> dict[str, Any]:
+    """Rename an axis that two variables share if different entries of them are missing."""
+    seen: Axes = {}
+
+    def renamed(name: str, dim: str, labels: np.ndarray) -> str:
+        return dim if np.array_equal(seen.setdefault(dim, labels), labels) else f"{name}_{dim}"
+
+    return {
+        name: (values, {renamed(name, dim, labels): labels for dim, labels in axes.items()})
+        for name, (values, axes) in group.items()
+    }

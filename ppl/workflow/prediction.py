@@ -1,0 +1,173 @@
+"""`predict`: decide which entries come from the trace and which are drawn, and label the result."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import user_location
+from ppl.language.given import canonical
+from ppl.language.layout import LATENT, OBSERVED, RECORDED, Layout, Variable
+from ppl.language.messages import fault
+from ppl.language.model import Model, require_model
+from ppl.traces import Trace
+from ppl.workflow.drawing import blank, draw_all
+from ppl.workflow.fit import Axes, Fit, layout_for
+from ppl.workflow.lookahead import warn_of_early_reads
+from ppl.workflow.naming import axes_of
+
+_UNSEEN = (
+    "If that is a group which the fit did not see, make the variable longer, and name it in "
+    "extend= to keep the fitted groups or in redraw= to draw all afresh."
+)
+
+
+def predict(
+    m: Model,
+    trace: Trace,
+    *,
+    seed: int | None = None,
+    redraw: Iterable[str] = (),
+    extend: Iterable[str] = (),
+    coords: Mapping[str, Any] | None = None,
+    dims: Mapping[str, str | Sequence[str | None]] | None = None,
+) -> Trace:
+    """Run a model forwards at each posterior draw, and return a copy of the trace with the results.
+
+    Latents come from the trace by name, and later statements read what earlier ones drew.
+    `posterior_predictive` holds what `m` observes, redrawn. `predictions` holds what `m` leaves
+    None or all NaN, what `redraw` and `extend` name, and the recomputed deterministics.
+
+    Args:
+        m: the model that was fitted, called with the same data or with new data.
+        trace: what `sample` returned.
+        seed: fixes the draws.
+        redraw: latents to draw afresh from their distributions.
+        extend: variables that have grown. Fitted and observed entries are kept, and the rest drawn.
+        coords: labels by dimension, where they differ from the trace's.
+        dims: dimensions by variable, where they differ from the trace's.
+    """
+    m, fit, rng = require_model(m), Fit(trace), np.random.default_rng(seed)
+    layout = layout_for(m, fills=True, advice=_UNSEEN)
+    redraw, extend = _names("redraw", redraw, layout), _names("extend", extend, layout)
+    for name in redraw & extend:
+        raise fault(user_location(), f"{name} is in both redraw and extend.", "Choose one.")
+
+    rows, masks, replicated, fitted = {}, {}, [], []
+    for variable in layout.having(LATENT, OBSERVED):
+        name = variable.name
+        if name in extend:
+            rows[name], masks[name] = _extended(variable, fit)
+            fitted.append(variable)
+        elif name in redraw or variable.has_data or _is_left_open(variable, layout, fit):
+            rows[name], masks[name] = blank(variable, fit.count), _random_entries(variable)
+            replicated += [variable] * (OBSERVED in variable.roles)
+        else:
+            rows[name] = fit.latent(variable, _ways_out(name))
+            fitted.append(variable)
+    if not masks and not layout.having(RECORDED):
+        problem = f"The model {m._name} has nothing to predict: the trace holds all its variables."
+        advice = "A factor cannot be drawn from. Observe data with ~, or name a latent in redraw=."
+        raise fault(user_location(), problem, advice)
+    axes = axes_of(m, layout, fit, coords, dims)
+    for variable in fitted:
+        _require_same_order(variable, fit, axes[variable.name], coords or {})
+
+    results = draw_all(m, layout, rows, masks, rng)
+    warn_of_early_reads(m, layout, rows | results, masks, replicated)
+    replicates = {v.name: (results.pop(v.name), axes[v.name]) for v in replicated}
+    if len(replicates) == len(masks):
+        results = {name: new for name, new in results.items() if not _is_held(name, new, fit)}
+    return fit.with_groups(
+        {
+            "posterior_predictive": replicates,
+            "predictions": {n: (results[n], axes[n]) for n in layout.variables if n in results},
+            "observed_data": {
+                v.name: (v.data, axes[v.name]) for v in replicated if _is_data(v, fit)
+            },
+        }
+    )
+
+
+def _names(argument: str, given: Any, layout: Layout) -> set[str]:
+    known = [variable.name for variable in layout.having(LATENT, OBSERVED)]
+    is_list = isinstance(given, Iterable) and not isinstance(given, str)
+    names = {canonical(str(name)) for name in (given if is_list else [given])}
+    for name in names.difference(known):
+        problem = f"{argument} names {name!r}, which is no random variable of the model."
+        raise fault(user_location(), problem, f"Its random variables are: {', '.join(known)}.")
+    return names
+
+
+def _ways_out(name: str) -> str:
+    return (
+        f"Pass redraw=[{name!r}] to draw all of it afresh, or extend=[{name!r}] to keep the "
+        "fitted elements and draw the rest."
+    )
+
+
+def _random_entries(variable: Variable) -> np.ndarray:
+    return np.isin(variable.entry_roles(), (LATENT, OBSERVED))
+
+
+def _is_left_open(variable: Variable, layout: Layout, fit: Fit) -> bool:
+    """Tell data that the model was not given from a parameter, which may be a None argument too."""
+    if variable.name in fit.observed:
+        return variable.is_open or variable.name not in fit
+    if variable.name in fit or not variable.is_open:
+        return False
+    # What comes before the fitted data may be a parameter that keep= left out.
+    names = list(layout.variables)
+    return fit.observed.keys().isdisjoint(names[names.index(variable.name) :])
+
+
+def _extended(variable: Variable, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """Return rows that hold the entries which are known, and the mask of those to draw."""
+    name, roles = variable.name, variable.entry_roles()
+    rows, mask = blank(variable, fit.count), np.array(roles == LATENT)
+    data = fit.observed[name].values[None] if name in fit.observed else None
+    old = fit.draws(name) if name in fit else data
+    if old is not None:
+        if old.ndim != rows.ndim:
+            problem = f"{name} has shape {variable.shape} here, but {old.shape[1:]} in the trace."
+            advice = f"extend= can lengthen axes but not add or remove them. Use redraw=[{name!r}]."
+            raise fault(variable.location, problem, advice)
+        shared = (..., *map(slice, np.minimum(old.shape[1:], variable.shape)))
+        kept = mask[shared] & ~np.isnan(old[0][shared])
+        if variable.has_data and data is not None:  # Data that is now withheld is to be drawn.
+            kept &= np.isnan(data[0][shared])
+        np.copyto(rows[shared], old[shared], "unsafe", kept)
+        mask[shared] &= ~kept
+    if variable.has_data:
+        np.copyto(rows, variable.data, "unsafe", roles == OBSERVED)
+    return rows, mask
+
+
+def _require_same_order(
+    variable: Variable, fit: Fit, axes: Axes, coords: Mapping[str, Any]
+) -> None:
+    """Refuse labels that would put a fitted element under another's name."""
+    for dim, old in (fit.axes(variable.name) or {}).items():
+        if dim in coords and dim in axes and not np.array_equal(old, range(len(old))):
+            for position, (was, now) in enumerate(zip(old, axes[dim], strict=False)):
+                if was != now:
+                    raise fault(
+                        user_location(),
+                        f"{variable.name} was fitted with {was} at position {position} of {dim!r}, "
+                        f"but coords has {now} there.",
+                        "Elements are matched by position. Keep the fitted ones first and in "
+                        f"order, with new ones after them in extend=; or use redraw=[{variable.name!r}].",
+                    )
+
+
+def _is_held(name: str, values: np.ndarray, fit: Fit) -> bool:
+    """Tell whether the posterior already has these values of a deterministic."""
+    if name not in fit or (old := fit.draws(name)).shape != values.shape:
+        return False
+    step = 1 + fit.count // 50
+    return np.allclose(old[::step], values[::step], rtol=1e-8, atol=1e-12, equal_nan=True)
+
+
+def _is_data(variable: Variable, fit: Fit) -> bool:
+    """A computed observation that the trace does not list depends on parameters."""
+    return not variable.is_computed or variable.name in fit.observed

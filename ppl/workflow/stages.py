@@ -1,0 +1,181 @@
+"""Evaluate a function of one draw for thousands of draws, from one recording of it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import ModelError
+from ppl.primitives.core import Array, shape_of, size_of
+from ppl.primitives.graph import Graph, Node, ancestors, batch
+
+#: Arrays by name, each with a row for every draw.
+Rows = dict[str, np.ndarray]
+Function = Callable[[dict[str, Any]], Sequence[Any]]
+
+# Compiling a stage takes about as long as NumPy does over this many numbers, and one call of
+# NumPy as long as it does over that many.
+_NUMBERS_PER_COMPILATION = 10_000_000
+_NUMBERS_PER_CALL = 5_000
+# A compiled block of draws should stay in the cache, and an interpreted one in memory.
+_COMPILED_BLOCK = 2**18
+_INTERPRETED_BLOCK = 2**24
+
+
+def recorded(f: Function, inputs: Rows) -> Any:
+    """Record `f` on a dict of traced values, each like one row of the inputs."""
+    from ppl.backends.compiled import _collector_paused
+    from ppl.compiler.recording import record
+
+    examples = [np.asarray(rows[0]) for rows in inputs.values()]
+    with np.errstate(all="ignore"), _collector_paused():
+        return record(lambda *values: f(dict(zip(inputs, values, strict=True))), examples)
+
+
+class Stages:
+    """A recording whose outputs come in turns, between which the caller fills in more inputs.
+
+    `outputs` lists those of each stage. `depths` gives the first stage that can compute a node,
+    if that is not stage 0. Heavy work becomes machine code. Light work, and a chain of many short
+    stages such as a forecast, is left to NumPy, which takes one operation for all draws at once.
+    """
+
+    def __init__(
+        self, recording: Any, outputs: list[list[Array]], depths: Mapping[Node, int], inputs: Rows
+    ) -> None:
+        self._outputs, self._count = outputs, len(next(iter(inputs.values())))
+        self._inputs = dict(zip(recording.graph.inputs, inputs.values(), strict=True))
+        self._nodes: list[list[Node]] = [[] for _ in outputs]
+        for node in recording.nodes[len(inputs) :]:
+            self._nodes[depths.get(node, 0)].append(node)
+        sizes = [sum(node.size for node in nodes) for nodes in self._nodes]
+        work = self._count * sum(sizes) + _NUMBERS_PER_CALL * len(recording.nodes)
+        self._programs = None
+        # Each program starts from the inputs, so a long chain would cost its length squared.
+        if len(outputs) <= 6 and work > _NUMBERS_PER_COMPILATION * len(outputs):
+            self._programs = [_compiled(recording, stage) for stage in outputs]
+            size = sum(rows[0].size for rows in inputs.values())
+            size += sum(size_of(output) for stage in outputs for output in stage)
+            self._block = 1 + _COMPILED_BLOCK // (1 + size)
+        else:
+            self._block = 1 + _INTERPRETED_BLOCK // (1 + max(sizes))
+            self._spent = self._last_uses()
+
+    def blocks(self) -> list[slice]:
+        """Divide the draws. The division depends on nothing but the model, and so nor do draws."""
+        starts = range(0, self._count, self._block)
+        return [slice(start, min(start + self._block, self._count)) for start in starts]
+
+    def for_each(self, task: Callable[..., None], *columns: Sequence[Any]) -> None:
+        """Call `task(block, *items)` for every block, on all cores if the work is compiled."""
+        pool = ThreadPoolExecutor(os.cpu_count() if self._programs else 1)
+        try:
+            list(pool.map(np.errstate(all="ignore")(task), self.blocks(), *columns))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def run(self, block: slice) -> Iterator[list[np.ndarray]]:
+        """Yield each stage's outputs for some draws, reading the inputs as they are by then."""
+        count = block.stop - block.start
+        for program, inputs in self._programs or ():
+            rows = [self._inputs[node][block] for node in inputs]
+            yield program(*rows, count=count)
+        if self._programs:
+            return
+        values: dict[Node, Array] = {}
+
+        def column(x: Array) -> tuple[Array, bool]:
+            if not isinstance(x, Node):
+                return x, False
+            return (values[x] if x.args else self._inputs[x][block]), True
+
+        for stage, nodes in enumerate(self._nodes):
+            for node in nodes:
+                result = batch(node, [_as_floats(node, *column(x)) for x in node.args])[0]
+                values[node] = np.asarray(result, float)
+            yield [_spread(column(x)[0], count, x) for x in self._outputs[stage]]
+            for node in self._spent[stage]:
+                del values[node]
+
+    def _last_uses(self) -> dict[int, list[Node]]:
+        """List, for each stage, the nodes that no later one reads."""
+        last = {}
+        for stage, nodes in enumerate(self._nodes):
+            for x in [*(arg for node in nodes for arg in node.args), *self._outputs[stage]]:
+                if isinstance(x, Node) and x.args:
+                    last[x] = stage
+        spent = defaultdict(list)
+        for node, stage in last.items():
+            spent[stage].append(node)
+        return spent
+
+
+def _as_floats(node: Node, value: Array, has_rows: bool) -> tuple[Array, bool]:
+    """Primitives compute in doubles. A gather only picks, so it is spared converting them all."""
+    return (
+        np.asarray(value, float) if has_rows and node.primitive.name != "gather" else value
+    ), has_rows
+
+
+def _spread(value: Array, count: int, output: Array) -> np.ndarray:
+    return np.broadcast_to(value, (count, *shape_of(output)))
+
+
+def _compiled(recording: Any, outputs: list[Array]) -> tuple[Callable[..., Any], list[Node]]:
+    """Return a function that maps rows to the outputs, and the inputs that it takes."""
+    from ppl.compiler.program import MapProgram
+    from ppl.compiler.rolling import rolled
+
+    needed = set(ancestors(outputs))
+    inputs = [node for node in recording.graph.inputs if node in needed]
+    if not inputs:
+        return lambda count: [_spread(output, count, output) for output in outputs], []
+    nodes = [node for node in recording.nodes if node in needed]
+    with np.errstate(all="ignore"):
+        program = MapProgram(rolled(recording._replace(graph=Graph(inputs, outputs), nodes=nodes)))
+    return lambda *rows, count: program(*rows), inputs
+
+
+def row(inputs: Rows, index: int) -> dict[str, Any]:
+    """Return one draw."""
+    return {name: rows[index] for name, rows in inputs.items()}
+
+
+def evaluate(f: Function, inputs: Rows, count: int) -> list[np.ndarray]:
+    """Return each of the arrays that `f` gives, for every draw.
+
+    A function that cannot be recorded, or whose recording is not true to it, is called for each.
+    """
+    with np.errstate(all="ignore"):
+        first = [np.asarray(result) for result in f(row(inputs, 0))]
+        if not inputs or not first:
+            return [np.repeat(result[None], count, axis=0) for result in first]
+        if all(result.dtype.kind in "fiub" for result in first):
+            with suppress(ModelError):
+                results = _evaluate_recording(f, inputs, count)
+                pairs = zip(results, first, strict=True)
+                if all(np.allclose(a[0], b, rtol=1e-6, equal_nan=True) for a, b in pairs):
+                    return results
+        rest = (f(row(inputs, index)) for index in range(1, count))
+        return [np.array(column) for column in zip(first, *rest, strict=True)]
+
+
+def _evaluate_recording(f: Function, inputs: Rows, count: int) -> list[np.ndarray]:
+    recording = recorded(f, inputs)
+    outputs = list(recording.graph.outputs)
+    stages = Stages(recording, [outputs], {}, inputs)
+    results = [
+        np.empty((count, *shape_of(output)), dtype)
+        for output, dtype in zip(outputs, recording.dtypes, strict=True)
+    ]
+
+    def fill(block: slice) -> None:
+        for result, values in zip(results, next(stages.run(block)), strict=True):
+            result[block] = values
+
+    stages.for_each(fill)
+    return results
