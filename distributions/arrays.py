@@ -111,6 +111,8 @@ def spread(value: Array, shape: Shape) -> Array:
 
 def as_shape(shape: Any) -> Shape:
     """Return an integer, or a sequence of them, as a tuple of sizes."""
+    if isinstance(shape, np.ndarray):  # A model's tuple argument arrives as an array.
+        shape = shape.tolist()
     sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
     if not all(isinstance(size, int | np.integer) and size >= 0 for size in sizes):
         raise ValueError(f"a shape is made of non-negative integers, not {shape!r}")
