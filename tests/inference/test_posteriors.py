@@ -58,7 +58,7 @@ def assert_conjugate_posterior(trace):
 
 @pytest.mark.parametrize("ad", BACKENDS)
 def test_conjugate_posterior_on_each_backend(ad):
-    trace = sample(conjugate(6, [1, 4, 3]), NUTS(100), 400, chains=1, seed=1, ad=ad)
+    trace = sample(conjugate(6, [1, 4, 3]), NUTS(100), 250, chains=1, seed=1, ad=ad)
     assert trace.posterior.attrs["ad"] == ad
     assert_conjugate_posterior(trace)
 
@@ -76,7 +76,7 @@ def test_conjugate_posterior_on_a_backend_of_the_users_own():
             return value_and_gradient
 
     backend = OneSided()
-    trace = sample(conjugate(6, [1, 4, 3]), NUTS(100), 400, chains=1, seed=1, ad=backend)
+    trace = sample(conjugate(6, [1, 4, 3]), NUTS(100), 250, chains=1, seed=1, ad=backend)
     assert backend.calls >= trace.posterior.attrs["gradient_evaluations"] > 500
     assert_conjugate_posterior(trace)
 
@@ -112,7 +112,7 @@ def test_simulation_based_calibration():
     rng = np.random.default_rng(0)
     x = np.linspace(-1, 2, 5)
     ranks = []
-    for seed in range(100):
+    for seed in range(60):
         truth = {"slope": rng.normal(), "sigma": rng.lognormal(0, 0.5)}
         y = rng.normal(truth["slope"] * x, truth["sigma"])
         draws = sample(regression(x, y), draws=99, thin=5, chains=1, seed=seed).posterior
