@@ -78,6 +78,14 @@ class Binder:
         self.indexes[label] = index
 
 
+def labels_of(index: Any) -> np.ndarray | None:
+    """Return a pandas index as labels, unless it only counts from 0 or cannot tell rows apart."""
+    if not index.is_unique or np.array_equal(index, range(len(index))):
+        return None
+    has_zone = getattr(index, "tz", None) is not None  # A trace's file can store none.
+    return np.asarray(index.tz_convert(None) if has_zone else index)
+
+
 def member(label: str, key: object) -> str:
     """Name an entry of a dict, a frame or a ragged list."""
     return f"{label}.{key}" if isinstance(key, str) else f"{label}[{key}]"

@@ -1,6 +1,6 @@
 """What a model declares: its variables, their statements, and their place in a flat vector."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -98,6 +98,8 @@ class Variable:
     is_computed: bool = False
     #: Whether it is an argument that was left as None.
     is_open: bool = False
+    #: The labels that pandas gave the rows of its data.
+    labels: np.ndarray | None = None
     #: Entries that no statement declares, and that hold no number either.
     blank: Any = None
     #: Its value at the point where the model was discovered, and its data with NaN if unobserved.
@@ -169,6 +171,11 @@ class Layout:
     def having(self, *roles: int) -> list[Variable]:
         """Return the variables with an entry in any of `roles`."""
         return [v for v in self.variables.values() if not v.roles.isdisjoint(roles)]
+
+    def row_labels(self, dims: Mapping[str, Sequence[str]]) -> dict[str, np.ndarray]:
+        """Return pandas' labels by dimension, given the names of the variables' axes."""
+        labelled = ((name, self.variables[name].labels) for name in dims)
+        return {dims[name][0]: labels for name, labels in labelled if labels is not None}
 
     def place(self) -> None:
         """Give each continuous latent one stretch of the flat vector, in order of its entries."""

@@ -8,6 +8,7 @@ import numpy as np
 from distributions import Distribution
 from ppl.errors import Location
 from ppl.language.arrays import NotNumeric, as_numbers, untraced
+from ppl.language.data import labels_of
 from ppl.language.given import Given, Overlay
 from ppl.language.layout import (
     LATENT,
@@ -185,6 +186,7 @@ class Survey(Run):
             if variable.is_call:
                 _join_calls(variable)
             self._complete_variable(variable)
+            self._label_rows(variable)
         for label, (original, copy) in self.arrays.items():
             if copy is not original and copy.tobytes() != original.tobytes():
                 layout.written.add(label)
@@ -212,6 +214,14 @@ class Survey(Run):
             if np.all(roles[given.part] < 0):
                 problem = f"{given.key} matches nothing: no statement declares it."
                 raise fault(given.location, problem, "Name an entry that a ~ statement declares.")
+
+    def _label_rows(self, variable: Variable) -> None:
+        """Give data the index of the Series that it came in, or of its frame."""
+        indexes, name = self.scope.model._indexes, variable.name
+        index = indexes.get(name, indexes.get(name.rpartition(".")[0]))
+        is_argument = variable.has_data and not variable.is_computed
+        if is_argument and index is not None and variable.shape[:1] == (len(index),):
+            variable.labels = labels_of(index)
 
     def _settle(
         self, statement: Statement, distribution: Distribution, data: Any, holder: Any

@@ -10,11 +10,13 @@ import numpy as np
 from distributions import Distribution
 from ppl.language.arrays import snapshot, stack
 from ppl.language.layout import FIXED, RECORDED, Layout, Statement, Variable
+from ppl.language.messages import fault, first_position
 from ppl.language.model import Model
 from ppl.language.run import Run
 from ppl.language.sources import Source, draw
 from ppl.primitives.core import Array
 from ppl.primitives.graph import Node
+from ppl.primitives.structure import gather
 from ppl.tracing import Traced
 from ppl.tracing.array import is_live, lift
 from ppl.workflow.stages import Rows, Stages, recorded, row
@@ -49,12 +51,31 @@ class Forward(Source):
         value = self.values[variable.name] if cells is None else self._flat[variable.name][cells]
         if mask is None or not (mask.any() if statement.shape else mask):
             return snapshot(value)
+        if distribution.event_shape and not mask.all():
+            _require_whole_events(statement, distribution, mask)
         if self.rng is not None:
             return np.where(mask, draw(statement, distribution, self.rng), value)[()]
-        if cells is None or statement.shape:
-            value = value * 1  # A node of its own, by which its readers can be told.
+        if isinstance(value, Traced) and (cells is None or statement.shape):
+            # One node of its own, as a scalar cell has, by which its readers can be told.
+            whole = self.values[variable.name].read()
+            node = whole * np.float64(1) if cells is None else gather(whole, cells)
+            value = Traced(node, value.dtype)
         self.wanted.append((statement, distribution, value))
         return value
+
+
+def _require_whole_events(statement: Statement, distribution: Distribution, mask: Any) -> None:
+    """Refuse to draw part of an event, for that would ignore the part which is kept."""
+    axes = tuple(range(-len(distribution.event_shape), 0))
+    is_split = mask.any(axis=axes) != mask.all(axis=axes)
+    if is_split.any():
+        raise fault(
+            statement.location,
+            f"{statement.label(first_position(is_split))} is one draw of "
+            f"{type(distribution).__name__}, so extend= cannot keep part of it and draw the rest.",
+            "Declare its elements one at a time, or as independent steps that the model then "
+            f"combines; or use redraw=[{statement.variable.name!r}].",
+        )
 
 
 def blank(variable: Variable, count: int) -> np.ndarray:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl.language.layout import Layout, Variable
+from ppl.language.data import labels_of
+from ppl.language.layout import Layout
 from ppl.language.model import Model
 from ppl.traces import Labels
 from ppl.workflow.fit import Axes, Fit
@@ -38,29 +39,17 @@ def axes_of(
             is_blank = np.isnan(variable.data).all()
             if not is_blank and not fit.has_observed(variable):  # Other data has other rows.
                 inherited.pop(named[name][0], None)
-    indexed = index_coords(model, layout, named)
+    indexed = layout.row_labels(named) | _predictors_labels(model, layout, named)
     labels = Labels(shapes, inherited | indexed | coords, dims)
     return {name: {dim: labels.coords[dim] for dim in labels.dims[name]} for name in shapes}
 
 
-def index_coords(model: Model, layout: Layout, dims: Mapping[str, tuple[str, ...]]) -> Axes:
-    """Return the pandas index of each variable that is data, by the name of its first axis."""
-    coords = {}
-    for name, axes in dims.items():
-        index = _index_of(model, layout.variables[name]) if axes else None
-        # Counting from 0 says nothing, and labels that repeat cannot tell rows apart.
-        if index is not None and index.is_unique and not np.array_equal(index, range(len(index))):
-            coords[axes[0]] = np.asarray(
-                index if getattr(index, "tz", None) is None else index.tz_localize(None)
-            )
-    return coords
-
-
-def _index_of(model: Model, variable: Variable) -> Any:
-    """Return a variable's own index, its frame's, or if it has no data that of its predictors."""
-    indexes = {k: index for k, index in model._indexes.items() if len(index) == variable.shape[0]}
-    if variable.is_open or (variable.has_data and np.isnan(variable.data).all()):
-        return indexes.get(variable.name, next(iter(indexes.values()), None))
-    if not variable.has_data or variable.is_computed:
-        return None
-    return indexes.get(variable.name, indexes.get(variable.name.rpartition(".")[0]))
+def _predictors_labels(model: Model, layout: Layout, dims: Mapping[str, tuple[str, ...]]) -> Axes:
+    """Label the rows of data that was left None by a pandas argument of their length."""
+    return {
+        dims[name][0]: labels
+        for name, variable in layout.variables.items()
+        if variable.is_open and variable.shape
+        for index in model._indexes.values()
+        if len(index) == variable.shape[0] and (labels := labels_of(index)) is not None
+    }

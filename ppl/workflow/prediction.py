@@ -156,7 +156,7 @@ def _require_same_order(
                         f"{variable.name} was fitted with {was} at position {position} of {dim!r}, "
                         f"but coords has {now} there.",
                         "Elements are matched by position. Keep the fitted ones first and in "
-                        f"order, with new ones after them in extend=; or use redraw=[{variable.name!r}].",
+                        f"order, or use redraw=[{variable.name!r}].",
                     )
 
 

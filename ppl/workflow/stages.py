@@ -12,6 +12,7 @@ import numpy as np
 from ppl.errors import ModelError
 from ppl.primitives.core import Array, shape_of, size_of
 from ppl.primitives.graph import Graph, Node, ancestors, batch
+from ppl.primitives.structure import gather
 
 #: Arrays by name, each with a row for every draw.
 Rows = dict[str, np.ndarray]
@@ -72,9 +73,14 @@ class Stages:
 
     def for_each(self, task: Callable[..., None], *columns: Sequence[Any]) -> None:
         """Call `task(block, *items)` for every block, on all cores if the work is compiled."""
+
+        def quietly(*items: Any) -> None:
+            with np.errstate(all="ignore"):
+                task(*items)
+
         pool = ThreadPoolExecutor(os.cpu_count() if self._programs else 1)
         try:
-            list(pool.map(np.errstate(all="ignore")(task), self.blocks(), *columns))
+            list(pool.map(quietly, self.blocks(), *columns))
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -116,9 +122,8 @@ class Stages:
 
 def _as_floats(node: Node, value: Array, has_rows: bool) -> tuple[Array, bool]:
     """Primitives compute in doubles. A gather only picks, so it is spared converting them all."""
-    return (
-        np.asarray(value, float) if has_rows and node.primitive.name != "gather" else value
-    ), has_rows
+    converts = has_rows and node.primitive is not gather
+    return (np.asarray(value, float) if converts else value), has_rows
 
 
 def _spread(value: Array, count: int, output: Array) -> np.ndarray:
