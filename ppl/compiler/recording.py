@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.errors import user_location
 from ppl.primitives.core import Array, Primitive, Value
-from ppl.primitives.elementwise import less, multiply, power, sqrt, square, where
+from ppl.primitives.elementwise import multiply, power, sqrt, square, squared_root
 from ppl.primitives.graph import Graph, Node, is_a, substitute
 from ppl.tracing.array import Traced, dtype_of, lift
 from ppl.tracing.limits import Budget
@@ -50,7 +50,7 @@ class Recorder(Run):
                 self.reject_late_use()
         if is_a(args[0], sqrt) and _is_squaring(primitive, args):
             # Here, before loops are rolled, it takes the root out of a recurrence of variances.
-            return where(less(args[0].args[0], np.float64(0)), np.float64(np.nan), args[0].args[0])
+            primitive, args = squared_root, args[0].args
         node = Recorded(self, primitive, args, params, primitive.shape(*args, **params))
         node.site = self._site()
         self.nodes.append(node)

@@ -171,6 +171,13 @@ minimum = _ufunc(
 
 square = _ufunc(np.square, lambda y, x: 2.0 * x, examples=_REALS, expansion=lambda x: x * x)
 sqrt = _ufunc(np.sqrt, lambda y, x: divide(0.5, y), examples=_POSITIVES)
+squared_root = Elementwise(
+    "squared_root",
+    lambda x: _where(x < 0, np.nan, x),
+    lambda y, x: 1.0,
+    examples=_POSITIVES,
+    expansion=lambda x: where(less(x, 0.0), math.nan, x),
+)
 cbrt = _ufunc(np.cbrt, lambda y, x: divide(1 / 3, square(y)), examples=_REALS, native="cbrt")
 power: Elementwise = _ufunc(
     np.power,

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -50,11 +51,12 @@ def lowered(graph: Graph) -> Graph:
     # The last digit of a sum is uncertain in any case, and a test for NaN does not care.
     jumps = [node for node in nodes if _is_jump(node)]
     exact = set(ancestors(jumps, [*graph.inputs, *(n for n in nodes if is_a(n, reduce_sum))]))
+    uses = Counter(n.args[1] for n in nodes if is_a(n, divide) and isinstance(n.args[1], Node))
     builder = Builder(LOWER)
     values: dict[Node, Array] = {node: builder.input(node.shape) for node in graph.inputs}
     for node in nodes:
         args = substitute(node.args, values)
-        if node.primitive is divide and node not in exact and _is_reused_divisor(args[1], node):
+        if node.primitive is divide and node not in exact and _is_reused_divisor(node, uses):
             values[node] = args[0] * divide(1.0, args[1])
         else:
             values[node] = node.primitive(*args, **node.params)
@@ -67,9 +69,10 @@ def _is_jump(node: Node) -> bool:
     return is_a(node, floor, rint, fmod)
 
 
-def _is_reused_divisor(divisor: Array, quotient: Node) -> bool:
+def _is_reused_divisor(quotient: Node, uses: Counter[Node]) -> bool:
+    divisor = quotient.args[1]
     if isinstance(divisor, Node):
-        return divisor.size < quotient.size
+        return divisor.size < quotient.size or (uses[divisor] > 1 and divisor.size > TINY)
     return bool(np.all(abs(divisor) > 1e-300))
 
 
