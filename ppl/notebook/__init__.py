@@ -1,0 +1,8 @@
+"""What a notebook adds: the literal `x ~ D` of `%load_ext ppl`, and the display of a model.
+
+`syntax` rewrites cells. `display` shows the graph that `dependencies` finds and `drawing` draws.
+"""
+
+from ppl.notebook.syntax import load_ipython_extension, unload_ipython_extension
+
+__all__ = ["load_ipython_extension", "unload_ipython_extension"]
