@@ -11,7 +11,7 @@ from ppl.errors import ModelError, user_location, warn
 from ppl.tracing.runs import CannotCompile
 
 _INTERPRETED = {"forward": forward, "reverse": reverse, "finite": finite}
-NAMES = ("auto", "compiled", *_INTERPRETED)
+NAMES = ("auto", "compiled", *_INTERPRETED, "jax")
 
 
 def require_backend(ad: Any) -> None:
@@ -33,6 +33,10 @@ def prepare(
     require_backend(ad)
     if not isinstance(ad, str):
         return _foreign(ad, f, x, inputs)
+    if ad == "jax":
+        from ppl.backends.jax import Jax
+
+        return Jax(f, x, inputs, previous)
     if ad in ("auto", "compiled"):
         from ppl.backends.compiled import compiled
 

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,21 @@ from ppl.language.messages import brief, fault
 from ppl.language.table import Frame
 
 
-class ModelFunction:
+class Travelling:
+    """Pickles by value, with the code, source and globals that it needs. A copy is itself."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ppl.remote.travel import dumps, loads  # It builds on this module.
+
+        return loads, (dumps(self),)
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        return self
+
+    __copy__ = __deepcopy__
+
+
+class ModelFunction(Travelling):
     """A function of `~` statements. Calling it binds data and returns a `Model`."""
 
     def __init__(self, function: FunctionType) -> None:
@@ -53,7 +67,7 @@ class ModelFunction:
         return f"<model function {self._function.__name__}{self._signature}>"
 
 
-class Model:
+class Model(Travelling):
     """A model function together with private copies of its data. It never changes."""
 
     def __init__(
@@ -98,7 +112,7 @@ class Model:
         return f"<Model {text}>"
 
     def _repr_html_(self) -> str:
-        from ppl.language.varinfo import model_html  # It builds on this module.
+        from ppl.notebook.display import model_html  # It builds on this module.
 
         return model_html(self)
 

@@ -6,6 +6,7 @@ import ast
 import copy
 import dis
 import linecache
+import os
 import pickle
 import warnings
 import weakref
@@ -32,6 +33,8 @@ class _Source(NamedTuple):
 
 # Keyed by identity, because equal code objects may come from different files.
 _sources: dict[int, _Source] = {}
+# The text of the file, for code that came from another process.
+_adopted: dict[int, str] = {}
 
 
 def recompile(
@@ -45,7 +48,7 @@ def recompile(
     """
     original = function.__code__
     if id(original) not in _sources:
-        found = _definition(function)
+        found = definition_of(function)
         _sources[id(original)] = _Source(None if found is None else pickle.dumps(found), {})
         weakref.finalize(original, _sources.pop, id(original), None)
     tree, versions = _sources[id(original)]
@@ -67,13 +70,30 @@ def recompile(
     return result
 
 
-def _definition(function: FunctionType) -> Definition | None:
+def source_of(code: CodeType, module_globals: dict[str, Any] | None = None) -> str:
+    """Return the text of the file or cell that `code` came from; empty if Python kept none."""
+    return _adopted.get(id(code)) or "".join(linecache.getlines(code.co_filename, module_globals))
+
+
+def adopt_source(code: CodeType, text: str) -> None:
+    """Take `text` as the source of code from another process, and of the functions inside it."""
+    _adopted[id(code)] = text
+    weakref.finalize(code, _adopted.pop, id(code), None)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            adopt_source(constant, text)
+    name = code.co_filename
+    if text and not os.path.isfile(name):  # Tracebacks and messages quote lines from this cache.
+        linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
+
+
+def definition_of(function: FunctionType) -> Definition | None:
     """Return a private copy of the syntax tree that the function was compiled from."""
     code = function.__code__
     for refresh in (False, True):
         if refresh:
             linecache.checkcache(code.co_filename)
-        source = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        source = source_of(code, function.__globals__)
         for candidate in _definitions(source).get(code.co_firstlineno, ()):
             tree = _bare(candidate)
             renames = _match(tree, code)
