@@ -6,9 +6,20 @@
 """
 
 from samplers.density import NativeDensity
+from samplers.metropolis import MH
 from samplers.results import Draws, Progress, Run
 from samplers.run import run_chains
 from samplers.settings import HMC, NUTS
 from samplers.start import StartError
 
-__all__ = ["HMC", "NUTS", "Draws", "NativeDensity", "Progress", "Run", "StartError", "run_chains"]
+__all__ = [
+    "HMC",
+    "MH",
+    "NUTS",
+    "Draws",
+    "NativeDensity",
+    "Progress",
+    "Run",
+    "StartError",
+    "run_chains",
+]

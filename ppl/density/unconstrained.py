@@ -8,42 +8,37 @@ import numpy as np
 
 from ppl.backends import prepare
 from ppl.density.constrained import rejecting_nan
-from ppl.errors import Location, ModelError, user_location
-from ppl.language.diagnosis import explain
-from ppl.language.failures import blame, is_numerical
-from ppl.language.layout import LATENT, RECORDED, Variable
+from ppl.density.flat import FlatDensity
+from ppl.density.integers import integer_statements, require_movable
+from ppl.errors import ModelError, user_location
+from ppl.language.failures import is_numerical
+from ppl.language.layout import LATENT
 from ppl.language.messages import brief, fault, quote
 from ppl.language.model import Model
 from ppl.language.run import Run
 from ppl.language.sources import NEAR_ORIGIN, Choice, Unconstrained, Values
-from ppl.language.terms import Suspect, Terms
 from ppl.language.varinfo import VarInfo
 
 _START_ATTEMPTS = 50
 
 
-class LogDensity:
+class DiscreteLatentError(ModelError):
+    """A model needs `Gibbs`. `varinfo` saves discovering it, and warning of its data, again."""
+
+    varinfo: VarInfo
+
+
+class LogDensity(FlatDensity):
     """A snapshot of a model's log density on unconstrained space, Jacobian included.
 
     It is -inf wherever the model has no density. `ad` chooses how it is differentiated.
     """
 
     def __init__(self, model: Model, ad: Any = "auto") -> None:
-        self._model = model
-        self._varinfo = VarInfo(model, seed=0)
-        self._layout = layout = self._varinfo._layout
-        for variable in layout.having(LATENT):
-            _require_continuous(variable)
-        self.dim = len(layout.point)
-        if not self.dim:
-            code = model._definition._function.__code__
-            raise fault(
-                Location(code.co_filename, code.co_firstlineno),
-                f"The model {model._name} has nothing to sample: it has no latent variable.",
-                "Declare one with x = ~D, where x is not an argument or is passed as None.",
-            )
-        self._outputs = layout.having(LATENT, RECORDED)
-        self._prepared = prepare(ad, self._evaluate, layout.point)
+        super().__init__(model, VarInfo(model, seed=0))
+        _require_continuous(self._varinfo)
+        self.dim = len(self._layout.point)
+        self._prepared = prepare(ad, self._evaluate, self._layout.point)
 
     def __call__(self, x: Any) -> float:
         """Return the log density at the flat vector `x`."""
@@ -84,26 +79,20 @@ class LogDensity:
                 raise
             return -np.inf, [np.full(variable.shape, np.nan) for variable in self._outputs]
         with np.errstate(all="ignore"):
-            density = rejecting_nan(run.prior + run.likelihood + source.log_jacobian())
+            density = rejecting_nan(self._total(run, source))
         return density, [run.value_of(variable) for variable in self._outputs]
 
-    def _draws(self, xs: np.ndarray) -> dict[str, np.ndarray]:
-        """Map (n, dim) points to latents, completed data and deterministics, each (n, *shape)."""
-        arrays = zip(self._outputs, self._prepared.outputs(xs), strict=True)
-        return {v.name: v.typed(np.reshape(a, (len(xs), *v.shape))) for v, a in arrays}
+    def _source(self, x: Any) -> Unconstrained:
+        return Unconstrained(x)
 
-    def _observed(self) -> dict[str, np.ndarray]:
-        """Return the observations by name, with NaN where they are missing.
+    def _map(self, xs: np.ndarray) -> list[np.ndarray]:
+        return self._prepared.outputs(xs)
 
-        One that changes with the parameters, such as a residual, is not data and is not listed.
-        """
-        variables = [v for v in self._layout.variables.values() if v.has_data]
-        if any(variable.is_computed for variable in variables):
-            nearby = self._layout.point + np.random.default_rng(0).normal(0, 0.01, self.dim)
-            run = Run(self._layout, Unconstrained(nearby))
-            run.execute(self._model)
-            variables = [v for v in variables if not v.is_computed or _is_unmoved(v, run)]
-        return {variable.name: np.asarray(variable.data) for variable in variables}
+    def _explain(self, x: np.ndarray) -> str:
+        return self._diagnose(x, lambda x: self._prepared(x)[1])
+
+    def _other_points(self) -> list[np.ndarray]:
+        return [self._layout.point + np.random.default_rng(0).normal(0, 0.01, self.dim)]
 
     def _start(self, values: Mapping[str, Any] | None, rng: np.random.Generator) -> np.ndarray:
         """Return a flat point with these constrained values, and random ones for the rest."""
@@ -127,29 +116,6 @@ class LogDensity:
             return np.full(self.dim, np.nan)  # The model has no density at these values.
         return self._layout.flatten(source.coordinates)
 
-    def _explain(self, x: np.ndarray) -> str:
-        """Say why the density or its gradient is not finite at `x`."""
-        suspects: list[Suspect] = []
-        try:
-            Run(self._layout, Unconstrained(x), Terms(suspects)).execute(self._model)
-        except Exception as error:
-            entry = blame(error, self._model)
-            if entry is None or not is_numerical(error):
-                raise
-            location = Location(entry.tb_frame.f_code.co_filename, entry.tb_lineno)
-            return f"The log density cannot be computed: {error}\n{quote(location)}"
-        if suspects:
-            return explain(suspects)
-        gradient = self._prepared(x)[1]
-        for variable in self._layout.having(LATENT):
-            if not np.isfinite(gradient[variable.span]).all():
-                return (
-                    f"The log density is finite, but its gradient with respect to {variable.name} "
-                    f"is not: {brief(gradient[variable.span])}.\n{quote(variable.location)}\n"
-                    f"Look for a square root, norm or power at 0 among the uses of {variable.name}."
-                )
-        return "The log density and its gradient are finite at this point."
-
     def _vector(self, x: Any) -> np.ndarray:
         if isinstance(x, Mapping) or np.shape(x) != (self.dim,):
             problem = f"Expected a flat vector of shape ({self.dim},), but got {brief(x)}."
@@ -157,20 +123,17 @@ class LogDensity:
         return np.array(x, dtype=float)
 
 
-def _is_unmoved(variable: Variable, run: Run) -> bool:
-    if any(statement not in run.values for statement in variable.statements.values()):
-        return False
-    return bool(np.all((run.value_of(variable) == variable.data) | np.isnan(variable.data)))
-
-
-def _require_continuous(variable: Variable) -> None:
-    for statement in variable.statements.values():
-        is_latent = statement.role == LATENT or np.any(statement.roles == LATENT)
-        if is_latent and not statement.size and not statement.unconstrained_shape:
-            raise fault(
-                statement.location,
-                f"{statement.label()} is a discrete latent variable, or has point masses, "
-                "so it has no gradient.",
-                "Sum it out with Mixture or factor(logsumexp(...)), or give it a value: as an "
-                f"argument, or with condition({variable.name}=...) or fix({variable.name}=...).",
-            )
+def _require_continuous(varinfo: VarInfo) -> None:
+    for statement in integer_statements(varinfo._layout):
+        name = statement.variable.name
+        require_movable(statement, statement.variable.distribution)
+        error = DiscreteLatentError(
+            f"{statement.label()} is a discrete latent variable, so it has no gradient.\n"
+            f"{quote(statement.location)}\n"
+            f"Call sample with no sampler, which updates {name} with DiscreteGibbs() and the rest "
+            "with NUTS(), or choose the blocks with Gibbs({...}). Sum it out with Mixture or "
+            "factor(logsumexp(...)) to keep NUTS, or give it a value: as an argument, or with "
+            f"condition({name}=...) or fix({name}=...)."
+        )
+        error.varinfo = varinfo
+        raise error

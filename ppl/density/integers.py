@@ -1,0 +1,139 @@
+"""The discrete latents of a model as one vector of integers, and the runs that read it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from distributions import Distribution
+from ppl.language.layout import LATENT, Layout, Statement
+from ppl.language.messages import brief, fault, first_position
+from ppl.language.sources import Choice, Unconstrained
+from ppl.tracing import Traced
+
+
+class Impossible(Exception):
+    """An integer lies outside its support, where the model's code need not make sense."""
+
+
+def integer_statements(layout: Layout) -> Iterator[Statement]:
+    """Yield the statements that have latent entries but no unconstrained coordinates."""
+    for variable in layout.having(LATENT):
+        for statement in variable.statements.values():
+            is_latent = statement.role == LATENT or np.any(statement.roles == LATENT)
+            if is_latent and not statement.size and not statement.unconstrained_shape:
+                yield statement
+
+
+class Places:
+    """Where each statement's latent entries lie in the vector of integers."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.size = 0
+        #: A position for each entry. Those of entries that are not latent mean nothing.
+        self.of: dict[Statement, Any] = {}
+        self.spans: dict[str, slice] = {}
+        for statement in integer_statements(layout):
+            free = np.broadcast_to(_free(statement), statement.shape)
+            order = np.maximum(np.cumsum(free).reshape(statement.shape) - 1, 0)
+            self.of[statement] = self.size + (order if statement.shape else 0)
+            name, end = statement.variable.name, self.size + int(free.sum())
+            self.spans[name] = slice(self.spans.get(name, slice(self.size, 0)).start, end)
+            self.size = end
+
+    def flatten(self, values: dict[Statement, Any]) -> Any:
+        """Return the vector of the latent entries of each statement's value."""
+        parts = [np.zeros(0)]
+        for statement in self.of:
+            value = values[statement]
+            if statement.shape:
+                value = np.broadcast_to(value, statement.shape)
+            parts.append(np.ravel(value) if statement.roles is None else value[_free(statement)])
+        return np.concatenate(parts)
+
+
+class Joint(Unconstrained):
+    """Reads continuous values from `point` and discrete ones from `integers`.
+
+    If `strict`, a plain integer outside its support raises `Impossible`.
+    """
+
+    def __init__(self, point: Any, integers: Any, places: Places, strict: bool = True) -> None:
+        super().__init__(point)
+        self._integers, self._places = integers, places
+        self._strict = strict and not isinstance(integers, Traced)
+        self._supports: dict[Statement, Any] = {}
+
+    def take(self, statement: Statement, distribution: Distribution) -> Any:
+        if statement not in self._places.of:
+            return super().take(statement, distribution)
+        value = self._integers[self._places.of[statement]]
+        self._supports[statement] = support = distribution.support
+        if self._strict and np.any(_outside(statement, support, value)):
+            raise Impossible
+        return value
+
+    def bounds(self) -> list[Any]:
+        """Return the least and the greatest value that each integer may take, after the run."""
+        supports = self._supports.items()
+        return [
+            np.ceil(self._places.flatten({s: support.lower for s, support in supports})),
+            np.floor(self._places.flatten({s: support.upper for s, support in supports})),
+        ]
+
+
+class JointChoice(Choice):
+    """A choice that also keeps the `integers`: as given, or else drawn from the prior."""
+
+    def __init__(self, places: Places, *args: Any) -> None:
+        super().__init__(*args)
+        self._places = places
+        self.integers: dict[Statement, Any] = {}
+
+    def take(self, statement: Statement, distribution: Distribution) -> Any:
+        if statement not in self._places.of:
+            return super().take(statement, distribution)
+        require_movable(statement, distribution)
+        value = self.values and self.values.take(statement, distribution)
+        if value is None:
+            value = super().take(statement, distribution)
+        elif np.any(outside := _outside(statement, distribution.support, value)):
+            position = first_position(outside)
+            raise fault(
+                statement.location,
+                f"{statement.label(position)} is given as {brief(np.asarray(value)[position])}, "
+                f"but {brief(distribution)} only produces {distribution.support}.",
+                "Give a value inside that set.",
+            )
+        self.integers[statement] = value
+        return value
+
+
+def _free(statement: Statement) -> Any:
+    return np.True_ if statement.roles is None else statement.roles == LATENT
+
+
+def _outside(statement: Statement, support: Any, value: Any) -> Any:
+    inside = (value >= support.lower) & (value <= support.upper) & (value == np.floor(value))
+    return ~inside & _free(statement)
+
+
+def require_movable(statement: Statement, distribution: Any) -> None:
+    """Refuse a latent whose support cannot be explored by changing one integer at a time."""
+    support, label = distribution.support, statement.label()
+    if not support.discrete:
+        raise fault(
+            statement.location,
+            f"{label} is latent, but {brief(distribution)} has both point masses and a density, "
+            "which no sampler can move between.",
+            "Declare a continuous latent and compute this from it, with np.clip for censoring "
+            "or a Bernoulli switch for zeros.",
+        )
+    if hasattr(support, "total"):
+        raise fault(
+            statement.location,
+            f"{label} is latent, but {brief(distribution)} fixes the sum of its entries, "
+            "so none of them can change alone.",
+            "Declare the category of each trial with Categorical, or the counts one after "
+            "another with Binomial, leaving the last to make up the total.",
+        )

@@ -1,0 +1,168 @@
+"""The log density of continuous and discrete latents together, which needs no gradient."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, cycle, islice, repeat
+from typing import Any
+
+import numpy as np
+
+from ppl.backends.verification import disagreement
+from ppl.compiler.program import MapProgram
+from ppl.compiler.recording import record
+from ppl.compiler.rolling import rolled
+from ppl.density.constrained import rejecting_nan
+from ppl.density.flat import FlatDensity
+from ppl.density.integers import Impossible, Joint, JointChoice, Places
+from ppl.errors import ModelError
+from ppl.language.failures import as_model_error, is_numerical
+from ppl.language.model import Model
+from ppl.language.run import Run
+from ppl.language.sources import NEAR_ORIGIN, Bounds, Values
+from ppl.language.varinfo import VarInfo
+from ppl.primitives.graph import Graph, Node
+from ppl.tracing.runs import CannotCompile
+
+# From rows of continuous coordinates and rows of integers to arrays that lead with the row.
+RowMap = Callable[[np.ndarray, np.ndarray], list[np.ndarray]]
+
+# Where starts are tried. The later ones serve a latent count that must exceed the data.
+_FIRST_STARTS, _LATER_REGIONS = 25, (None, (0, 3), (0, 5), (0, 8))
+_START_ATTEMPTS = 100
+
+
+class JointDensity(FlatDensity):
+    """A model's log density on vectors of `split` unconstrained numbers and then the integers.
+
+    The integers are run-time inputs of one recording, `graph`, whose first output is the density.
+    If the model has none, `obstacle` says why, and plain runs take its place.
+    """
+
+    def __init__(self, model: Model, varinfo: VarInfo) -> None:
+        super().__init__(model, varinfo)
+        self.places = Places(self._layout)
+        self.split = len(self._layout.point)
+        self.dim = self.split + self.places.size
+        found = {
+            s: s.variable.value if s.cells is None else np.ravel(s.variable.value)[s.cells]
+            for s in self.places.of
+        }
+        self.example = np.concatenate([self._layout.point, self.places.flatten(found)])
+        self.graph: Graph | None = None
+        self.obstacle: ModelError | None = None
+        self._choose(None, np.random.default_rng(0), NEAR_ORIGIN)  # This checks the supports.
+        try:
+            with np.errstate(all="ignore"):
+                self._record()
+        except ModelError as error:
+            self.graph, self.obstacle = None, error
+            self._density = self._plain(slice(0, 1))
+
+    def evaluate(self, x: Any, integers: Any) -> tuple[Any, list[Any]]:
+        """Return the density at plain or traced values, in the form that a backend takes."""
+        return rejecting_nan(self._results(x, integers, everything=False)[0]), []
+
+    def parts(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the continuous coordinates and the integers of a point, or of rows of points."""
+        return points[..., : self.split], points[..., self.split :].astype(np.int64)
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """Return the log density at each row. Whatever is not finite rules the point out."""
+        return self._density(points[:, : self.split], points[:, self.split :])[0]
+
+    def bounds(self, point: np.ndarray) -> Sequence[np.ndarray]:
+        """Return the least and the greatest value of each integer, given the other latents."""
+        return [rows[0] for rows in self._bounds(*self.parts(point[None]))]
+
+    def starts(
+        self, values: Mapping[str, Any] | None, rng: np.random.Generator
+    ) -> Iterator[np.ndarray]:
+        """Yield points with these constrained values, and random ones for the rest."""
+        given = Values(self._layout, values, partial=True) if values else None
+        regions = chain(repeat(NEAR_ORIGIN, _FIRST_STARTS), cycle(_LATER_REGIONS))
+        errors = []
+        for region in islice(regions, _START_ATTEMPTS):
+            try:
+                yield self._choose(given, rng, region)
+            except ModelError as error:  # A given value's support may depend on the random ones.
+                errors.append(error)
+        if len(errors) == _START_ATTEMPTS:
+            raise errors[0]
+
+    def _choose(
+        self, given: Values | None, rng: np.random.Generator, region: Bounds | None
+    ) -> np.ndarray:
+        source = JointChoice(self.places, rng, region, given)
+        if self._execute(source) is None:
+            return np.concatenate([np.full(self.split, np.nan), self.example[self.split :]])
+        continuous = self._layout.flatten(source.coordinates)
+        return np.concatenate([continuous, self.places.flatten(source.integers)])
+
+    def _execute(self, source: Any) -> Run | None:
+        """Run the model, or return None if it has no density at the source's values."""
+        run = Run(self._layout, source)
+        try:
+            run.execute(self._model)
+        except Exception as error:
+            if isinstance(error, Impossible) or is_numerical(error):
+                return None
+            if isinstance(error, IndexError) and (restated := as_model_error(error, self._model)):
+                raise restated from error
+            raise
+        return run
+
+    def _results(self, x: Any, integers: Any, everything: bool = True) -> list[Any]:
+        """Return the density, the integers' two bounds, and the variables for the trace."""
+        source = Joint(x, integers, self.places)
+        run = self._execute(source)
+        if run is None:
+            return [-np.inf, integers, integers, *(np.full(v.shape, np.nan) for v in self._outputs)]
+        with np.errstate(all="ignore"):
+            density = self._total(run, source)
+        if not everything:
+            return [density]
+        return [density, *source.bounds(), *map(run.value_of, self._outputs)]
+
+    def _record(self) -> None:
+        x, integers = self.parts(self.example)
+        self.graph = rolled(record(self._results, [x, integers]))
+        self._density = self._program(slice(0, 1))
+        if found := disagreement(self.evaluate, self.at(self.example[None])[0], x, [integers]):
+            raise CannotCompile(found.description)
+
+    def _program(self, which: slice) -> RowMap:
+        """Return the map to some of the results: compiled, unless it is constant or cannot be."""
+        if self.graph is None:
+            return self._plain(which)
+        outputs = self.graph.outputs[which]
+        if any(isinstance(output, Node) for output in outputs):
+            with np.errstate(all="ignore"):
+                return MapProgram(Graph(self.graph.inputs, outputs))
+        constants = [np.asarray(output)[None] for output in outputs]
+        return lambda xs, _: [constant.repeat(len(xs), 0) for constant in constants]
+
+    def _plain(self, which: slice) -> RowMap:
+        def program(xs: np.ndarray, integers: np.ndarray) -> list[np.ndarray]:
+            rows = zip(xs.copy(), integers.astype(np.int64), strict=True)
+            results = [self._results(*row, everything=which.stop != 1)[which] for row in rows]
+            return [np.array(column) for column in zip(*results, strict=True)]
+
+        return program
+
+    @cached_property
+    def _bounds(self) -> RowMap:
+        return self._program(slice(1, 3))
+
+    @cached_property
+    def _variables(self) -> RowMap:
+        return self._program(slice(3, None))
+
+    def _source(self, x: Any) -> Joint:
+        return Joint(*self.parts(x), self.places, strict=False)
+
+    def _map(self, xs: np.ndarray) -> list[np.ndarray]:
+        return self._variables(*self.parts(xs))
+
+    def _other_points(self) -> Iterator[np.ndarray]:
+        points = islice(self.starts(None, np.random.default_rng(0)), 10)
+        return (point for point in points if np.isfinite(self.evaluate(*self.parts(point))[0]))

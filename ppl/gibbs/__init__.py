@@ -1,0 +1,11 @@
+"""Sampling block by block, which is how discrete latents are sampled.
+
+`blocks` is what a user chooses, and `process` makes that ready for a model. In each iteration of a
+`chain`, `continuous` blocks run an ordinary sampler with the other latents as run-time inputs, and
+`discrete` blocks draw from `conditionals`, in groups that `dependence` shows to be independent.
+"""
+
+from ppl.gibbs.blocks import DiscreteGibbs, Gibbs
+from samplers import MH
+
+__all__ = ["MH", "DiscreteGibbs", "Gibbs"]

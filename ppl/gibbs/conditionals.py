@@ -1,0 +1,95 @@
+"""The conditional densities of the integers, for many that are independent at a time."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.compiler.program import MapProgram
+from ppl.density.joint import JointDensity
+from ppl.gibbs.dependence import NOTHING, dependence
+from ppl.primitives.graph import Graph, Node
+
+# How often a NaN is followed up with a plain run, which is slow.
+_INQUIRIES = 8
+
+
+class Group(NamedTuple):
+    """Integers no two of which share a term, so that given the rest they are independent.
+
+    `terms` lists the terms of each of the `members` in turn, and `starts` where each one's begin.
+    """
+
+    members: np.ndarray
+    terms: Any
+    starts: np.ndarray
+
+
+class Conditionals:
+    """Evaluates the terms of a density that depend on its integers."""
+
+    def __init__(self, density: JointDensity) -> None:
+        self.density = density
+        self._program: MapProgram | None = None
+        self._terms_of: dict[int, list[int]] = defaultdict(list)
+        self._inquiries = 0
+        if (graph := density.graph) is None or not density.places.size:
+            return
+        with np.errstate(all="ignore"):
+            terms, touched, entangled = dependence(graph.outputs[0], graph.inputs[1])
+            if not isinstance(terms, Node):
+                return
+            self._program = MapProgram(Graph(graph.inputs, [terms]))
+        rows, columns = np.nonzero((touched != NOTHING) & ~entangled[touched])
+        for term, integer in zip(rows.tolist(), touched[rows, columns].tolist(), strict=True):
+            self._terms_of[integer].append(term)
+
+    def groups(self, integers: Sequence[int]) -> list[Group]:
+        """Divide integers into groups by greedy colouring. One whose terms are unknown is alone."""
+        alone, coloured = [], defaultdict(list)
+        colours_at: dict[int, set[int]] = defaultdict(set)
+        for integer in integers:
+            if not (terms := self._terms_of.get(integer)):
+                alone.append(Group(np.array([integer]), slice(None), np.zeros(1, int)))
+                continue
+            taken = set().union(*(colours_at[term] for term in terms))
+            colour = next(c for c in range(len(taken) + 1) if c not in taken)
+            coloured[colour].append(integer)
+            for term in terms:
+                colours_at[term].add(colour)
+        return [*map(self._group, coloured.values()), *alone]
+
+    def _group(self, members: list[int]) -> Group:
+        terms = [self._terms_of[integer] for integer in members]
+        starts = np.cumsum([0, *map(len, terms[:-1])])
+        return Group(np.array(members), np.concatenate(terms), starts)
+
+    def log_weights(self, group: Group, point: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """Return the conditional log density of each candidate, up to a constant for each column.
+
+        `candidates` has a column for each member, and lies within its bounds.
+        """
+        split = self.density.split
+        points = point[None].repeat(len(candidates), 0)
+        points[:, split + group.members] = candidates
+        if self._program is None:
+            terms = self.density.at(points)[:, None]
+        else:
+            [terms] = self._program(points[:, :split], points[:, split:])
+        weights = np.add.reduceat(terms[:, group.terms], group.starts, axis=1)
+        if not (weights < np.inf).all():
+            self._inquire(group, point, candidates, np.isnan(weights))
+            weights[~(weights < np.inf)] = -np.inf
+        return weights
+
+    def _inquire(
+        self, group: Group, point: np.ndarray, candidates: np.ndarray, is_nan: np.ndarray
+    ) -> None:
+        """Raise what a plain run would: machine code gives NaN for an index out of range."""
+        if self._inquiries < _INQUIRIES and is_nan.any():
+            self._inquiries += 1
+            row, column = np.argwhere(is_nan)[-1]
+            x, integers = self.density.parts(point.copy())
+            integers[group.members[column]] = candidates[row, column]
+            self.density.evaluate(x, integers)

@@ -1,0 +1,98 @@
+"""Updating continuous latents with an ordinary sampler, while the other latents stay fixed."""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ppl.backends import Prepared, prepare
+from ppl.density.joint import JointDensity
+from samplers import HMC, MH, NUTS
+from samplers.chain import Chain
+from samplers.kernel.layout import STATISTICS
+from samplers.metropolis import MetropolisChain
+
+
+class Conditional:
+    """The density as a function of some `coordinates`, with a gradient if `sampler` needs one."""
+
+    def __init__(
+        self,
+        density: JointDensity,
+        coordinates: np.ndarray,
+        sampler: NUTS | HMC | MH,
+        ad: Any,
+        previous: Prepared | None,
+    ) -> None:
+        self.density, self.coordinates, self.sampler = density, coordinates, sampler
+        self.others = np.setdiff1d(np.arange(density.dim), coordinates)
+        self._count = density.split - len(coordinates)  # How many of the others are continuous.
+        self._order = np.argsort(np.concatenate([coordinates, self.others[: self._count]]))
+        self.prepared: Prepared | None = None
+        if not isinstance(sampler, MH):
+            x, inputs = density.example[coordinates], self._inputs(density.example[self.others])
+            self.prepared = prepare(ad, self._evaluate, x, *inputs, previous=previous)
+
+    def target(self) -> tuple[Any, np.ndarray]:
+        """Return a density for one chain, and the array from which it reads the other latents."""
+        prepared, size = self.prepared, len(self.others)
+        if prepared is not None and prepared.native is not None:
+            workspace = prepared.native.workspace()
+            return replace(prepared.native, workspace=lambda: workspace), workspace[:size]
+        others = np.zeros(size)
+        if prepared is not None:
+            return lambda x: prepared(x, *self._inputs(others)), others
+        return self._without_gradient(others), others
+
+    def gradient(self, point: np.ndarray) -> np.ndarray:
+        """Return the gradient at a whole point, with zeros for the other latents."""
+        gradient = np.zeros(len(point))
+        if self.prepared is not None:
+            inputs = self._inputs(point[self.others])
+            gradient[self.coordinates] = self.prepared(point[self.coordinates], *inputs)[1]
+        return gradient
+
+    def _without_gradient(self, others: np.ndarray) -> Callable[[np.ndarray], float]:
+        point = np.zeros(self.density.dim)
+
+        def log_density(x: np.ndarray) -> float:
+            point[self.coordinates], point[self.others] = x, others
+            return self.density.at(point[None])[0]
+
+        return log_density
+
+    def _inputs(self, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return others[: self._count], others[self._count :].astype(np.int64)
+
+    def _evaluate(self, x: Any, rest: Any, integers: Any) -> tuple[Any, list[Any]]:
+        whole = np.concatenate([x, rest])[self._order] if self._count else x
+        return self.density.evaluate(whole, integers)
+
+
+class Mover:
+    """One chain's sampler for a conditional: new at `point`, or as `origin` saved it."""
+
+    def __init__(
+        self, conditional: Conditional, origin: Any, point: np.ndarray, stop: ctypes.c_int64
+    ) -> None:
+        self._own, self._others = conditional.coordinates, conditional.others
+        target, self._inputs = conditional.target()
+        self._inputs[:] = point[self._others]
+        kind: Any = MetropolisChain if isinstance(conditional.sampler, MH) else Chain
+        self.chain = kind(
+            target, len(self._own), conditional.sampler, origin, point[self._own], stop
+        )
+        self._draw = np.zeros((1, len(self._own)))
+        #: One row, of the last update.
+        self.stats = np.zeros((1, len(STATISTICS)))
+
+    def update(self, point: np.ndarray) -> None:
+        """Make one iteration from `point`, and write the result into it."""
+        if self._others.size:
+            self._inputs[:] = point[self._others]
+            self.chain.move_to(point[self._own])
+        self.chain.record(self._draw, self.stats, self.chain.iteration)
+        self.chain.advance(1)
+        point[self._own] = self._draw[0]

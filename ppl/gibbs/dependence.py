@@ -1,0 +1,220 @@
+"""Which terms of a recorded log density each integer can change.
+
+The density is split into a sum of terms, and the integers are followed through the primitives
+element by element. The answer may list too much but never too little: a primitive with no rule
+here makes each of its results depend on all of its arguments.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.primitives.core import Array, shape_of, size_of
+from ppl.primitives.elementwise import Elementwise, add, chain, divide, multiply, subtract, where
+from ppl.primitives.graph import Node, ancestors, is_a
+from ppl.primitives.linalg import cholesky, matmul, solve_lower
+from ppl.primitives.structure import (
+    broadcast,
+    concatenate,
+    gather,
+    reduce_max,
+    reduce_sum,
+    reshape,
+    scatter,
+    starts_of,
+    total,
+)
+
+# Integers that meet more others than this in one number are no longer followed.
+_WIDEST = 32
+_MOST_PARTS = 1000
+NOTHING = -1
+
+
+class Dependence(NamedTuple):
+    """`terms` is a vector whose sum differs from the density by what no integer changes.
+
+    Row t of `touched` lists the integers that term t may depend on, padded with NOTHING. It leaves
+    out those that are `entangled`, which may change any term.
+    """
+
+    terms: Array
+    touched: np.ndarray
+    entangled: np.ndarray
+
+
+def dependence(density: Array, integers: Node) -> Dependence:
+    """Analyse a scalar of a graph, of which `integers` is an input."""
+    reach = _Reach(integers)
+    reach.follow([density])
+    parts = _summands(density, set(reach.of))
+    reach.follow(parts)
+    terms, rows = [np.zeros(1)], [np.full((1, 1), NOTHING)]
+    for part in parts:
+        if isinstance(part, Node) and part in reach.of:
+            sets = reach.of[part].reshape(part.size, -1)
+            is_uniform = (sets == sets[0]).all()  # Then machine code may as well add them up.
+            terms.append(total(part) if is_uniform else part)
+            rows.append(sets[:1] if is_uniform else sets)
+    return Dependence(concatenate(*terms), _stacked(rows), reach.entangled)
+
+
+def _summands(density: Array, varying: set[Node]) -> list[Array]:
+    """Undo the sums at the top of a graph, and the factors that have been taken out of them."""
+
+    def parts(x: Array) -> list[Array]:
+        return cached(x) if isinstance(x, Node) and x in varying else [x]
+
+    @cache
+    def cached(node: Node) -> list[Array]:
+        found = split(node)
+        return found if len(found) <= _MOST_PARTS else [node]
+
+    def split(node: Node) -> list[Array]:
+        if is_a(node, reshape, reduce_sum) or _has_fixed_index(node, scatter):
+            return parts(node.args[0])
+        if is_a(node, concatenate):
+            return [part for piece in node.args for part in parts(piece)]
+        if _has_fixed_index(node, gather):
+            return split_selection(node.args[0], np.sort(node.args[1], axis=None))
+        if node.size > 1:
+            return [node]
+        if is_a(node, add, subtract):
+            first, second = map(parts, node.args)
+            return [*first, *(part if is_a(node, add) else -part for part in second)]
+        if is_a(node, multiply, chain, divide):
+            core, scale = node.args
+            if not is_a(node, divide) and breadth(scale) > breadth(core):
+                core, scale = scale, core
+            return [node.primitive(part, scale) for part in parts(core)]
+        if is_a(node, where):
+            test, first, second = node.args
+            return [
+                *(where(test, part, 0.0) for part in parts(first)),
+                *(where(test, 0.0, part) for part in parts(second)),
+            ]
+        return [node]
+
+    def split_selection(source: Array, index: np.ndarray) -> list[Array]:
+        pieces = source.args if is_a(source, concatenate) else [source]
+        found = []
+        for piece, start in zip(pieces, starts_of(pieces), strict=True):
+            own = index[(index >= start) & (index < start + size_of(piece))] - start
+            if np.array_equal(own, np.arange(size_of(piece))):
+                found += parts(piece)
+            elif own.size:
+                found.append(gather(piece, own))
+        return found
+
+    def breadth(x: Array) -> int:
+        return sum(size_of(part) for part in parts(x) if isinstance(part, Node) and part in varying)
+
+    return parts(density)
+
+
+class _Reach:
+    """For each node that depends on the integers, a set of them for each of its elements.
+
+    The sets lie along an extra last axis.
+    """
+
+    def __init__(self, integers: Node) -> None:
+        self.of = {integers: np.arange(integers.size)[:, None]}
+        self.entangled = np.zeros(integers.size, bool)
+
+    def follow(self, outputs: Sequence[Array]) -> None:
+        for node in ancestors(outputs, self.of):
+            if any(isinstance(x, Node) and x in self.of for x in node.args):
+                sets = self._through(node, *map(self._sets, node.args))
+                self.of[node] = np.broadcast_to(sets, (*node.shape, sets.shape[-1]))
+
+    def _sets(self, x: Array) -> np.ndarray:
+        if isinstance(x, Node) and x in self.of:
+            return self.of[x]
+        return np.empty((*shape_of(x), 0), int)
+
+    def _through(self, node: Node, *args: np.ndarray) -> np.ndarray:
+        first = args[0]
+        if isinstance(node.primitive, Elementwise) or is_a(node, broadcast):
+            return self._union(*args)
+        if is_a(node, reshape):
+            return first.reshape(*node.shape, -1)
+        if is_a(node, concatenate):
+            return _stacked([_rows(sets) for sets in args])
+        if _has_fixed_index(node, gather):
+            return _rows(first)[np.asarray(node.args[1], np.intp)]
+        if is_a(node, gather):
+            return self._union(self._pooled(first), args[1])
+        if _has_fixed_index(node, scatter):
+            return self._scattered(_rows(first), np.ravel(node.args[1]).astype(np.intp), node.size)
+        if is_a(node, reduce_sum, reduce_max):
+            return self._along(first, node.params["axes"])
+        if is_a(node, matmul):
+            return self._union(self._along(first, (-1,)), self._along(args[1], (-2,)))
+        if is_a(node, solve_lower):
+            return self._union(self._along(first, (-2, -1)), self._along(args[1], (-2,)))
+        if is_a(node, cholesky):
+            return self._along(first, (-2, -1))
+        return self._union(*map(self._pooled, args))
+
+    def _union(self, *args: np.ndarray) -> np.ndarray:
+        """Join the sets of arrays that broadcast together."""
+        present = [sets for sets in args if sets.shape[-1]]
+        if len(present) == 1:
+            return present[0]
+        shape = np.broadcast_shapes(*(sets.shape[:-1] for sets in present))
+        wide = [np.broadcast_to(sets, (*shape, sets.shape[-1])) for sets in present]
+        return self._tidied(np.concatenate(wide, axis=-1))
+
+    def _along(self, sets: np.ndarray, axes: Sequence[int]) -> np.ndarray:
+        """Join the sets along some negative axes, which stay with length 1."""
+        *shape, width = sets.shape
+        kept = [1 if axis - len(shape) in axes else n for axis, n in enumerate(shape)]
+        moved = np.moveaxis(sets, [axis - 1 for axis in axes], range(-len(axes) - 1, -1))
+        return self._tidied(moved.reshape(*kept, width * math.prod(shape[a] for a in axes)))
+
+    def _pooled(self, sets: np.ndarray) -> np.ndarray:
+        return self._tidied(sets.ravel())
+
+    def _scattered(self, rows: np.ndarray, index: np.ndarray, size: int) -> np.ndarray:
+        counts = np.bincount(index, minlength=size)
+        if counts.max() > _WIDEST:
+            return self._pooled(rows)
+        order = np.argsort(index)
+        turn = np.arange(len(index)) - (np.cumsum(counts) - counts)[index[order]]
+        table = np.full((size, counts.max(), rows.shape[-1]), NOTHING)
+        table[index[order], turn] = rows[order]
+        return self._tidied(table.reshape(size, -1))
+
+    def _tidied(self, sets: np.ndarray) -> np.ndarray:
+        """Drop repeats, and give up on the members of sets that are too large."""
+        if not sets.size:
+            return sets
+        sets = np.sort(sets)
+        sets[..., 1:][sets[..., 1:] == sets[..., :-1]] = NOTHING
+        is_member = sets != NOTHING
+        crowded = is_member & (is_member.sum(-1, keepdims=True) > _WIDEST)
+        self.entangled[sets[crowded]] = True
+        sets[crowded] = NOTHING
+        return np.sort(sets)[..., -max(1, (sets != NOTHING).sum(-1).max()) :]
+
+
+def _has_fixed_index(node: Node, primitive: object) -> bool:
+    return is_a(node, primitive) and not isinstance(node.args[1], Node)
+
+
+def _rows(sets: np.ndarray) -> np.ndarray:
+    return sets.reshape(math.prod(sets.shape[:-1]), sets.shape[-1])
+
+
+def _stacked(tables: Sequence[np.ndarray]) -> np.ndarray:
+    """Put tables of sets one beneath another."""
+    result = np.full((sum(map(len, tables)), max(t.shape[1] for t in tables)), NOTHING)
+    start = 0
+    for table in tables:
+        result[start : start + len(table), : table.shape[1]] = table
+        start += len(table)
+    return result

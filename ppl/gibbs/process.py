@@ -1,0 +1,151 @@
+"""Blocks made ready for one model, in the form that `sample` runs."""
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from ppl.backends import Prepared
+from ppl.density.joint import JointDensity
+from ppl.errors import ModelError, warn
+from ppl.gibbs.blocks import Blocks, DiscreteGibbs, Gibbs, blocks_of
+from ppl.gibbs.chain import GibbsChain
+from ppl.gibbs.conditionals import Conditionals
+from ppl.gibbs.continuous import Conditional
+from ppl.gibbs.discrete import Sweep
+from ppl.language import Model, VarInfo
+from ppl.tracing.runs import CannotCompile
+from samplers import HMC, MH, NUTS, StartError, metropolis, settings
+from samplers.kernel.cache import load_kernel
+from samplers.kernel.layout import STATISTICS
+
+
+class GibbsProcess:
+    """The `Process` of `Gibbs`, and of `MH` or `DiscreteGibbs` as the only block.
+
+    With no sampler it is NUTS for the continuous latents and DiscreteGibbs for the rest.
+    """
+
+    is_native = False
+
+    def __init__(
+        self,
+        model: Model,
+        sampler: Gibbs | MH | DiscreteGibbs | None,
+        ad: Any,
+        varinfo: VarInfo | None = None,
+    ) -> None:
+        varinfo = VarInfo(model, seed=0) if varinfo is None else varinfo
+        self.model, self.layout = model, varinfo._layout
+        self._density = density = JointDensity(model, varinfo)
+        blocks = blocks_of(sampler, self.layout)
+        self.sampler = Gibbs(blocks) if sampler is None else sampler
+        self.dim, self.warmup = density.dim, _warmup(blocks)
+        self.settings = {
+            "name": "Gibbs",
+            "blocks": [[list(names), type(s).__name__, asdict(s)] for names, s in blocks.items()],
+        }
+        self._blocks: list[Conditional | Sweep] = []
+        self._prepared: list[Prepared] = []
+        self._prepare(blocks, ad)
+        if self._prepared:
+            load_kernel()
+        ranked = [
+            (isinstance(block.sampler, MH), number, block.sampler)
+            for number, block in enumerate(self._blocks)
+            if isinstance(block, Conditional)
+        ]
+        _, self._leader, leading = min(ranked, default=(None, None, None))
+        self.statistics = _statistics(leading)
+
+    def _prepare(self, blocks: Blocks, ad: Any) -> None:
+        density, variables = self._density, self.layout.variables
+        conditionals = Conditionals(density)
+        for names, sampler in blocks.items():
+            spans = [span for name in names if (span := variables[name].span)]
+            if spans and not isinstance(sampler, DiscreteGibbs):
+                coordinates = np.sort(np.r_[tuple(spans)])
+                tuned = replace(sampler, warmup=self.warmup)
+                previous = self._prepared[-1] if self._prepared else None
+                self._blocks.append(block := Conditional(density, coordinates, tuned, ad, previous))
+                self._prepared += [block.prepared] if block.prepared else []
+            if spans := [density.places.spans[n] for n in names if n in density.places.spans]:
+                self._blocks.append(Sweep(conditionals, spans, exact=not isinstance(sampler, MH)))
+        if self._prepared or density.obstacle is None:
+            return  # A backend has said what there is to say.
+        if ad == "compiled":
+            raise density.obstacle
+        if ad == "auto" and isinstance(density.obstacle, CannotCompile):
+            warn(
+                f"{density.obstacle.cause}, so it runs as plain Python, which is slower.\n"
+                'Choose between values with np.where, or pass ad="reverse" to accept this.'
+            )
+
+    def start(
+        self, values: Mapping[str, Any], rng: np.random.Generator, stop: ctypes.c_int64
+    ) -> GibbsChain:
+        """Return a new chain that starts at these values, and at random ones for the rest."""
+        failed = "density"
+        for point in self._density.starts(values, rng):
+            if np.isfinite(self.log_density(point)):
+                try:
+                    return self._chain(rng, point, stop)
+                except StartError:
+                    failed = "density or its gradient"
+        self.raise_pending()
+        conditionals = [block for block in self._blocks if isinstance(block, Conditional)]
+        reason = self._density._diagnose(point, lambda x: sum(c.gradient(x) for c in conditionals))
+        raise ModelError(
+            f"Sampling cannot start: the {failed} is not finite at any of the points tried. "
+            f"At the last:\n{reason}\n"
+            "If it is finite somewhere, start there with init={name: value}."
+        )
+
+    def restore(self, state: Mapping[str, Any], stop: ctypes.c_int64) -> GibbsChain:
+        """Return a chain that goes on exactly as the one that saved `state` would have."""
+        return self._chain(state, state["position"], stop)
+
+    def _chain(self, origin: Any, point: np.ndarray, stop: ctypes.c_int64) -> GibbsChain:
+        plan = self._density, self._blocks, self._leader, self.warmup
+        return GibbsChain(*plan, origin, point, stop)
+
+    def log_density(self, position: np.ndarray) -> float:
+        return float(self._density.at(position[None])[0])
+
+    def variables(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        return self._density._draws(positions)
+
+    def observed(self) -> dict[str, np.ndarray]:
+        return self._density._observed()
+
+    def describe(self, states: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        without_gradient = "none" if self._density.graph is None else "compiled"
+        return {"ad": self._prepared[0].name if self._prepared else without_gradient}
+
+    def raise_pending(self) -> None:
+        for prepared in self._prepared:
+            prepared.raise_pending()
+
+
+def _warmup(blocks: Blocks) -> int:
+    lengths = [
+        (metropolis if isinstance(sampler, MH) else settings).DEFAULT_WARMUP
+        if sampler.warmup is None
+        else int(sampler.warmup)
+        for sampler in blocks.values()
+        if not isinstance(sampler, DiscreteGibbs)
+    ]
+    return max(lengths, default=settings.DEFAULT_WARMUP)
+
+
+def _statistics(leading: NUTS | HMC | MH | None) -> dict[str, Any]:
+    """Return the dtype of each statistic that means something, and None for the others."""
+    shown = {"lp"} if leading is None else {"lp", "acceptance_rate"}
+    # Not the energy: other blocks change it too, which would spoil its diagnostic.
+    if isinstance(leading, NUTS | HMC):
+        shown |= {"step_size", "n_steps", "diverging"}
+    if isinstance(leading, NUTS):
+        shown |= {"tree_depth", "reached_max_treedepth"}
+    return {name: dtype if name in shown else None for name, dtype in STATISTICS.items()}
