@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,22 @@ from samplers.start import find_start
 from samplers.warmup import Stage, schedule
 
 _HISTORY_NUMBERS = 2**22
+_LARGEST_DENSE = 10_000
+
+# The names under which a chain saves its state. Stored runs rely on them.
+_NUMBERS = tuple(field[0] for field in layout.State._fields_)
+_VECTORS = {"position": layout.POSITION, "gradient": layout.GRADIENT, "scale": layout.SCALE}
+_WINDOWS = {
+    "window": slice(layout.WINDOW, layout.WINDOW + layout.WINDOW_ROWS),
+    "next_window": slice(layout.NEXT_WINDOW, layout.NEXT_WINDOW + layout.WINDOW_ROWS),
+}
 
 
 class Chain:
     """A Markov chain that advances any number of iterations at a time, to the same draws.
 
-    All that changes is in plain arrays: `state` (a `layout.State`), `vectors`, `history` and
-    `metric`. Setting `stop` ends `advance` within one gradient, and undoes the unfinished draw.
+    It starts from a generator and `init`, or goes on from what `save` returned. Setting `stop`
+    ends `advance` within one gradient, and undoes the unfinished draw.
     """
 
     def __init__(
@@ -32,7 +42,7 @@ class Chain:
         density: Density,
         dim: int,
         sampler: NUTS | HMC,
-        rng: np.random.Generator,
+        origin: np.random.Generator | Mapping[str, Any],
         init: Any = None,
         stop: ctypes.c_int64 | None = None,
     ) -> None:
@@ -57,7 +67,6 @@ class Chain:
         self._stages = schedule(frame.warmup)
         self._configure(sampler)
 
-        self.state = np.frombuffer(frame, np.uint8, ctypes.sizeof(layout.State))
         table = layout.aligned_zeros(layout.LEVELS + layout.LEVEL_ROWS * self._max_depth, dim)
         self.vectors = table[: layout.STATE_ROWS, :dim]
         frame.vectors = table.ctypes.data
@@ -66,18 +75,50 @@ class Chain:
         self.history = np.zeros((0 if self._wanted_metric == "diag" else length, 2, dim))
         frame.history, frame.history_length = self.history.ctypes.data, len(self.history)
         self.metric = Metric()
+        if isinstance(origin, Mapping):
+            self._restore(origin)
+        else:
+            self._start(origin, init)
 
-        find_start(self.move_to, dim, init, rng)
+    def _start(self, rng: np.random.Generator, init: Any) -> None:
+        frame = self._frame
+        find_start(self.move_to, frame.dim, init, rng)
         words = rng.bit_generator.random_raw(4).tolist()
         frame.random_0, frame.random_1, frame.random_2, frame.random_3 = words
         # Where the gradient is steep, the target is probably narrow.
         steepness = np.abs(self.vectors[layout.GRADIENT]) if self._last_window_end else 0.0
         self.vectors[layout.SCALE] = (1 + steepness) ** -0.5
 
+    def save(self) -> dict[str, Any]:
+        """Return a copy of all that changes, as numbers, strings and arrays by name."""
+        state = {name: getattr(self._frame, name) for name in _NUMBERS}
+        state |= {name: self.vectors[row].copy() for name, row in _VECTORS.items()}
+        state |= self.metric.save(self._frame.dim)
+        if 0 < self.iteration < self._last_window_end:
+            state |= {name: self.vectors[rows].copy() for name, rows in _WINDOWS.items()}
+            state["history"] = self.history[: self.iteration].copy()
+        return state
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        for name in _NUMBERS:
+            setattr(self._frame, name, state[name])
+        for name, row in _VECTORS.items():
+            self.vectors[row] = state[name]
+        self.metric = Metric.restore(state)
+        if "history" in state:
+            for name, rows in _WINDOWS.items():
+                self.vectors[rows] = state[name]
+            self.history[: self.iteration] = state["history"]
+
     def _configure(self, sampler: NUTS | HMC) -> None:
         frame = self._frame
         tuning = sampler if isinstance(sampler, NUTS) else NUTS()
         self._max_depth, self._wanted_metric = tuning.max_depth, tuning.metric
+        if tuning.metric == "dense" and frame.dim > _LARGEST_DENSE:
+            raise ValueError(
+                f"A dense metric in {frame.dim} dimensions would need "
+                f"{frame.dim**2 * 8e-9:.1f} GB for each chain. Use metric='lowrank' or 'auto'."
+            )
         frame.target_accept = tuning.target_accept
         if isinstance(sampler, HMC):
             frame.transition, frame.mean_steps = layout.TRANSITION_HMC, sampler.n_steps
@@ -120,7 +161,8 @@ class Chain:
 
     def record(self, positions: np.ndarray, stats: np.ndarray, first: int, thin: int = 1) -> None:
         """Fill contiguous float64 rows with every `thin`-th draw from iteration `first`."""
-        self._recordings.append((first, thin, positions, stats))
+        unfinished = [r for r in self._recordings if r[0] + r[1] * len(r[2]) > self.iteration]
+        self._recordings = [*unfinished, (first, thin, positions, stats)]
 
     def advance(self, iterations: int) -> None:
         """Run this many more iterations, or fewer if `stop` is set."""
@@ -170,8 +212,8 @@ class Chain:
                     self._refit_metric()
             if self._wanted_metric == "auto" and stage.end == self._last_window_end:
                 self._guard_against_divergences()
-            newer = self.vectors[layout.NEXT_WINDOW : layout.NEXT_WINDOW + layout.WINDOW_ROWS]
-            self.vectors[layout.WINDOW : layout.WINDOW + layout.WINDOW_ROWS] = newer
+            newer = self.vectors[_WINDOWS["next_window"]]
+            self.vectors[_WINDOWS["window"]] = newer
             newer.fill(0)
             frame.window_count = frame.next_window_count
             frame.next_window_count = frame.window_steps = frame.window_divergences = 0

@@ -1,6 +1,7 @@
 """Metrics in the form that the kernel applies them, and what they cost."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,23 @@ class Metric(NamedTuple):
     second: np.ndarray = np.empty(0)
     draws: int = 0
 
+    def save(self, dim: int) -> dict[str, Any]:
+        """Return the fields as a chain's state names them, with the matrices in plain form."""
+        state = {"metric": self.kind, "metric_rank": self.rank, "metric_draws": self.draws}
+        if self.kind != "diag":
+            rows = dim if self.kind == "dense" else self.rank
+            state["metric_first"] = _unpack(self.first, rows, dim)
+        if self.kind == "lowrank":
+            state["metric_second"] = _unpack(self.second, dim, self.rank)
+        return state
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "Metric":
+        """Undo `save`."""
+        names = ("metric_first", "metric_second")
+        first, second = (_pack(state[name]) if name in state else np.empty(0) for name in names)
+        return cls(state["metric"], state["metric_rank"], first, second, state["metric_draws"])
+
 
 def stretch(kind: str, directions: np.ndarray, variances: np.ndarray) -> Metric:
     """Return the metric with these variances along orthonormal columns, and 1 across them."""
@@ -39,6 +57,11 @@ def _pack(matrix: np.ndarray) -> np.ndarray:
     packed = aligned_zeros(rows // LANES * columns, LANES).reshape(-1, columns, LANES)
     packed[:] = padded.reshape(-1, LANES, columns).swapaxes(1, 2)
     return packed
+
+
+def _unpack(packed: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    bands, width, _ = packed.shape
+    return packed.swapaxes(1, 2).reshape(bands * LANES, width)[:rows, :columns].copy()
 
 
 def leapfrog_cost(kind: str, dim: int, rank: int = 0) -> float:

@@ -1,10 +1,13 @@
 """What a run gives back, and the buffers that chains write it into."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from samplers.kernel.layout import STATISTICS
+from samplers.settings import HMC, NUTS
 
 
 @dataclass(frozen=True)
@@ -66,11 +69,19 @@ class Recording:
         self.positions = np.empty((chains, draws, dim))
         self.stats = np.empty((chains, draws, len(STATISTICS)))
 
-    def first(self, draws: int, *, trees: bool) -> Draws:
-        """Return the first draws of every chain, with the statistics of trees if there were any."""
-        stats: dict[str, np.ndarray] = {
-            name: self.stats[:, :draws, column].astype(dtype)
-            for column, (name, dtype) in enumerate(STATISTICS.items())
-            if trees or "tree" not in name
-        }
+    def first(self, draws: int, sampler: NUTS | HMC) -> Draws:
+        """Return the first draws of every chain."""
+        stats = named_statistics(self.stats[:, :draws], statistics_of(sampler))
         return Draws(self.positions[:, :draws], stats)
+
+
+def statistics_of(sampler: NUTS | HMC) -> dict[str, Any]:
+    """Return the dtype of each column that the kernel writes, or None where it means nothing."""
+    has_trees = isinstance(sampler, NUTS)
+    return {name: t if has_trees or "tree" not in name else None for name, t in STATISTICS.items()}
+
+
+def named_statistics(rows: np.ndarray, dtypes: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Split rows of statistics into an array for each column that has a dtype."""
+    columns = enumerate(dtypes.items())
+    return {name: rows[..., i].astype(dtype) for i, (name, dtype) in columns if dtype is not None}

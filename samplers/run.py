@@ -14,10 +14,8 @@ from samplers.density import Density, NativeDensity
 from samplers.kernel.cache import load_kernel
 from samplers.results import Progress, Recording, Run
 from samplers.settings import HMC, NUTS, require_count, warmup_draws
-from samplers.start import for_each_chain
+from samplers.start import for_each_chain, generator
 from samplers.threads import advance_together, available_cores, single_threaded_blas
-
-_LARGEST_DENSE = 10_000
 
 
 def run_chains(
@@ -64,7 +62,10 @@ def run_chains(
         cores = available_cores() if isinstance(density, NativeDensity) else 1
     _check(density, sampler, dim=dim, draws=draws, chains=chains, cores=cores, thin=thin)
     starts = for_each_chain(init, chains)
-    generators = _generators(seed, chains)
+    if seed is None:
+        seed = np.random.SeedSequence()
+    elif not isinstance(seed, np.random.SeedSequence):
+        require_count("seed", seed, least=0)
 
     loading = time.perf_counter()
     load_kernel()
@@ -86,12 +87,11 @@ def run_chains(
     def collect() -> Run:
         sampling_time = time.perf_counter() - started
         done = min(chain.iteration for chain in running)
-        trees = isinstance(sampler, NUTS)
-        result = kept.first(max(done - warmup, 0) // thin, trees=trees)
+        result = kept.first(max(done - warmup, 0) // thin, sampler)
         return Run(
             result.positions,
             result.stats,
-            warmup=kept_warmup.first(done, trees=trees) if kept_warmup else None,
+            warmup=kept_warmup.first(done, sampler) if kept_warmup else None,
             metrics=tuple(chain.metric.kind for chain in running),
             gradient_evaluations=sum(chain.gradient_evaluations for chain in running),
             sampling_time=sampling_time,
@@ -100,8 +100,8 @@ def run_chains(
 
     with single_threaded_blas():
         started = time.perf_counter()
-        for index, (start, rng) in enumerate(zip(starts, generators, strict=True)):
-            chain = Chain(density, dim, sampler, rng, start, stop)
+        for index, start in enumerate(starts):
+            chain = Chain(density, dim, sampler, generator(seed, index), start, stop)
             chain.record(kept.positions[index], kept.stats[index], first=warmup, thin=thin)
             if kept_warmup:
                 chain.record(kept_warmup.positions[index], kept_warmup.stats[index], first=0)
@@ -125,27 +125,8 @@ def _check(density: object, sampler: object, **counts: int) -> None:
         raise TypeError(f"sampler must be NUTS(...) or HMC(...), not {sampler!r}.")
     for name, value in counts.items():
         require_count(name, value)
-    if isinstance(sampler, NUTS) and sampler.metric == "dense" and counts["dim"] > _LARGEST_DENSE:
-        raise ValueError(
-            f"A dense metric in {counts['dim']} dimensions would need "
-            f"{counts['dim'] ** 2 * 8e-9:.1f} GB for each chain. Use metric='lowrank' or 'auto'."
-        )
     if isinstance(density, NativeDensity):
         if density.dim != counts["dim"]:
             raise ValueError(f"dim is {counts['dim']}, but the density has {density.dim}.")
     elif not callable(density):
         raise TypeError(f"density must be a function x -> (value, gradient), not {density!r}.")
-
-
-def _generators(
-    seed: int | np.random.SeedSequence | None, chains: int
-) -> list[np.random.Generator]:
-    if not isinstance(seed, np.random.SeedSequence):
-        if seed is not None:
-            require_count("seed", seed, least=0)
-        seed = np.random.SeedSequence(seed)
-    # `spawn` would count its calls on the caller's object, and a second run would differ.
-    return [
-        np.random.default_rng(np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, i)))
-        for i in range(chains)
-    ]

@@ -36,6 +36,14 @@ class StartError(ValueError):
         )
 
 
+def generator(seed: int | np.random.SeedSequence, chain: int) -> np.random.Generator:
+    """Return the generator of one chain, which is the same however many chains there are."""
+    root = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
+    # `spawn` would count its calls on the caller's object, and a second run would differ.
+    key = (*root.spawn_key, chain)
+    return np.random.default_rng(np.random.SeedSequence(root.entropy, spawn_key=key))
+
+
 def for_each_chain(init: Any, chains: int) -> list[Any]:
     """Return one entry for each chain: None, a point, or a function that draws a point."""
     is_sequence = isinstance(init, list | tuple) or np.ndim(init) > 0

@@ -8,15 +8,40 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, Protocol
 
-from samplers.chain import Chain
+import numpy as np
 
 _POLL_SECONDS = 0.1
 _TURN_SECONDS = 0.05
 _GRACE_SECONDS = 0.5
+
+
+class MarkovChain(Protocol):
+    """A chain that gives the same draws however its run is cut up, or saved and restored."""
+
+    @property
+    def iteration(self) -> int:
+        """How many iterations are finished and recorded, warm-up included."""
+
+    @property
+    def divergences(self) -> int:
+        """How many iterations after warm-up diverged."""
+
+    @property
+    def step_cost(self) -> float:
+        """An estimate of one step in nanoseconds. An iteration is taken to be 32 steps."""
+
+    def record(self, positions: np.ndarray, stats: np.ndarray, first: int, thin: int = 1) -> None:
+        """Fill row `k` of both arrays after iteration number `first + (k + 1) * thin`."""
+
+    def advance(self, iterations: int) -> None:
+        """Run this many more iterations, or return soon once the run's stop flag is set."""
+
+    def save(self) -> dict[str, Any]:
+        """Return a copy of all that changes, as numbers, strings and arrays by name."""
 
 
 def available_cores() -> int:
@@ -27,14 +52,21 @@ def available_cores() -> int:
 
 
 def advance_together(
-    chains: list[Chain], iterations: int, cores: int, stop: ctypes.c_int64, poll: Callable[[], None]
+    chains: Sequence[MarkovChain],
+    iterations: int,
+    cores: int,
+    stop: ctypes.c_int64,
+    poll: Callable[[], None],
 ) -> None:
     """Bring every chain to `iterations` on worker threads, while this thread calls `poll`.
 
     The chain that is furthest behind takes the next turn, so an interrupted run leaves chains
     of about one length. Any exception, here or in a worker, sets `stop` and is raised here.
     """
-    waiting = [(0, index, _first_turn(chain)) for index, chain in enumerate(chains)]
+    waiting = sorted(
+        (chain.iteration, index, iterations_in(_TURN_SECONDS, chain.step_cost))
+        for index, chain in enumerate(chains)
+    )
     lock = threading.Lock()
     errors: list[BaseException] = []
 
@@ -82,9 +114,10 @@ def advance_together(
         raise errors[0]
 
 
-def _first_turn(chain: Chain) -> int:
+def iterations_in(seconds: float, step_cost: float) -> int:
+    """Guess how many iterations, one at least, a chain makes in this time."""
     typical_steps = 32
-    return max(1, int(_TURN_SECONDS * 1e9 / (typical_steps * chain.step_cost)))
+    return max(1, int(seconds * 1e9 / (typical_steps * step_cost)))
 
 
 class _BlasLimit:

@@ -9,11 +9,10 @@ import numpy as np
 
 from distributions.bijectors.base import Bijector
 from ppl.approximate.gaussian import log_density, push
-from ppl.approximate.importance import pareto_smooth, resample
+from ppl.approximate.importance import elbo, pareto_smooth, resample
 from ppl.approximate.target import Target
 from ppl.density import LogDensity
 from ppl.errors import ConvergenceWarning, ModelError, warn
-from ppl.inference.mcmc import _named
 from ppl.inference.options import Options
 from ppl.inference.progress import ProgressBar
 from ppl.language import Model
@@ -22,6 +21,7 @@ from ppl.traces import Trace, build_trace
 PARETO_LIMIT = 0.7
 # Pareto k is too noisy to judge by with fewer draws than this.
 FEWEST_PROPOSALS = 4000
+LEAST_EFFECTIVE_SHARE = 0.05
 
 
 @dataclass
@@ -73,7 +73,7 @@ class Approximation:
             is_possible = np.isfinite(log_target - log_proposal)
             if not is_possible.any():
                 problem = f"{self} failed: the model has no density at any of its draws."
-                raise ModelError("\n".join([problem, *(fit.problems or [self._advice])]))
+                raise ModelError("\n".join([problem, *fit.problems, self._advice]))
             log_weights = np.where(is_possible, log_target - log_proposal, -np.inf)
             weights, pareto_k = pareto_smooth(log_weights)
         chosen = resample(weights if self._resamples else is_possible, options.draws, rng)
@@ -85,31 +85,37 @@ class Approximation:
             "gradient_evaluations": target.gradient_evaluations,
             "approximation": repr(self),
             "pareto_k": pareto_k,
-            "elbo": float(log_weights[is_possible].mean() + np.log(is_possible.mean())),
+            "elbo": elbo(log_weights),
         }
+        variables = density._draws(points[chosen])
         groups = {
-            "posterior": _named(density, points[None, chosen], kept),
+            "posterior": {name: variables[name][None] for name in kept},
             "sample_stats": {"lp": log_target[None, chosen]},
             "observed_data": density._observed(),
         }
         trace = build_trace(groups, labels, attrs)
 
-        problems = fit.problems
-        if not self._resamples and is_possible.mean() < 0.99:
-            problems.append(
-                f"The model has no density at {1 - is_possible.mean():.0%} of the draws, which "
-                "were left out. Declare each bound in a prior's support."
-            )
-        if not pareto_k <= PARETO_LIMIT:
-            problems.append(
-                f"Pareto k is {pareto_k:.2f}, above {PARETO_LIMIT}: the approximation misses part "
-                f"of the posterior. {self._advice}"
-            )
+        problems = [*fit.problems, *self._doubts(weights, pareto_k, 1 - is_possible.mean())]
         if problems:
-            warn(
-                "\n- ".join([f"{self} should not be trusted here:", *problems]), ConvergenceWarning
-            )
+            report = "\n- ".join([f"{self} should not be trusted here:", *problems])
+            warn(f"{report}\n{self._advice}", ConvergenceWarning)
         return trace
+
+    def _doubts(self, weights: np.ndarray, pareto_k: float, impossible: float) -> Iterator[str]:
+        if impossible > 0.01 and not self._resamples:
+            yield (
+                f"The model has no density at {impossible:.0%} of the draws, which were left out. "
+                "Declare each bound in a prior's support."
+            )
+        # A fit that is much too wide has bounded weights, and so a good k, but few of any size.
+        effective = 1 / (weights @ weights)
+        if not pareto_k <= PARETO_LIMIT:
+            yield f"Pareto k is {pareto_k:.2f}, above {PARETO_LIMIT}: it misses posterior mass."
+        elif effective < LEAST_EFFECTIVE_SHARE * len(weights):
+            yield (
+                f"By their importance weights, {len(weights)} of its draws are worth only "
+                f"{effective:.0f} from the posterior (Pareto k is {pareto_k:.2f})."
+            )
 
 
 def tracked(items: Sequence[Any], bar: ProgressBar, stage: str) -> Iterator[Any]:

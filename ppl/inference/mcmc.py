@@ -1,124 +1,189 @@
-"""Run Hamiltonian chains on a model's unconstrained density, and name what they draw."""
+"""Drive Markov chains from stretch to stretch, and lose no draws when that is cut short.
 
-from collections.abc import Collection
-from functools import partial
+After each stretch its draws are named and handed to a `Destination`, with a checkpoint.
+"""
+
+from contextlib import AbstractContextManager, nullcontext, suppress
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
-from ppl.backends import Prepared
-from ppl.density import LogDensity
-from ppl.errors import ConvergenceWarning, ModelError, warn
+from ppl.errors import ConvergenceWarning, warn
+from ppl.inference.chains import Chains, Process, State, Stretch
 from ppl.inference.options import Options
+from ppl.inference.processes import process_of
 from ppl.inference.progress import ProgressBar
 from ppl.language import Model
-from ppl.language.layout import LATENT, RECORDED
-from ppl.traces import Trace, build_trace, convergence_problems, preload_container
-from samplers import HMC, NUTS, Progress, Run, StartError, run_chains
+from ppl.runs.checkpoint import Checkpoint
+from ppl.runs.destination import Destination, Memory
+from ppl.runs.identity import probe
+from ppl.runs.plan import Plan
+from ppl.traces import Trace, convergence_problems, preload_container
+from samplers.results import named_statistics
+from samplers.threads import iterations_in, single_threaded_blas
 
-# Draws are constrained in blocks of about this many numbers, so that what `keep` leaves out is
-# never in memory all at once.
+# A stretch draws at most about this many numbers, so that neither a stored run nor what `keep`
+# leaves out is ever in memory all at once.
 BLOCK_SIZE = 2**22
 
 
-def sample_posterior(model: Model, sampler: NUTS | HMC, options: Options) -> Trace:
+def sample_posterior(model: Model, sampler: Any, options: Options) -> Trace:
     """Return a trace of the chains' draws, and warn if they look unreliable."""
-    start = perf_counter()
-    density = LogDensity(model, options.ad)
-    compile_time = perf_counter() - start
-    labels, kept = options.labels(density._layout), options.kept(density._layout)
+    earlier = None
+    if options.resume is not None:
+        from ppl.runs.resuming import continuation
 
-    run = _run(density, sampler, options)
-    latents = [variable.name for variable in density._layout.having(LATENT)]
-    draws = _named(density, run.positions, {*kept, *latents})
-    groups = {
-        "posterior": {name: draws[name] for name in kept},
-        "sample_stats": run.stats,
-        "observed_data": density._observed(),
-    }
-    if run.warmup is not None and run.warmup.positions.size:
-        groups["warmup_posterior"] = _named(density, run.warmup.positions, kept)
-        groups["warmup_sample_stats"] = run.warmup.stats
-    attrs = {
-        "seed": options.seed,
-        "sampling_time": run.sampling_time,
-        "compile_time": compile_time + run.compile_time,
-        "ad": density._prepared.name,
-        "metric": run.metrics[0] if len(set(run.metrics)) == 1 else ",".join(run.metrics),
-        "gradient_evaluations": run.gradient_evaluations,
-    }
-    trace = build_trace(groups, labels, attrs)
+        earlier, sampler, options = continuation(sampler, options)
+    with _destination(options) as destination:
+        earlier = earlier or destination.checkpoint
+        if earlier is not None and not options.is_seeded:
+            options.seed = earlier.identity["seed"]
+        start = perf_counter()
+        process = process_of(model, sampler, options)
+        compile_time = perf_counter() - start
+        plan = Plan(process, options, earlier)
+        destination.begin(plan)
 
-    reached = run.positions.shape[1]
-    if reached < options.draws:
-        warn(
-            f"Sampling was interrupted after {reached} of {options.draws} draws in each chain. "
-            "They have not been checked for convergence: see summarize(trace).",
-            ConvergenceWarning,
-        )
-    elif problems := convergence_problems(draws, run.stats):
-        warn("\n- ".join(["The draws may be unreliable:", *problems]), ConvergenceWarning)
-    return trace
-
-
-def _run(density: LogDensity, sampler: NUTS | HMC, options: Options) -> Run:
-    """Return the whole run or, after Ctrl-C, as much as every chain had drawn."""
-    prepared = density._prepared
-    try:
-        with ProgressBar(options.progress) as bar:
-            return run_chains(
-                prepared.native or prepared,
-                density.dim,
-                sampler,
-                options.draws,
-                chains=options.chains,
-                seed=options.seed,
-                init=[partial(density._start, values) for values in options.starts],
-                cores=options.cores,
-                thin=options.thin,
-                keep_warmup=options.keep_warmup,
-                on_progress=partial(_poll, bar, prepared),
+        try:
+            with single_threaded_blas(), ProgressBar(options.progress) as bar:
+                Driver(process, options, plan, destination, earlier, compile_time).run(bar)
+            problems = convergence_problems(*destination.to_check())
+        except BaseException as error:
+            if not destination.draws:
+                raise
+            if not isinstance(error, KeyboardInterrupt):
+                with suppress(Exception):
+                    vars(error)["partial_trace"] = destination.trace()
+                    error.add_note(
+                        f"The {destination.draws} draws that each chain had made are in this "
+                        "exception's partial_trace."
+                    )
+                raise
+            warn(
+                f"Sampling was interrupted after {destination.draws} of {options.draws} draws in "
+                "each chain. They have not been checked for convergence: see summarize(trace). "
+                f"To go on, {'repeat the call' if options.store else 'pass resume=trace'}.",
+                ConvergenceWarning,
             )
-    except StartError as error:
-        prepared.raise_pending()
-        raise ModelError(
-            f"Sampling cannot start: the {error.failed} is not finite at any of the "
-            f"{error.attempts} points tried. At the last:\n{density._explain(error.point)}\n"
-            "If it is finite somewhere, start there with init={name: value}."
-        ) from None
-    except KeyboardInterrupt as interrupt:
-        run = getattr(interrupt, "partial_run", None)
-        if run is None or not run.positions.size:
-            raise
-        return run
+        else:
+            if problems:
+                warn("\n- ".join(["The draws may be unreliable:", *problems]), ConvergenceWarning)
+        return destination.trace()
 
 
-def _poll(bar: ProgressBar, prepared: Prepared, progress: Progress) -> None:
-    """Do what cannot wait for the end of a run. The sampler calls this ten times a second."""
-    # Machine code can only reject the point at which the user's code raised.
-    prepared.raise_pending()
-    if progress.done == progress.total:
-        return
-    preload_container()
-    stage = "Warming up" if progress.warming_up else "Sampling"
-    bar.show(progress.done, progress.total, stage, f"divergences: {progress.divergences}")
+def _destination(options: Options) -> AbstractContextManager[Destination]:
+    if options.store is None:
+        return nullcontext(Memory(options))
+    from ppl.runs.store import open_store
+
+    return open_store(options.store)
 
 
-def _named(
-    density: LogDensity, positions: np.ndarray, names: Collection[str]
-) -> dict[str, np.ndarray]:
-    """Map (chain, draw, dim) positions to the named variables, each (chain, draw, *shape)."""
-    points = positions.reshape(-1, density.dim)
-    size = sum(int(np.prod(v.shape)) for v in density._layout.having(LATENT, RECORDED))
-    rows = max(1, BLOCK_SIZE // size)
-    blocks: dict[str, list[np.ndarray]] = {}
-    for start in range(0, len(points), rows):
-        for name, values in density._draws(points[start : start + rows]).items():
-            if name in names:
-                blocks.setdefault(name, []).append(np.ascontiguousarray(values))
-    named = {}
-    for name in list(blocks):
-        parts = blocks.pop(name)
-        joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
-        named[name] = joined.reshape(*positions.shape[:2], *joined.shape[1:])
-    return named
+class Driver:
+    """Takes chains from their start, or from a checkpoint, to the end of the plan."""
+
+    def __init__(
+        self,
+        process: Process,
+        options: Options,
+        plan: Plan,
+        destination: Destination,
+        earlier: Checkpoint | None,
+        compile_time: float,
+    ) -> None:
+        self._process, self._options, self._plan = process, options, plan
+        self._destination, self._compile_time = destination, compile_time
+        self._sampling_time = earlier.sampling_time if earlier else 0.0
+        self._end = process.warmup + options.draws * options.thin
+        self._chains: Any = Chains(process, options, earlier.states if earlier else None)
+        self._states: list[State] = self._chains.save()
+        if options.executor is not None:
+            from ppl.remote.chains import RemoteChains
+
+            self._chains = RemoteChains(process, options, self._states)
+
+    def run(self, bar: ProgressBar) -> None:
+        """Run every stretch. Whatever ends one early, first deliver what all chains had drawn."""
+        chains, options = self._chains, self._options
+        length = chains.shortest
+        if options.store is not None and self._destination.checkpoint is None:
+            self._deliver(self._next(0, length), self._states)  # No draws yet: it makes the store.
+        if self._process.is_native and options.store is None:
+            # Most runs are then one stretch. Otherwise the first few feel their way.
+            length = max(length, iterations_in(chains.seconds, chains.step_cost * options.chains))
+        while (done := self._states[0]["iteration"]) < self._end:
+            stretch = self._next(done, length)
+            began = perf_counter()
+            try:
+                try:
+                    chains.advance(stretch, lambda: self._report(bar))
+                finally:
+                    self._sampling_time += (seconds := perf_counter() - began)
+                writing = self._deliver(stretch, chains.save())
+            except BaseException:
+                # The states are those from before the stretch: a resumed run repeats its draws.
+                with suppress(Exception):
+                    self._deliver(stretch, self._states)
+                raise
+            pace = (stretch.until - done) / max(seconds, 1e-6)
+            fitting = int(pace * max(chains.seconds, 5 * writing))
+            length = max(chains.shortest, min(4 * length, fitting))
+            self._report(bar)
+
+    def _next(self, done: int, length: int) -> Stretch:
+        """Plan a stretch of about `length` iterations, which ends on a draw that is kept."""
+        process, options = self._process, self._options
+        chains, warmup, thin = options.chains, process.warmup, options.thin
+        room = max(1, BLOCK_SIZE // (chains * self._plan.width))
+        is_whole = self._end - done <= length and options.draws <= room and not options.keep_warmup
+        if done >= warmup or is_whole:
+            first = max(done, warmup)
+            count = min((self._end - first) // thin, max(1, length // thin), room)
+            until = first + count * thin
+        else:
+            first, thin, until = done, 1, min(warmup, done + length)
+            count = min(until - done, room) if options.keep_warmup else 0
+            until = done + count if count else until
+        positions = np.empty((chains, count, process.dim))
+        stats = np.empty((chains, count, len(process.statistics)))
+        return Stretch(until, first, thin, positions, stats)
+
+    def _deliver(self, stretch: Stretch, states: list[State]) -> float:
+        """Hand over the draws that all chains have reached, and return how long writing took."""
+        process, destination = self._process, self._destination
+        count = max(0, min(self._chains.iterations) - stretch.first) // stretch.thin
+        positions, stats = stretch.positions[:, :count], stretch.stats[:, :count]
+        is_warmup = stretch.first < process.warmup
+        start = stretch.first if is_warmup else (stretch.first - process.warmup) // stretch.thin
+        variables = {}
+        if positions.size:
+            for name, values in process.variables(positions.reshape(-1, process.dim)).items():
+                variables[name] = values.reshape(*positions.shape[:2], *values.shape[1:])
+        draws = 0 if is_warmup else start + count
+        probes = probe(process, states)
+        checkpoint = Checkpoint(self._plan.identity, states, probes, draws, self._sampling_time)
+        attrs = {
+            "seed": self._options.seed,
+            "sampling_time": self._sampling_time,
+            "compile_time": self._compile_time,
+            **process.describe(states),
+            "gradient_evaluations": sum(state["gradient_evaluations"] for state in states),
+        }
+        began = perf_counter()
+        if positions.size:
+            prefix = "warmup_" if is_warmup else ""
+            destination.write(f"{prefix}posterior", start, variables)
+            named = named_statistics(stats, process.statistics)
+            destination.write(f"{prefix}sample_stats", start, named)
+        destination.commit(checkpoint, attrs)
+        self._states = states
+        return perf_counter() - began
+
+    def _report(self, bar: ProgressBar) -> None:
+        iterations = self._chains.iterations
+        if min(iterations) < self._end:
+            preload_container()
+            stage = "Warming up" if min(iterations) < self._process.warmup else "Sampling"
+            note = f"divergences: {self._chains.divergences}"
+            bar.show(sum(iterations), len(iterations) * self._end, stage, note)

@@ -1,7 +1,8 @@
 """The arguments of `sample`, checked before any long work begins."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os import PathLike
 from random import SystemRandom
 from typing import Any
 
@@ -12,6 +13,7 @@ from samplers.settings import require_count
 
 # netCDF stores the seed as a signed 64-bit integer.
 SEED_BITS = 63
+DEFAULT_CHAINS = 4
 
 
 @dataclass
@@ -30,12 +32,16 @@ class Options:
     dims: Any
     keep: Any
     keep_warmup: bool
+    resume: Any = None
+    store: Any = None
+    executor: Any = None
 
     def __post_init__(self) -> None:
         for name in ("draws", "chains", "thin"):
             require_count(name, getattr(self, name))
         if self.cores is not None:
             require_count("cores", self.cores)
+        self.is_seeded = self.seed is not None
         if self.seed is None:
             self.seed = SystemRandom().getrandbits(SEED_BITS)
         require_count("seed", self.seed, least=0)
@@ -50,12 +56,31 @@ class Options:
             if not isinstance(self.keep, Iterable):
                 raise ValueError(f"keep must be a list of variable names, not {self.keep!r}.")
             self.keep = list(self.keep)
+        if self.store is not None:
+            if (
+                not isinstance(self.store, str | PathLike)
+                or not self.store
+                or "://" in str(self.store)
+            ):
+                raise ValueError(f'store must be a local path like "run.zarr", not {self.store!r}.')
+            if self.resume is not None:
+                raise ValueError(
+                    "Pass resume= or store=, not both. A store continues by itself: repeat the "
+                    "call that made it, with more draws if you like."
+                )
+
+    def for_worker(self) -> "Options":
+        """Return the options without what only the calling process can use."""
+        return replace(self, resume=None, store=None, executor=None, progress=False)
 
     def labels(self, layout: Layout) -> Labels:
         """Check `coords` and `dims` against the variables that a trace of this model can hold."""
         observed = [variable for variable in layout.variables.values() if variable.has_data]
         variables = [*layout.having(LATENT, RECORDED), *observed]
-        return Labels({v.name: v.shape for v in variables}, self.coords, self.dims)
+        shapes = {v.name: v.shape for v in variables}
+        given = Labels(shapes, self.coords, self.dims)
+        rows = layout.row_labels(given.dims)
+        return Labels(shapes, rows | dict(self.coords or {}), self.dims) if rows else given
 
     def kept(self, layout: Layout) -> list[str]:
         """Return the latents and deterministics to store, in the model's order."""

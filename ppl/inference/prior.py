@@ -1,12 +1,14 @@
 """Draws from the prior, made by running the model forwards."""
 
 from dataclasses import dataclass
+from math import prod
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from ppl.errors import ConvergenceWarning, ModelError, warn
+from ppl.inference.limits import require_memory
 from ppl.inference.options import Options
 from ppl.inference.progress import ProgressBar
 from ppl.language import Model, VarInfo, simulate
@@ -25,14 +27,19 @@ class Prior:
     observations. `Flat` is refused, because it has no draws, and `factor` is ignored.
     """
 
+    def _sample(self, model: Model, options: Options) -> Trace:
+        return _sample_prior(model, options)
 
-def sample_prior(model: Model, sampler: Prior, options: Options) -> Trace:
-    """Return a trace of independent draws from the prior."""
+
+def _sample_prior(model: Model, options: Options) -> Trace:
     varinfo = VarInfo(model, seed=0)
     layout = varinfo._layout
     if not varinfo:
         raise ModelError(f"{model!r} has nothing to sample. Declare a variable with x = ~D.")
     labels, kept = options.labels(layout), options.kept(layout)
+    stored = [v for v in layout.variables.values() if v.name in kept or v.has_data]
+    numbers = options.chains * options.draws * sum(prod(v.shape) for v in stored)
+    require_memory(numbers, "Ask for fewer draws or chains, or keep fewer variables with keep=.")
     if layout.factors:
         lines = "\n".join(map(quote, layout.factors))
         warn(f"Prior() ignores factor, so these terms do not shape the draws:\n{lines}")

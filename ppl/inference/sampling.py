@@ -1,24 +1,22 @@
 """`sample`, the one entry to every way of drawing from a model."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 from ppl.inference.mcmc import sample_posterior
-from ppl.inference.options import Options
-from ppl.inference.prior import Prior, sample_prior
+from ppl.inference.options import DEFAULT_CHAINS, Options
 from ppl.language import Model, require_model
 from ppl.traces import Trace
-from samplers import HMC, NUTS
-
-METHODS = {NUTS: sample_posterior, HMC: sample_posterior, Prior: sample_prior}
+from samplers import HMC, MH, NUTS
 
 
 def sample(
     m: Model,
-    sampler: NUTS | HMC | Prior | None = None,
+    sampler: Any = None,
     draws: int = 1000,
     *,
-    chains: int = 4,
+    chains: int = DEFAULT_CHAINS,
     seed: int | None = None,
     ad: Any = "auto",
     init: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
@@ -29,19 +27,25 @@ def sample(
     dims: Mapping[str, str | Sequence[str | None]] | None = None,
     keep: Iterable[str] | None = None,
     keep_warmup: bool = False,
+    resume: Trace | None = None,
+    store: str | PathLike[str] | None = None,
+    executor: Any = None,
 ) -> Trace:
     """Draw from a model's posterior, or with `Prior()` from its prior.
 
     Returns a trace for ArviZ: an `xarray.DataTree`, or under ArviZ below 1 an `InferenceData`.
-    A `ConvergenceWarning` says if the draws look unreliable. Ctrl-C returns the draws so far.
+    A `ConvergenceWarning` says if the draws look unreliable. Ctrl-C returns the draws so far,
+    and any other exception in mid-run carries them as its `partial_trace`.
 
     Args:
         m: a model function that has been called with its data.
-        sampler: `NUTS(...)`, `HMC(...)` or `Prior()`; None is `NUTS()`.
+        sampler: such as `NUTS(...)`, `Gibbs(...)`, `ADVI()` or `Prior()`. None is `NUTS()`, with
+            `DiscreteGibbs()` for discrete latents.
         draws: how many draws each chain keeps, after warm-up and thinning.
         chains: how many chains to run.
         seed: fixes the draws, whatever `cores` is. The trace records it even if it was None.
-        ad: "auto", "compiled", "reverse", "forward", "finite", or an object with `prepare(f, x)`.
+        ad: "auto", "compiled", "reverse", "forward", "finite", "jax", or an object with
+            `prepare(f, x)`.
         init: start values by name, or a list of such dicts, one for each chain. Variables that
             are left out start at random.
         cores: how many threads run chains. None is all for a compiled model, and otherwise one.
@@ -51,24 +55,39 @@ def sample(
         dims: dimensions by variable, as in `{"theta": ["school"]}`.
         keep: the latents and deterministics to store; None is all.
         keep_warmup: also store the warm-up, as `warmup_posterior` and `warmup_sample_stats`.
+        resume: a trace whose chains go on, with no new warm-up. The result holds its draws and
+            `draws` more. Arguments that are left out are those that made it.
+        store: a path like "run.zarr", to which draws and the chains' state are streamed. The
+            same call finishes a run that was killed, and one with more `draws` extends it.
+        executor: a Dask client or a `concurrent.futures.Executor` that runs the chains.
     """
     m = require_model(m)
-    sampler = NUTS() if sampler is None else sampler
-    method = _method(sampler)
+    _require_sampler(sampler)
     options = Options(
-        draws, chains, seed, ad, init, cores, thin, progress, coords, dims, keep, keep_warmup
+        *(draws, chains, seed, ad, init, cores, thin, progress, coords, dims, keep, keep_warmup),
+        resume=resume,
+        store=store,
+        executor=executor,
     )
-    return method(m, sampler, options)
+    if not hasattr(sampler, "_sample"):
+        return sample_posterior(m, sampler, options)
+    for name in ("resume", "store", "executor"):
+        if getattr(options, name) is not None:
+            raise ValueError(
+                f"{name}= is for Markov chains, such as those of NUTS(), and "
+                f"{type(sampler).__name__} runs none. Leave it out."
+            )
+    return sampler._sample(m, options)
 
 
-def _method(sampler: Any) -> Any:
-    if hasattr(sampler, "_sample") and not isinstance(sampler, type):
-        return lambda model, sampler, options: sampler._sample(model, options)
-    for kind, method in METHODS.items():
-        if isinstance(sampler, kind):
-            return method
+def _require_sampler(sampler: Any) -> None:
+    """A sampler offers Markov chains through `_process`, or makes a whole trace in `_sample`."""
+    kind = sampler if isinstance(sampler, type) else type(sampler)
+    if issubclass(kind, NUTS | HMC | MH) or hasattr(kind, "_process") or hasattr(kind, "_sample"):
         if sampler is kind:
             raise ValueError(f"Call the sampler: write {kind.__name__}(), not {kind.__name__}.")
-    known = ", ".join(f"{kind.__name__}()" for kind in METHODS)
-    hint = f" For that many draws, write draws={sampler}." if isinstance(sampler, int) else ""
-    raise ValueError(f"sampler must be one of {known}, not {sampler!r}.{hint}")
+    elif sampler is not None:
+        hint = f" For that many draws, write draws={sampler}." if isinstance(sampler, int) else ""
+        raise ValueError(
+            f"sampler must be a sampler like NUTS() or Prior(), not {sampler!r}.{hint}"
+        )

@@ -35,20 +35,32 @@ def build_trace(
     Arrays lead with (chain, draw), except in `observed_data`. For netCDF's sake an attribute
     must be a string, a number of at most 64 bits, or a list of those.
     """
-    preload_container().join()
-    import xarray as xr
+    return contain(build_datasets(groups, labels, attrs))
 
+
+def build_datasets(
+    groups: Mapping[str, Mapping[str, np.ndarray]], labels: Labels, attrs: Mapping[str, Any]
+) -> dict[str, "xr.Dataset"]:
+    """Return the groups of `build_trace`, not yet in a container."""
+    preload_container().join()
     attrs = {
         "created_at": datetime.now(UTC).isoformat(),
         "inference_library": "tilde-ppl",
         "trace_format_version": FORMAT_VERSION,
         **attrs,
     }
-    datasets = {
+    return {
         group: _dataset(group, arrays, labels).assign_attrs(attrs)
         for group, arrays in groups.items()
         if arrays
     }
+
+
+def contain(datasets: Mapping[str, "xr.Dataset"]) -> Trace:
+    """Return a trace with these groups."""
+    preload_container().join()
+    import xarray as xr
+
     if _arviz_reads_trees():
         return xr.DataTree.from_dict(datasets)
     return _load("arviz").InferenceData(**datasets)

@@ -53,20 +53,20 @@ def test_chunks_do_not_change_a_chain(chunk):
     whole.advance(700)
     for _ in range(700 // chunk):
         pieces.advance(chunk)
-    assert np.array_equal(whole.state, pieces.state)
+    np.testing.assert_equal(whole.save(), pieces.save())
     assert np.array_equal(whole.vectors, pieces.vectors)
 
 
-@pytest.mark.parametrize("iteration", [0, 130, 350])
-def test_a_chain_is_its_arrays(iteration):
-    density, _ = targets.correlated(6, 1e3)
-    original, copy = new_chain(density, 6), new_chain(density, 6, seed=1)
+@pytest.mark.parametrize("metric", ["auto", "diag", "dense", "lowrank"])
+@pytest.mark.parametrize("iteration", [0, 7, 130, 249, 250, 350])
+def test_a_chain_goes_on_from_what_it_saved(iteration, metric):
+    density, _ = targets.correlated(11, 1e3)
+    original = Chain(density, 11, NUTS(metric=metric), np.random.default_rng(0))
     original.advance(iteration)
-    copy.state[:], copy.vectors[:] = original.state, original.vectors
-    copy.history[:], copy.metric = original.history, original.metric
+    copy = Chain(density, 11, NUTS(metric=metric), original.save())
     original.advance(300)
     copy.advance(300)
-    assert np.array_equal(original.vectors, copy.vectors)
+    np.testing.assert_equal(original.save(), copy.save())
 
 
 def test_a_stopped_chain_continues_as_if_it_had_not_been():

@@ -5,7 +5,7 @@ import pytest
 
 from samplers import HMC, NUTS, run_chains
 from samplers.chain import Chain
-from samplers.kernel.layout import POSITION, State
+from samplers.kernel.layout import POSITION
 from tests.samplers import targets
 
 
@@ -52,8 +52,8 @@ def trajectories(precision, step, count):
         return -precision @ x**2 / 2, -precision * x
 
     chain = Chain(density, len(precision), NUTS(0), np.random.default_rng(0))
-    state = State.from_buffer(chain.state)
-    state.step_size, state.needs_step_size = step, False
+    state = chain.save() | {"step_size": step, "needs_step_size": False}
+    chain = Chain(density, len(precision), NUTS(0), state)
     for _ in range(count):
         visited.clear()
         start = chain.vectors[POSITION].copy()

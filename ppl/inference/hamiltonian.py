@@ -1,0 +1,70 @@
+"""NUTS and HMC on a model's unconstrained density."""
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ppl.density import LogDensity
+from ppl.errors import ModelError
+from ppl.inference.chains import State
+from ppl.language import Model
+from samplers import HMC, NUTS, StartError
+from samplers.chain import Chain
+from samplers.kernel.cache import load_kernel
+from samplers.results import statistics_of
+from samplers.settings import warmup_draws
+
+
+class Hamiltonian:
+    """The `Process` of NUTS and HMC."""
+
+    def __init__(self, model: Model, sampler: NUTS | HMC, ad: Any) -> None:
+        self.model, self.sampler = model, sampler
+        self._density = density = LogDensity(model, ad)
+        self._prepared = prepared = density._prepared
+        load_kernel()
+        self.layout, self.dim = density._layout, density.dim
+        self.warmup = warmup_draws(sampler)
+        self.statistics: Mapping[str, Any] = statistics_of(sampler)
+        name = "NUTS" if isinstance(sampler, NUTS) else "HMC"
+        self.settings = {"name": name, **asdict(sampler), "warmup": self.warmup}
+        self.is_native = prepared.native is not None
+        self._chain = partial(Chain, prepared.native or prepared, self.dim, sampler)
+
+    def start(
+        self, values: Mapping[str, Any], rng: np.random.Generator, stop: ctypes.c_int64
+    ) -> Chain:
+        try:
+            return self._chain(rng, partial(self._density._start, values), stop)
+        except StartError as error:
+            self.raise_pending()
+            raise ModelError(
+                f"Sampling cannot start: the {error.failed} is not finite at any of the "
+                f"{error.attempts} points tried. At the last:\n"
+                f"{self._density._explain(error.point)}\n"
+                "If it is finite somewhere, start there with init={name: value}."
+            ) from None
+
+    def restore(self, state: State, stop: ctypes.c_int64) -> Chain:
+        return self._chain(state, None, stop)
+
+    def log_density(self, position: np.ndarray) -> float:
+        return self._density(position)
+
+    def variables(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        return self._density._draws(positions)
+
+    def observed(self) -> dict[str, np.ndarray]:
+        return self._density._observed()
+
+    def describe(self, states: Sequence[State]) -> dict[str, Any]:
+        metrics = [state["metric"] for state in states]
+        metric = metrics[0] if len(set(metrics)) == 1 else ",".join(metrics)
+        return {"ad": self._prepared.name, "metric": metric}
+
+    def raise_pending(self) -> None:
+        self._prepared.raise_pending()

@@ -1,0 +1,64 @@
+"""What the trace of a run will hold, known before its first draw."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+from ppl.inference.chains import Process
+from ppl.inference.options import Options
+from ppl.language.layout import LATENT, RECORDED
+from ppl.runs.checkpoint import Checkpoint
+from ppl.runs.identity import identity_of, require_same
+
+
+class Column(NamedTuple):
+    """The shape and type of one draw of a variable or statistic."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+
+
+class Group(NamedTuple):
+    """A group of a trace, with this many draws of its columns for each chain."""
+
+    draws: int
+    columns: dict[str, Column]
+
+    @property
+    def numbers(self) -> int:
+        """How many numbers it holds for each chain."""
+        return self.draws * sum(prod(column.shape) for column in self.columns.values())
+
+
+class Plan:
+    """The groups of draws, the data and the labels of a trace, and the identity of its run.
+
+    It refuses to follow an `earlier` checkpoint of another run.
+    """
+
+    def __init__(self, process: Process, options: Options, earlier: Checkpoint | None) -> None:
+        layout = process.layout
+        self.chains, self.draws = options.chains, options.draws
+        self.observed = process.observed()
+        self.identity = identity_of(process, options, self.observed)
+        if earlier is not None:
+            source = "The trace" if options.store is None else f"The store {options.store}"
+            require_same(earlier, self.identity, process, source)
+        self.labels, kept = options.labels(layout), options.kept(layout)
+
+        columns = {v.name: Column(v.shape, v.dtype) for v in layout.having(LATENT, RECORDED)}
+        variables = {name: columns[name] for name in kept}
+        stats = {name: Column((), t) for name, t in process.statistics.items() if t is not None}
+        self.groups = {
+            "posterior": Group(self.draws, variables),
+            "sample_stats": Group(self.draws, stats),
+        }
+        if options.keep_warmup and process.warmup:
+            self.groups["warmup_posterior"] = Group(process.warmup, variables)
+            self.groups["warmup_sample_stats"] = Group(process.warmup, stats)
+        #: The latents that `keep` leaves out, whose convergence matters all the same.
+        self.unkept = Group(
+            self.draws,
+            {v.name: columns[v.name] for v in layout.having(LATENT) if v.name not in variables},
+        )
+        #: How many numbers one draw takes while it is being named.
+        self.width = process.dim + len(process.statistics) + Group(1, columns).numbers

@@ -1,0 +1,224 @@
+"""A run on disk: a trace in Zarr's format, with room for the draws to come.
+
+Draws are written first and the checkpoint last, each file in one step. So whenever the process
+dies, the store holds a checkpoint and all the draws before it.
+"""
+
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ppl.runs.checkpoint import ATTRIBUTE, FORMAT_VERSION, GROUP, Checkpoint
+from ppl.runs.destination import CHECKED_NUMBERS, Arrays, Destination
+from ppl.runs.plan import Plan
+from ppl.traces import Labels, Trace
+from ppl.traces.container import build_datasets, contain
+
+try:
+    import filelock
+    import zarr
+
+    from ppl.runs.files import DurableFiles, scratch_of
+except ImportError as error:
+    raise ImportError(
+        'store= needs the zarr extra. In your clone of tilde-ppl, run: pip install ".[zarr]"'
+    ) from error
+
+MARK = "tilde_ppl_store_version"
+# A chunk holds about this many numbers, and at most this many draws of each chain.
+_CHUNK_NUMBERS, _CHUNK_DRAWS = 2**18, 2**13
+
+
+@contextmanager
+def open_store(name: str | os.PathLike[str]) -> Iterator["Store"]:
+    """Hold the store at this path, which need not exist yet, against every other run."""
+    path = Path(name).expanduser().resolve()
+    _marks(path)  # Not even a lock is made for a folder that is not ours.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(
+            f"The store {path} is in use by another run. Wait for it, or choose another path."
+        ) from None
+    try:
+        yield Store(path)
+    finally:
+        shutil.rmtree(scratch_of(path), ignore_errors=True)
+        lock.release()
+
+
+class Store(Destination):
+    """Streams a trace to a folder. Nothing is written until `begin`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._marks = _marks(path)
+        if self._marks is not None:
+            text = (_attributes(path / GROUP) or {}).get(ATTRIBUTE, "")
+            self.checkpoint = Checkpoint.decode(text, f"The store {path}")
+
+    def begin(self, plan: Plan) -> None:
+        self._plan = plan
+        if self._marks is not None and self._marks["labels"] != _checksum(plan.labels):
+            raise ValueError(
+                f"The store {self._path} was made with other coords or dims.\n"
+                "Continue it with the arguments that made it, or start a new run."
+            )
+        with self._writing():
+            scratch_of(self._path).mkdir(exist_ok=True)
+            if self._marks is not None:
+                self._open()
+
+    def _open(self) -> None:
+        root = zarr.open_group(DurableFiles(self._path), mode="r+")
+        self._groups: dict[str, Any] = dict(root.groups())
+        self._arrays = {group: self._with_room(group) for group in self._plan.groups}
+
+    def _create(self, checkpoint: Checkpoint, attrs: Mapping[str, Any]) -> None:
+        """Write the data, the labels and arrays of no draws, and then move them into place."""
+        plan = self._plan
+        groups: dict[str, Arrays] = {
+            group: {
+                name: np.empty((plan.chains, 0, *c.shape), c.dtype) for name, c in columns.items()
+            }
+            for group, (_, columns) in plan.groups.items()
+        }
+        datasets = build_datasets({**groups, "observed_data": plan.observed}, plan.labels, attrs)
+        datasets[GROUP].attrs[ATTRIBUTE] = checkpoint.encode()
+        new = scratch_of(self._path) / "new"
+        shutil.rmtree(new, ignore_errors=True)
+        marks = {MARK: FORMAT_VERSION, "labels": _checksum(plan.labels)}
+        zarr.create_group(new, zarr_format=3, attributes=marks)
+        for group, dataset in datasets.items():
+            # Zarr specifies only strings of varying length.
+            texts = {k: v.astype(object) for k, v in dataset.coords.items() if v.dtype.kind == "U"}
+            encoding = {
+                name: {"chunks": _chunks(values.shape) if values.ndim > 1 else (_CHUNK_NUMBERS,)}
+                for name, values in dataset.variables.items()
+                if "draw" in values.dims
+            }
+            dataset = dataset.assign_coords(texts)
+            dataset.to_zarr(new, group=group, encoding=encoding, consolidated=False)
+        if self._path.exists():
+            self._path.rmdir()
+        new.rename(self._path)
+
+    def _with_room(self, group: str) -> dict[str, Any]:
+        """Return a group's arrays, all of one length that is enough for the plan."""
+        planned, columns = self._plan.groups[group]
+        arrays = {name: self._groups[group][name] for name in columns}
+        length = max(planned, *(array.shape[1] for array in arrays.values()))
+        for array in arrays.values():
+            if array.shape[1] < length:
+                array.resize((array.shape[0], length, *array.shape[2:]))
+        labels = self._groups[group]["draw"]
+        if not np.array_equal(labels[:], np.arange(length)):
+            labels.resize((length,))
+            labels[:] = np.arange(length)
+        return arrays
+
+    def write(self, group: str, start: int, arrays: Arrays) -> None:
+        for name, array in self._arrays[group].items():
+            values = arrays[name]
+            if values.dtype != self._plan.groups[group].columns[name].dtype:
+                raise ValueError(
+                    f"{name} changed its type to {values.dtype}, but a store has one type for "
+                    "each variable. Make it a float in the model, as with 1.0 * (...), and "
+                    "start a new store."
+                )
+            with self._writing():
+                array[:, start : start + values.shape[1]] = values
+
+    def commit(self, checkpoint: Checkpoint, attrs: Mapping[str, Any]) -> None:
+        with self._writing():
+            if self.checkpoint is None:
+                self._create(checkpoint, attrs)
+                self._open()
+            else:
+                for name in self._groups.keys() - {GROUP}:
+                    self._groups[name].update_attributes(attrs)
+                self._groups[GROUP].update_attributes({**attrs, ATTRIBUTE: checkpoint.encode()})
+        self.checkpoint = checkpoint
+
+    def to_check(self) -> tuple[Arrays, Arrays]:
+        """Return the statistics and then the smallest variables, as far as they fit in memory."""
+        datasets, room = self._datasets(), CHECKED_NUMBERS
+        loaded: dict[str, dict[str, np.ndarray]] = {"sample_stats": {}, "posterior": {}}
+        for group, arrays in loaded.items():
+            for values in sorted(datasets[group].values(), key=lambda values: values.size):
+                if (room := room - values.size) >= 0:
+                    arrays[str(values.name)] = values.to_numpy()
+        return loaded["posterior"], loaded["sample_stats"]
+
+    def trace(self) -> Trace:
+        return contain(self._datasets())
+
+    def _datasets(self) -> dict[str, xr.Dataset]:
+        """Open every group, with its variables in order. Values are read only when used."""
+        groups = {group: list(columns) for group, (_, columns) in self._plan.groups.items()}
+        datasets = {}
+        for group, names in {**groups, "observed_data": list(self._plan.observed)}.items():
+            if names:
+                dataset = xr.open_zarr(self._path, group, chunks=None, consolidated=False)[names]
+                is_open_ended = group in ("posterior", "sample_stats")
+                datasets[group] = dataset.isel(draw=slice(self.draws)) if is_open_ended else dataset
+        return datasets
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OSError(
+                error.errno,
+                f"Cannot write to the store {self._path}: {error.strerror or error}. The "
+                f"{self.draws} draws that each chain has stored are safe. Once there is room and "
+                "permission to write, repeat the call to go on.",
+            ) from error
+
+
+def _marks(path: Path) -> dict[str, Any] | None:
+    """Return the root attributes of our store, or None if there is nothing. Refuse all else."""
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return None
+    marks = _attributes(path)
+    if marks is None or MARK not in marks:
+        raise ValueError(
+            f"{path} exists, but it is not a store that sample made. Choose a path that is new."
+        )
+    if marks[MARK] > FORMAT_VERSION:
+        raise ValueError(
+            f"The store {path} has format version {marks[MARK]}, but this release reads only up "
+            f"to {FORMAT_VERSION}. Upgrade tilde-ppl."
+        )
+    return marks
+
+
+def _attributes(group: Path) -> dict[str, Any] | None:
+    try:
+        return json.loads((group / "zarr.json").read_bytes())["attributes"]
+    except (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
+        return None
+
+
+def _chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
+    chains, _, *own = (max(1, size) for size in shape)
+    return (chains, max(1, min(_CHUNK_DRAWS, _CHUNK_NUMBERS // (chains * prod(own)))), *own)
+
+
+def _checksum(labels: Labels) -> int:
+    checksum = zlib.crc32(json.dumps(labels.dims, sort_keys=True).encode())
+    for dim in sorted(labels.coords):
+        checksum = zlib.crc32(labels.coords[dim].tobytes(), checksum)
+    return checksum
