@@ -48,9 +48,11 @@ class Dependence(NamedTuple):
 
 def dependence(density: Array, integers: Node) -> Dependence:
     """Analyse a scalar of a graph, of which `integers` is an input."""
-    reach = _Reach(integers)
-    reach.follow([density])
-    parts = _summands(density, set(reach.of))
+    varying = {integers}
+    for node in ancestors([density]):
+        if any(isinstance(x, Node) and x in varying for x in node.args):
+            varying.add(node)
+    parts, reach = _summands(density, varying), _Reach(integers)
     reach.follow(parts)
     terms, rows = [np.zeros(1)], [np.full((1, 1), NOTHING)]
     for part in parts:
