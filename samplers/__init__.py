@@ -1,4 +1,4 @@
-"""Hamiltonian Monte Carlo for any log density with a gradient.
+"""Markov chain Monte Carlo for any log density: NUTS and HMC with its gradient, MH without.
 
 >>> run = run_chains(lambda x: (-x @ x / 2, -x), 3, NUTS(), 100, chains=2, seed=0)
 >>> run.positions.shape
@@ -6,10 +6,9 @@
 """
 
 from samplers.density import NativeDensity
-from samplers.metropolis import MH
 from samplers.results import Draws, Progress, Run
 from samplers.run import run_chains
-from samplers.settings import HMC, NUTS
+from samplers.settings import HMC, MH, NUTS
 from samplers.start import StartError
 
 __all__ = [

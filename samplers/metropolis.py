@@ -3,34 +3,17 @@
 import ctypes
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from samplers.density import NativeDensity, NativeTarget
-from samplers.settings import require_count
+from samplers.settings import MH, warmup_draws
 from samplers.start import find_start
 from samplers.stepping import SteppingChain
 
-DEFAULT_WARMUP = 2000
 # A walk in more dimensions could not learn correlations in any reasonable warm-up.
 _LARGEST_DENSE = 100
-
-
-@dataclass(frozen=True)
-class MH:
-    """Random-walk Metropolis, for models that have no gradient. It needs many draws.
-
-    Args:
-        warmup: how many draws tune the size and shape of the proposals; None is 2000.
-    """
-
-    warmup: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.warmup is not None:
-            require_count("warmup (the number of warm-up draws)", self.warmup, least=0)
 
 
 def acceptance_target(dim: int) -> float:
@@ -64,7 +47,7 @@ class MetropolisChain(SteppingChain):
         super().__init__(origin, stop)
         is_native = isinstance(density, NativeDensity)
         self._density: Any = NativeTarget(density).evaluate if is_native else density  # type: ignore[arg-type]
-        self._warmup = DEFAULT_WARMUP if sampler.warmup is None else sampler.warmup
+        self._warmup = warmup_draws(sampler)
         self._acceptance_rate = math.nan
         if isinstance(origin, Mapping):
             self._log_density, self._factor = origin["log_density"], np.array(origin["factor"])

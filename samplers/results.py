@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from samplers.kernel.layout import STATISTICS
-from samplers.settings import HMC, NUTS
+from samplers.settings import HMC, MH, NUTS
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ class Draws:
         stats: arrays shaped (chain, draw), under ArviZ's names: `lp`, `acceptance_rate`,
             `step_size`, `n_steps`, `diverging`, `energy`, and for NUTS alone `tree_depth` and
             `reached_max_treedepth`. With thinning, `diverging` also covers the iterations
-            dropped since the draw before, so that thinning hides no divergence.
+            dropped since the draw before, so that thinning hides no divergence. MH has only
+            the first two.
     """
 
     positions: np.ndarray
@@ -69,14 +70,16 @@ class Recording:
         self.positions = np.empty((chains, draws, dim))
         self.stats = np.empty((chains, draws, len(STATISTICS)))
 
-    def first(self, draws: int, sampler: NUTS | HMC) -> Draws:
+    def first(self, draws: int, sampler: NUTS | HMC | MH) -> Draws:
         """Return the first draws of every chain."""
         stats = named_statistics(self.stats[:, :draws], statistics_of(sampler))
         return Draws(self.positions[:, :draws], stats)
 
 
-def statistics_of(sampler: NUTS | HMC) -> dict[str, Any]:
+def statistics_of(sampler: NUTS | HMC | MH) -> dict[str, Any]:
     """Return the dtype of each column that the kernel writes, or None where it means nothing."""
+    if isinstance(sampler, MH):
+        return dict.fromkeys(STATISTICS) | {"lp": np.float64, "acceptance_rate": np.float64}
     has_trees = isinstance(sampler, NUTS)
     return {name: t if has_trees or "tree" not in name else None for name, t in STATISTICS.items()}
 

@@ -12,8 +12,9 @@ import numpy as np
 from samplers.chain import Chain
 from samplers.density import Density, NativeDensity
 from samplers.kernel.cache import load_kernel
+from samplers.metropolis import MetropolisChain
 from samplers.results import Progress, Recording, Run
-from samplers.settings import HMC, NUTS, require_count, warmup_draws
+from samplers.settings import HMC, MH, NUTS, require_count, warmup_draws
 from samplers.start import for_each_chain, generator
 from samplers.threads import advance_together, available_cores, single_threaded_blas
 
@@ -21,7 +22,7 @@ from samplers.threads import advance_together, available_cores, single_threaded_
 def run_chains(
     density: Density,
     dim: int,
-    sampler: NUTS | HMC | None = None,
+    sampler: NUTS | HMC | MH | None = None,
     draws: int = 1000,
     *,
     chains: int = 4,
@@ -36,9 +37,9 @@ def run_chains(
 
     Args:
         density: a function `x -> (log density, gradient)`, or a `NativeDensity`. A non-finite
-            value or gradient rejects the point.
+            value or gradient rejects the point. For MH the function may return the value alone.
         dim: the length of `x`.
-        sampler: `NUTS(...)` or `HMC(...)`; None is `NUTS()`.
+        sampler: `NUTS(...)`, `HMC(...)` or `MH(...)`; None is `NUTS()`.
         draws: how many draws each chain keeps.
         chains: how many chains to run.
         seed: fixes the draws, whatever `cores` is. Adding chains or draws extends a run
@@ -68,7 +69,9 @@ def run_chains(
         require_count("seed", seed, least=0)
 
     loading = time.perf_counter()
-    load_kernel()
+    kind: Any = MetropolisChain if isinstance(sampler, MH) else Chain
+    if kind is Chain:
+        load_kernel()
     compile_time = time.perf_counter() - loading
 
     warmup = warmup_draws(sampler)
@@ -92,7 +95,7 @@ def run_chains(
             result.positions,
             result.stats,
             warmup=kept_warmup.first(done, sampler) if kept_warmup else None,
-            metrics=tuple(chain.metric.kind for chain in running),
+            metrics=tuple(chain.metric.kind for chain in running if kind is Chain),
             gradient_evaluations=sum(chain.gradient_evaluations for chain in running),
             sampling_time=sampling_time,
             compile_time=compile_time,
@@ -101,7 +104,7 @@ def run_chains(
     with single_threaded_blas():
         started = time.perf_counter()
         for index, start in enumerate(starts):
-            chain = Chain(density, dim, sampler, generator(seed, index), start, stop)
+            chain = kind(density, dim, sampler, generator(seed, index), start, stop)
             chain.record(kept.positions[index], kept.stats[index], first=warmup, thin=thin)
             if kept_warmup:
                 chain.record(kept_warmup.positions[index], kept_warmup.stats[index], first=0)
@@ -121,8 +124,8 @@ def run_chains(
 
 
 def _check(density: object, sampler: object, **counts: int) -> None:
-    if not isinstance(sampler, NUTS | HMC):
-        raise TypeError(f"sampler must be NUTS(...) or HMC(...), not {sampler!r}.")
+    if not isinstance(sampler, NUTS | HMC | MH):
+        raise TypeError(f"sampler must be NUTS(...), HMC(...) or MH(...), not {sampler!r}.")
     for name, value in counts.items():
         require_count(name, value)
     if isinstance(density, NativeDensity):

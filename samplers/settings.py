@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 
 DEFAULT_WARMUP = 300
+METROPOLIS_WARMUP = 2000
 METRICS = ("auto", "diag", "dense", "lowrank")
 DEEPEST_TREE = 30
 
@@ -75,9 +76,25 @@ class HMC:
             require_count("warmup (the number of warm-up draws)", self.warmup, least=0)
 
 
-def warmup_draws(sampler: NUTS | HMC) -> int:
+@dataclass(frozen=True)
+class MH:
+    """Random-walk Metropolis, for models that have no gradient. It needs many draws.
+
+    Args:
+        warmup: how many draws tune the size and shape of the proposals; None is 2000.
+    """
+
+    warmup: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.warmup is not None:
+            require_count("warmup (the number of warm-up draws)", self.warmup, least=0)
+
+
+def warmup_draws(sampler: NUTS | HMC | MH) -> int:
     """Return the length of the sampler's warm-up, with the default filled in."""
-    return DEFAULT_WARMUP if sampler.warmup is None else int(sampler.warmup)
+    default = METROPOLIS_WARMUP if isinstance(sampler, MH) else DEFAULT_WARMUP
+    return default if sampler.warmup is None else int(sampler.warmup)
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:

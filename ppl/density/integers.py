@@ -10,6 +10,7 @@ from ppl.language.layout import LATENT, Layout, Statement
 from ppl.language.messages import brief, fault, first_position
 from ppl.language.sources import Choice, Unconstrained
 from ppl.tracing import Traced
+from ppl.tracing.runs import state
 
 
 class Impossible(Exception):
@@ -62,6 +63,8 @@ class Joint(Unconstrained):
         super().__init__(point)
         self._integers, self._places = integers, places
         self._strict = strict and not isinstance(integers, Traced)
+        if isinstance(integers, Traced) and places.size and state.run:
+            state.run.follows_integers = True  # A loop may write them into np.zeros(n, int).
         self._supports: dict[Statement, Any] = {}
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:

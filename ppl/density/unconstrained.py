@@ -70,7 +70,7 @@ class LogDensity(FlatDensity):
 
     def _evaluate(self, x: Any) -> tuple[Any, list[Any]]:
         """Return the log density at a plain or traced point, and the variables for the trace."""
-        source = Unconstrained(x)
+        source = self._source(x)
         run = Run(self._layout, source)
         try:
             run.execute(self._model)

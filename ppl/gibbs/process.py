@@ -17,9 +17,11 @@ from ppl.gibbs.continuous import Conditional
 from ppl.gibbs.discrete import Sweep
 from ppl.language import Model, VarInfo
 from ppl.tracing.runs import CannotCompile
-from samplers import HMC, MH, NUTS, StartError, metropolis, settings
+from samplers import HMC, MH, NUTS, StartError
 from samplers.kernel.cache import load_kernel
 from samplers.kernel.layout import STATISTICS
+from samplers.results import statistics_of
+from samplers.settings import DEFAULT_WARMUP, warmup_draws
 
 
 class GibbsProcess:
@@ -47,6 +49,8 @@ class GibbsProcess:
             "name": "Gibbs",
             "blocks": [[list(names), type(s).__name__, asdict(s)] for names, s in blocks.items()],
         }
+        if isinstance(sampler, MH):
+            self.settings = {"name": "MH", "warmup": self.warmup}
         self._blocks: list[Conditional | Sweep] = []
         self._prepared: list[Prepared] = []
         self._prepare(blocks, ad)
@@ -130,22 +134,13 @@ class GibbsProcess:
 
 
 def _warmup(blocks: Blocks) -> int:
-    lengths = [
-        (metropolis if isinstance(sampler, MH) else settings).DEFAULT_WARMUP
-        if sampler.warmup is None
-        else int(sampler.warmup)
-        for sampler in blocks.values()
-        if not isinstance(sampler, DiscreteGibbs)
-    ]
-    return max(lengths, default=settings.DEFAULT_WARMUP)
+    lengths = [warmup_draws(s) for s in blocks.values() if not isinstance(s, DiscreteGibbs)]
+    return max(lengths, default=DEFAULT_WARMUP)
 
 
 def _statistics(leading: NUTS | HMC | MH | None) -> dict[str, Any]:
     """Return the dtype of each statistic that means something, and None for the others."""
-    shown = {"lp"} if leading is None else {"lp", "acceptance_rate"}
-    # Not the energy: other blocks change it too, which would spoil its diagnostic.
-    if isinstance(leading, NUTS | HMC):
-        shown |= {"step_size", "n_steps", "diverging"}
-    if isinstance(leading, NUTS):
-        shown |= {"tree_depth", "reached_max_treedepth"}
-    return {name: dtype if name in shown else None for name, dtype in STATISTICS.items()}
+    if leading is None:
+        return dict.fromkeys(STATISTICS) | {"lp": np.float64}
+    # Other blocks change the energy too, which would spoil its diagnostic.
+    return statistics_of(leading) | {"energy": None}
