@@ -108,7 +108,7 @@ class Run:
         if self.source.redraws:
             variable = self.layout.variables.get(label)
             if variable and variable.has_data:  # It must be able to hold the new draws.
-                return writable(array.astype(np.result_type(array, variable.dtype)))
+                return array.astype(np.result_type(array, variable.dtype))
             if array.dtype.names:
                 return array.copy()
         if label in self.layout.written and array.dtype.kind == "f" and type(array) is not Traced:

@@ -2,23 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from distributions import Distribution
+from distributions import Distribution, GaussianRandomWalk
 from ppl.language.arrays import snapshot, stack
-from ppl.language.layout import FIXED, RECORDED, Layout, Statement, Variable
+from ppl.language.layout import LATENT, LEFT_OUT, OBSERVED, RECORDED, Layout, Statement, Variable
 from ppl.language.messages import fault, first_position
 from ppl.language.model import Model
 from ppl.language.run import Run
 from ppl.language.sources import Source, draw
 from ppl.primitives.core import Array
 from ppl.primitives.graph import Node
-from ppl.primitives.structure import gather
+from ppl.primitives.structure import gather, positions
 from ppl.tracing import Traced
 from ppl.tracing.array import is_live, lift
+from ppl.tracing.cells import CONSTANT, Ledger
 from ppl.workflow.stages import Rows, Stages, recorded, row
 from ppl.workflow.templates import Template, build, split
 
@@ -52,6 +53,8 @@ class Forward(Source):
         if mask is None or not (mask.any() if statement.shape else mask):
             return snapshot(value)
         if distribution.event_shape and not mask.all():
+            if isinstance(distribution, GaussianRandomWalk) and (known := _prefix(mask)):
+                return self._walk_on(statement, distribution, value[..., :known])
             _require_whole_events(statement, distribution, mask)
         if self.rng is not None:
             return np.where(mask, draw(statement, distribution, self.rng), value)[()]
@@ -62,6 +65,20 @@ class Forward(Source):
             value = Traced(node, value.dtype)
         self.wanted.append((statement, distribution, value))
         return value
+
+    def _walk_on(self, statement: Statement, walk: GaussianRandomWalk, known: Any) -> Any:
+        """Continue a random walk from the last of its known positions."""
+        cells = positions(statement.shape) if statement.cells is None else statement.cells
+        cells = cells[..., known.shape[-1] :]
+        rest = GaussianRandomWalk(cells.shape[-1], walk.scale, walk.drift, known[..., -1])
+        drawn = self.take(replace(statement, cells=cells, shape=cells.shape), rest)
+        return np.concatenate([known, drawn], axis=-1)
+
+
+def _prefix(mask: np.ndarray) -> int:
+    """Count the entries at the start of every vector that are kept, if no others are; or else 0."""
+    length = int(np.argmax(mask))
+    return length if np.all(mask == (np.arange(mask.shape[-1]) >= length)) else 0
 
 
 def _require_whole_events(statement: Statement, distribution: Distribution, mask: Any) -> None:
@@ -78,9 +95,22 @@ def _require_whole_events(statement: Statement, distribution: Distribution, mask
         )
 
 
+def random_entries(variable: Variable) -> np.ndarray:
+    """Mark the entries that a statement declares, and that are not fixed."""
+    return np.isin(variable.entry_roles(), (LATENT, OBSERVED, LEFT_OUT))
+
+
 def blank(variable: Variable, count: int) -> np.ndarray:
     """Return rows in which to draw a variable."""
     return np.zeros((count, *variable.shape), variable.dtype)
+
+
+def simulate(model: Model, layout: Layout, count: int, rng: np.random.Generator) -> Rows:
+    """Return draws of every variable from the prior. Factors are ignored."""
+    variables = layout.having(LATENT, OBSERVED, LEFT_OUT)
+    rows = {variable.name: blank(variable, count) for variable in variables}
+    masks = {variable.name: random_entries(variable) for variable in variables}
+    return draw_all(model, layout, rows, masks, rng)
 
 
 def draw_all(
@@ -95,7 +125,7 @@ def draw_all(
         variable
         for variable in layout.variables.values()
         if RECORDED in variable.roles
-        or (variable.name in masks and np.isin(variable.entry_roles(), (-1, FIXED)).any())
+        or (variable.name in masks and not random_entries(variable).all())
     ]
     try:
         results = _draw_together(model, layout, rows, masks, computed, rng)
@@ -159,6 +189,16 @@ class Group:
             target[:, self.cells[chosen]] = draws if chosen.all() else draws[:, chosen]
 
 
+class Tracing(Run):
+    """A run whose observed arrays, even of integers, can hold traced draws."""
+
+    def lend(self, array: Any, label: str) -> Any:
+        array, variable = super().lend(array, label), self.layout.variables.get(label)
+        if variable and variable.has_data and type(array) is np.ndarray:
+            return Traced.of_cells(Ledger(), np.full_like(array, CONSTANT, np.intp), array)
+        return array
+
+
 class Schedule:
     """Sorts the statements of a traced run into stages: each reads only draws of earlier ones."""
 
@@ -214,7 +254,7 @@ def _draw_together(
 
     def trace(values: dict[str, Any]) -> list[Any]:
         source = Forward(values, masks)
-        run = Run(layout, source)
+        run = Tracing(layout, source)
         run.execute(model)
         schedules.append(schedule := Schedule(source))
         live = [x for stage in schedule.groups.values() for group in stage for x in group.live]

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ppl.errors import user_location
+from ppl.errors import user_location, warn
 from ppl.language.given import canonical
 from ppl.language.layout import LATENT, OBSERVED, RECORDED, Layout, Variable
 from ppl.language.messages import fault
 from ppl.language.model import Model, require_model
 from ppl.traces import Trace
-from ppl.workflow.drawing import blank, draw_all
+from ppl.workflow.drawing import blank, draw_all, random_entries
 from ppl.workflow.fit import Axes, Fit, layout_for
 from ppl.workflow.lookahead import warn_of_early_reads
 from ppl.workflow.naming import axes_of
@@ -60,7 +60,7 @@ def predict(
             rows[name], masks[name] = _extended(variable, fit)
             fitted.append(variable)
         elif name in redraw or variable.has_data or _is_left_open(variable, layout, fit):
-            rows[name], masks[name] = blank(variable, fit.count), _random_entries(variable)
+            rows[name], masks[name] = blank(variable, fit.count), random_entries(variable)
             replicated += [variable] * (OBSERVED in variable.roles)
         else:
             rows[name] = fit.latent(variable, _ways_out(name))
@@ -75,6 +75,8 @@ def predict(
 
     results = draw_all(m, layout, rows, masks, rng)
     warn_of_early_reads(m, layout, rows | results, masks, replicated)
+    for variable in replicated:
+        _warn_if_padded(variable, fit)
     replicates = {v.name: (results.pop(v.name), axes[v.name]) for v in replicated}
     if len(replicates) == len(masks):
         results = {name: new for name, new in results.items() if not _is_held(name, new, fit)}
@@ -104,10 +106,6 @@ def _ways_out(name: str) -> str:
         f"Pass redraw=[{name!r}] to draw all of it afresh, or extend=[{name!r}] to keep the "
         "fitted elements and draw the rest."
     )
-
-
-def _random_entries(variable: Variable) -> np.ndarray:
-    return np.isin(variable.entry_roles(), (LATENT, OBSERVED))
 
 
 def _is_left_open(variable: Variable, layout: Layout, fit: Fit) -> bool:
@@ -158,6 +156,17 @@ def _require_same_order(
                         "Elements are matched by position. Keep the fitted ones first and in "
                         f"order, or use redraw=[{variable.name!r}].",
                     )
+
+
+def _warn_if_padded(variable: Variable, fit: Fit) -> None:
+    """Warn of a series that looks set up for a forecast, but is redrawn from its start."""
+    name, old = variable.name, fit.observed.get(variable.name)
+    is_longer = old is not None and old.shape < variable.shape
+    if is_longer and len(variable.statements) > 1 and np.isnan(variable.data[-1]).all():
+        warn(
+            f"{name} has grown by missing values, but all of it is redrawn, ignoring its data. "
+            f"To forecast from the observed values, pass extend=[{name!r}]."
+        )
 
 
 def _is_held(name: str, values: np.ndarray, fit: Fit) -> bool:

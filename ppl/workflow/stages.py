@@ -20,11 +20,11 @@ Function = Callable[[dict[str, Any]], Sequence[Any]]
 
 # Compiling a stage takes about as long as NumPy does over this many numbers, and one call of
 # NumPy as long as it does over that many.
-_NUMBERS_PER_COMPILATION = 10_000_000
+_NUMBERS_PER_COMPILATION = 5_000_000
 _NUMBERS_PER_CALL = 5_000
-# A compiled block of draws should stay in the cache, and an interpreted one in memory.
-_COMPILED_BLOCK = 2**18
-_INTERPRETED_BLOCK = 2**24
+# The arrays of a block of draws should stay in the cache, and all of a stage's must fit in memory.
+_CACHED_NUMBERS = 2**16
+_STORED_NUMBERS = 2**24
 
 
 def recorded(f: Function, inputs: Rows) -> Any:
@@ -59,11 +59,12 @@ class Stages:
         # Each program starts from the inputs, so a long chain would cost its length squared.
         if len(outputs) <= 6 and work > _NUMBERS_PER_COMPILATION * len(outputs):
             self._programs = [_compiled(recording, stage) for stage in outputs]
-            size = sum(rows[0].size for rows in inputs.values())
-            size += sum(size_of(output) for stage in outputs for output in stage)
-            self._block = 1 + _COMPILED_BLOCK // (1 + size)
+            size = sum(size_of(output) for stage in outputs for output in stage)
+            size = max([size, *(rows[0].size for rows in inputs.values())])
+            self._block = 1 + 2 * _CACHED_NUMBERS // (1 + size)
         else:
-            self._block = 1 + _INTERPRETED_BLOCK // (1 + max(sizes))
+            typical = 1 + sum(node.size for node in recording.nodes) // len(recording.nodes)
+            self._block = 1 + min(_CACHED_NUMBERS // typical, _STORED_NUMBERS // (1 + max(sizes)))
             self._spent = self._last_uses()
 
     def blocks(self) -> list[slice]:

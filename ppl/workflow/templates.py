@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distributions import Distribution, Mixture
+from distributions import Distribution, Exp, Mixture, Scale, Shift
+from distributions.bijectors.base import Bijector, Composition
 from distributions.combinators.stack import Stack
 from distributions.combinators.transformation import Transformed
 
 Shape = tuple[int, ...]
+_MAPS = {Composition: ("outer", "inner"), Shift: ("shift",), Scale: ("scale",), Exp: ()}
 
 
 class Slot(NamedTuple):
@@ -40,11 +42,26 @@ def split(distribution: Distribution, rank: int, arrays: list[Any]) -> Template:
             value = Slot((1,) * (rank + event_ndim - len(value.shape)) + value.shape)
         elif isinstance(value, Distribution):
             value = split(value, rank + _extra_axes(distribution, value), arrays)
+        elif isinstance(value, Bijector) and not value.input_ndim:
+            value = _split_map(value, rank + len(distribution.event_shape), arrays)
         elif isinstance(value, list | tuple) and all(isinstance(v, Distribution) for v in value):
             inner = rank - isinstance(distribution, Stack)
             value = tuple(split(part, inner, arrays) for part in value)
         parameters.append((name, value))
     return Template(type(distribution), distribution.batch_shape, tuple(parameters))
+
+
+def _split_map(part: Any, rank: int, arrays: list[Any]) -> Any:
+    """Like `split`, for an elementwise bijector or one of its parameters."""
+    if not isinstance(part, Bijector):
+        arrays.append(part)
+        return Slot((1,) * (rank - len(part.shape)) + part.shape)
+    if type(part) not in _MAPS:
+        return part
+    parameters = [
+        (name, _split_map(getattr(part, name), rank, arrays)) for name in _MAPS[type(part)]
+    ]
+    return Template(type(part), (), tuple(parameters))
 
 
 def _extra_axes(outer: Distribution, inner: Distribution) -> int:
@@ -61,6 +78,8 @@ def build(template: Any, arrays: Iterator[tuple[np.ndarray, Shape]]) -> Any:
         return np.reshape(array, leading + template.shape) if leading else array
     if isinstance(template, Template):
         built = template.kind(**{name: build(part, arrays) for name, part in template.parameters})
+        if not template.batch_shape:
+            return built
         return built.expand(np.broadcast_shapes(built.batch_shape, template.batch_shape))
     if isinstance(template, tuple):
         return tuple(build(part, arrays) for part in template)

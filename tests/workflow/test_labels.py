@@ -1,0 +1,78 @@
+"""Labels carry through, and ArviZ reads the results."""
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+from ppl import ModelError, Normal, model, sample
+from ppl.workflow import pointwise_loglikelihood, predict
+from tests.workflow.fits import X, Y, constant_trace, linear, linear_trace
+
+DAYS = pd.date_range("2020-01-01", periods=len(Y))
+
+
+@model
+def grouped(count, group, y=None):
+    effect = ~Normal(0, 2).expand(count)
+    y = ~Normal(effect[group], 1)
+
+
+@pytest.fixture
+def labelled():
+    coords = {"town": ["Ayr", "Bath"], "house": ["a", "b", "c"]}
+    dims = {"effect": "town", "y": "house"}
+    data = {"y": [1.0, 2.0, 3.0]}
+    return constant_trace({"effect": [1.0, 2.0]}, data, count=4, coords=coords, dims=dims)
+
+
+def test_a_series_index_labels_every_group():
+    bound = linear(X, pd.Series(Y, DAYS))
+    trace = sample(bound, draws=200, seed=1, progress=False, dims={"y": "day"})
+    assert DAYS.equals(trace.observed_data["y"].indexes["day"])
+    trace = pointwise_loglikelihood(bound, predict(bound, trace))
+    for group in trace.observed_data, trace.posterior_predictive, trace.log_likelihood:
+        assert DAYS.equals(group["y"].indexes["day"])
+
+
+def test_new_rows_take_the_index_of_their_predictors():
+    new = pd.DataFrame(X[:2], index=["p", "q"])
+    y = predict(linear(new), linear_trace(4)).predictions["y"]
+    assert y["y_dim_0"].values.tolist() == ["p", "q"]
+
+
+def test_the_labels_of_the_trace_apply_to_the_same_data_only(labelled):
+    same = predict(grouped(2, [0, 1, 1], [1.0, 2.0, 3.0]), labelled)
+    assert same.posterior_predictive["house"].values.tolist() == ["a", "b", "c"]
+    other = predict(grouped(2, [0, 1, 1], [7.0, 8.0, 9.0]), labelled)
+    assert other.posterior_predictive["house"].values.tolist() == [0, 1, 2]
+    assert other.observed_data["y"].values.tolist() == [7, 8, 9]
+
+
+def test_coords_label_new_groups_after_the_fitted_ones(labelled):
+    bound, towns = grouped(3, [2]), ["Ayr", "Bath", "Cork"]
+    result = predict(bound, labelled, extend=["effect"], coords={"town": towns})
+    assert np.all(result.predictions["effect"].sel(town="Bath") == 2)
+    with pytest.raises(ModelError, match="effect was fitted with Ayr at position 0"):
+        predict(bound, labelled, extend=["effect"], coords={"town": towns[::-1]})
+
+
+def test_a_saved_and_thinned_trace_serves_and_saves_again(labelled, tmp_path):
+    labelled.to_netcdf(tmp_path / "fit.nc")
+    loaded = az.from_netcdf(tmp_path / "fit.nc").isel(draw=[1])
+    bound = grouped(2, [0, 1, 1], [1.0, 2.0, 3.0])
+    pointwise_loglikelihood(bound, predict(bound, loaded)).to_netcdf(tmp_path / "all.nc")
+    again = az.from_netcdf(tmp_path / "all.nc")
+    for group in again.posterior_predictive, again.log_likelihood:
+        assert group["y"].sel(draw=1, house="c").shape == (2,)
+
+
+def test_arviz_compares_and_plots_unaided():
+    trace = linear_trace(1000)
+    good = pointwise_loglikelihood(linear(X, Y), predict(linear(X, Y), trace, seed=1))
+    bad = pointwise_loglikelihood(linear(X * [1, 0.7], Y), trace)
+    assert list(az.compare({"bad": bad, "good": good}).index) == ["good", "bad"]
+    (az.plot_ppc_dist if hasattr(az, "plot_ppc_dist") else az.plot_ppc)(good)
+    assert plt.gcf().axes[0].lines
+    plt.close("all")
