@@ -1,5 +1,6 @@
 """Variational inference by stochastic gradient ascent on the evidence lower bound (ELBO)."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ from distributions.bijectors.base import Bijector
 from ppl.approximate.approximation import Approximation, Fit, tracked
 from ppl.approximate.families import FAMILIES, Family
 from ppl.approximate.gaussian import Gaussian, log_density
+from ppl.approximate.importance import elbo
 from ppl.approximate.modes import ascend, find_mode
 from ppl.approximate.pathfinder import closest, gaussians_along
 from ppl.approximate.target import Target
@@ -24,6 +26,8 @@ OPTIMIZER = Adam(0.03, beta2=0.99)
 CLIP = 3.0
 # Up to this dimension, the curvature at the mode is cheap enough to try as a first guess.
 DENSE_LIMIT = 200
+COMPARISON_DRAWS = 500
+MOST_LEAD = 1.0
 
 
 @dataclass(frozen=True)
@@ -51,11 +55,19 @@ class ADVI(Approximation):
     def _fit(
         self, target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar
     ) -> Fit:
-        family = FAMILIES[self.family](_first_guess(target, starts, rng), rng)
-        return Fit([_train(family, target, self.steps, rng, bar)])
+        guess = _first_guess(target, tracked(starts, bar, "Finding a start"), rng)
+        fitted = _train(FAMILIES[self.family](guess, rng), target, self.steps, rng, bar)
+        # Pareto k can miss a fit that is far too narrow, since no draw visits what it lacks.
+        # But a rival's lead in ELBO is a lower bound on the fit's divergence from the posterior.
+        noise = rng.standard_normal((COMPARISON_DRAWS, target.dim))
+        lead = elbo(target.log_weights(guess, noise)) - elbo(target.log_weights(fitted, noise))
+        problem = f"A Gaussian with correlations has an ELBO that is higher by {lead:.1f}."
+        return Fit([fitted], [problem] if lead > MOST_LEAD else [])
 
 
-def _first_guess(target: Target, starts: list[np.ndarray], rng: np.random.Generator) -> Gaussian:
+def _first_guess(
+    target: Target, starts: Iterable[np.ndarray], rng: np.random.Generator
+) -> Gaussian:
     """Return the best of Pathfinder's Gaussians and Laplace's."""
     guesses, ends = [], []
     for start in starts:

@@ -2,22 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from distributions import Distribution
+from ppl.approximate.gaussian import Gaussian
 from ppl.approximate.modes import DIFFERENCE_STEP, Mode, find_mode
 from ppl.approximate.target import Target
 from ppl.density import LogDensity
 from ppl.errors import ConvergenceWarning, warn
 from ppl.language import Model, require_model
-from ppl.language.layout import LATENT
-from ppl.language.messages import brief
+from ppl.language.failures import is_numerical
+from ppl.language.layout import LATENT, Statement
 from ppl.language.run import Run
 from ppl.language.sources import Unconstrained
 
 RANDOM_STARTS = 4
-# A constrained variable whose coordinate is beyond this has all but reached a bound, or infinity.
+# A constrained variable is on its way to a bound if its coordinate, or that one's error, is larger.
 EDGE = 10
 
 
@@ -41,6 +44,7 @@ def maximum_a_posteriori(
     """Maximise `logdensity(m, values)`, which has no Jacobian. Warns if there is no clear mode.
 
     The search starts from `init`, or else from several random points that `seed` fixes.
+    Missing data is left out, unless the model reads it.
     """
     return _estimate(_Joint(require_model(m), ad), init, seed)
 
@@ -50,23 +54,38 @@ def maximum_likelihood(
 ) -> Estimate:
     """Maximise `loglikelihood(m, values)`, in the manner of `maximum_a_posteriori`.
 
-    Priors only set the supports. Missing data that the likelihood never reads is left out.
+    Priors only set the supports.
     """
     return _estimate(_Likelihood(require_model(m), ad), init, seed)
 
 
 class _Joint(LogDensity):
-    def _evaluate(self, x: Any) -> tuple[Any, list[Any]]:
-        source = Unconstrained(x)
-        run = Run(self._layout, source)
-        try:
-            run.execute(self._model)
-        except np.linalg.LinAlgError:
-            return -np.inf, [np.full(variable.shape, np.nan) for variable in self._outputs]
-        return self._total(run, source), [run.value_of(variable) for variable in self._outputs]
+    """The log joint density, without the Jacobian, and without missing data that nothing reads.
+
+    Maximising over such data would count each entry as a perfect fit, and shrink the scales.
+    """
 
     def _total(self, run: Run, source: Unconstrained) -> Any:
         return run.prior + run.likelihood
+
+    def _source(self, x: Any) -> Unconstrained:
+        return _Omitting(x, self.unread)
+
+    @cached_property
+    def unread(self) -> set[str]:
+        latents = self._layout.having(LATENT)
+        return {v.name for v in latents if v.has_data and not self._reads(v.name)}
+
+    def _reads(self, name: str) -> bool:
+        # An entry that is left out is NaN, which spoils whatever reads it.
+        run = Run(self._layout, _Omitting(self._layout.point, {name}))
+        try:
+            run.execute(self._model)
+        except Exception as error:
+            if not is_numerical(error):
+                raise
+            return True
+        return not np.isfinite(run.prior + run.likelihood)
 
 
 class _Likelihood(_Joint):
@@ -74,16 +93,23 @@ class _Likelihood(_Joint):
         return run.likelihood
 
 
-def _estimate(density: LogDensity, init: Mapping[str, Any] | None, seed: int | None) -> Estimate:
+class _Omitting(Unconstrained):
+    def __init__(self, point: Any, names: set[str]) -> None:
+        super().__init__(point)
+        self._names = names
+
+    def take(self, statement: Statement, distribution: Distribution) -> Any:
+        is_omitted = statement.variable.name in self._names
+        return None if is_omitted else super().take(statement, distribution)
+
+
+def _estimate(density: _Joint, init: Mapping[str, Any] | None, seed: int | None) -> Estimate:
     target, rng = Target(density), np.random.default_rng(seed)
     starts = [target.start(init, rng) for _ in range(1 if init else RANDOM_STARTS)]
-    latents = density._layout.having(LATENT)
+    names = [v.name for v in density._layout.having(LATENT) if v.name not in density.unread]
     unread = np.zeros(density.dim, bool)
-    if isinstance(density, _Likelihood):
-        gradient = target(starts[0])[1]
-        for variable in [v for v in latents if v.has_data and not gradient[v.span].any()]:
-            unread[variable.span] = True
-            latents = [other for other in latents if other is not variable]
+    for name in density.unread:
+        unread[density._layout.variables[name].span] = True
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         # A parabola pins the unread coordinates at zero, where it adds nothing.
@@ -100,8 +126,8 @@ def _estimate(density: LogDensity, init: Mapping[str, Any] | None, seed: int | N
     else:
         warn(f"The optimiser did not converge. {diagnose(density, mode)}", ConvergenceWarning)
     return Estimate(
-        {v.name: values[v.name] for v in latents},
-        {v.name: errors[v.name] for v in latents},
+        {name: values[name] for name in names},
+        {name: errors[name] for name in names},
         mode.value,
         converged,
     )
@@ -119,9 +145,11 @@ def _standard_errors(density: LogDensity, mode: Mode) -> dict[str, Any]:
 
 def diagnose(density: LogDensity, mode: Mode) -> str:
     """Say which variables have no clear mode, and what to try."""
-    loadings = np.abs(mode.factor[:, mode.unsettled])
+    axes = np.abs(mode.factor[:, mode.unsettled])
+    # Conditional standard deviations are units that a ridge does not stretch.
+    loadings = axes / Gaussian.from_factor(mode.point, mode.factor).conditional_scale()[:, None]
     is_involved = (loadings >= 0.01 * loadings.max(axis=0)).any(axis=1)
-    is_far = np.abs(mode.point) > EDGE
+    is_far = np.maximum(np.abs(mode.point), axes.max(axis=1)) > EDGE
     values = density.constrain(mode.point)
     involved = [v for v in density._layout.having(LATENT) if is_involved[v.span].any()]
     at_edge = [
@@ -129,7 +157,8 @@ def diagnose(density: LogDensity, mode: Mode) -> str:
         for v in involved
         if not np.isin(mode.point[v.span][(is_involved & is_far)[v.span]], values[v.name]).all()
     ]
-    where = ", ".join(f"{v.name} = {brief(values[v.name])}" for v in at_edge or involved)
+    show = partial(np.array2string, formatter={"all": "{:.4g}".format}, threshold=6)
+    where = ", ".join(f"{v.name} = {show(np.asarray(values[v.name]))}" for v in at_edge or involved)
     if at_edge:
         return (
             f"The density is highest at the edge of the support, with {where}.\n"

@@ -44,6 +44,14 @@ def _fit_tail(excess: np.ndarray) -> tuple[float, float]:
     return float((count * shape + 5) / (count + 10)), float(-shape / rate)
 
 
+def elbo(log_weights: np.ndarray) -> float:
+    """Return the evidence lower bound of a proposal cut back to where the target has density."""
+    possible = log_weights[np.isfinite(log_weights)]
+    if not possible.size:
+        return -math.inf
+    return float(possible.mean() + math.log(possible.size / log_weights.size))
+
+
 def resample(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return shuffled indices. Evenly spaced picks repeat an index only if its weight needs it."""
     totals = np.cumsum(weights)

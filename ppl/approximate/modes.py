@@ -7,7 +7,7 @@ import numpy as np
 
 from ppl.approximate.target import Objective
 
-MOST_ITERATIONS = 1000
+MOST_EVALUATIONS = 1500
 MOST_ROUNDS = 8
 # These three lengths are in standard deviations, so that no verdict depends on the units.
 DIFFERENCE_STEP = 1e-3
@@ -53,7 +53,7 @@ def ascend(objective: Objective, start: np.ndarray, tolerance: float = 1e-12) ->
         if latest.value >= path[-1].value:
             path.append(latest)
 
-    options = {"maxiter": MOST_ITERATIONS, "maxcor": 20, "maxls": 50, "ftol": tolerance}
+    options = {"maxfun": MOST_EVALUATIONS, "maxcor": 20, "maxls": 50, "ftol": tolerance, "gtol": 0}
     minimize(loss, start, jac=True, method="L-BFGS-B", callback=accept, options=options)
     return path
 
@@ -81,7 +81,7 @@ def find_mode(objective: Objective, starts: Iterable[np.ndarray]) -> Mode:
         is_measured = np.abs(step).max() < TOLERANCE and lengths.min() > 0.1 and lengths.max() < 10
         if is_measured and not unsettled.any():
             break
-    return Mode(point, value, factor, unsettled)
+    return Mode(point, float(value), factor, unsettled)
 
 
 def _in_frame(objective: Objective, origin: np.ndarray, factor: np.ndarray) -> Objective:

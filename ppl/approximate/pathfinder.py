@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.approximate.approximation import Approximation, Fit, tracked
-from ppl.approximate.gaussian import Gaussian, push
+from ppl.approximate.gaussian import Gaussian
+from ppl.approximate.importance import elbo
 from ppl.approximate.modes import Iterate, ascend
 from ppl.approximate.target import Target
 from ppl.inference.progress import ProgressBar
@@ -38,16 +39,7 @@ def closest(candidates: Iterable[Gaussian], target: Target, rng: np.random.Gener
     """Return the candidate with the highest evidence lower bound, all judged on the same noise."""
     noise = rng.standard_normal((SCORING_DRAWS // 2, target.dim))
     noise = np.concatenate([noise, -noise])
-
-    def score(candidate: Gaussian) -> float:
-        points, log_proposal = push(candidate, noise)
-        log_weights = target.values(points) - log_proposal
-        is_possible = np.isfinite(log_weights)
-        if not is_possible.any():
-            return -np.inf
-        return log_weights[is_possible].mean() + np.log(is_possible.mean())
-
-    return max(candidates, key=score)
+    return max(candidates, key=lambda candidate: elbo(target.log_weights(candidate, noise)))
 
 
 def gaussians_along(path: list[Iterate]) -> Iterator[Gaussian]:

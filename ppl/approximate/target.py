@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from distributions.bijectors.base import Bijector
+from ppl.approximate.gaussian import push
 from ppl.density import LogDensity
 from ppl.errors import ModelError
 from samplers.start import StartError, find_start
@@ -32,6 +34,11 @@ class Target:
         """Return the log density at each row."""
         values = np.array([self.density(point) for point in points])
         return np.where(np.isfinite(values), values, -np.inf)
+
+    def log_weights(self, transport: Bijector, noise: np.ndarray) -> np.ndarray:
+        """Return the log importance weights of the images of standard normal noise."""
+        points, log_proposal = push(transport, noise)
+        return self.values(points) - log_proposal
 
     def start(self, values: Mapping[str, Any] | None, rng: np.random.Generator) -> np.ndarray:
         """Return a point of finite density and gradient, random where `values` is silent."""
