@@ -8,11 +8,27 @@ from typing import Any
 import numpy as np
 
 from ppl.backends import Prepared, prepare
+from ppl.backends.prepared import Function
+from ppl.compiler.program import GradientProgram
+from ppl.compiler.rewriting.algebra import SIMPLIFY
+from ppl.compiler.rewriting.builder import Builder
 from ppl.density.joint import JointDensity
-from samplers import HMC, MH, NUTS
+from ppl.primitives.graph import Graph, replay
+from ppl.primitives.structure import concatenate, picked
+from samplers import HMC, MH, NUTS, NativeDensity
 from samplers.chain import Chain
 from samplers.kernel.layout import STATISTICS
 from samplers.metropolis import MetropolisChain
+
+
+class _Native(Prepared):
+    def __init__(self, f: Function, program: GradientProgram, dim: int) -> None:
+        super().__init__("compiled", f, program)
+        self._program = program
+        self.native = NativeDensity(dim, program.address, program.workspace, program.cost)
+
+    def raise_pending(self) -> None:
+        self._program.raise_pending()
 
 
 class Conditional:
@@ -31,8 +47,12 @@ class Conditional:
         self._count = density.split - len(coordinates)  # How many of the others are continuous.
         self._order = np.argsort(np.concatenate([coordinates, self.others[: self._count]]))
         self.prepared: Prepared | None = None
-        if not isinstance(sampler, MH):
-            x, inputs = density.example[coordinates], self._inputs(density.example[self.others])
+        if isinstance(sampler, MH):
+            return
+        x, inputs = density.example[coordinates], self._inputs(density.example[self.others])
+        if density.graph is not None and ad in ("auto", "compiled"):
+            self.prepared = self._compiled(density.graph, [x, *inputs])
+        else:
             self.prepared = prepare(ad, self._evaluate, x, *inputs, previous=previous)
 
     def target(self) -> tuple[Any, np.ndarray]:
@@ -53,6 +73,15 @@ class Conditional:
             inputs = self._inputs(point[self.others])
             gradient[self.coordinates] = self.prepared(point[self.coordinates], *inputs)[1]
         return gradient
+
+    def _compiled(self, graph: Graph, examples: list[np.ndarray]) -> Prepared:
+        """Differentiate the model's one recording, as a function of this block."""
+        builder = Builder(SIMPLIFY)
+        x, rest, integers = inputs = [builder.input(example.shape) for example in examples]
+        whole = picked(concatenate(x, rest), self._order) if self._count else x
+        with np.errstate(all="ignore"):
+            value = replay(Graph(graph.inputs, graph.outputs[:1]), whole, integers)
+            return _Native(self._evaluate, GradientProgram(Graph(inputs, value)), x.size)
 
     def _without_gradient(self, others: np.ndarray) -> Callable[[np.ndarray], float]:
         point = np.zeros(self.density.dim)
