@@ -3,27 +3,65 @@
 from ppl import shadowing  # noqa: F401 (it must run before the other two packages load)
 
 # isort: split
+import importlib
+from typing import TYPE_CHECKING, Any
+
 import distributions
 from distributions import *  # noqa: F403
 from ppl.backends import grad, value_and_grad
-from ppl.checking import check_gradients
 from ppl.density import LogDensity, logdensity, loglikelihood, logprior
 from ppl.errors import ConvergenceWarning, ModelError, ModelWarning
 from ppl.inference import Prior, sample
 from ppl.language import VarInfo, deterministic, factor, model, observe
+from ppl.notebook import load_ipython_extension, unload_ipython_extension  # noqa: F401
 from ppl.traces import summarize
 from ppl.tracing.custom import primitive
-from ppl.training import Adam, train
 from samplers import HMC, NUTS
 
+if TYPE_CHECKING:
+    from ppl.approximate import (
+        ADVI,
+        LaplaceApproximation,
+        Pathfinder,
+        maximum_a_posteriori,
+        maximum_likelihood,
+    )
+    from ppl.checking import check_gradients
+    from ppl.gibbs import MH, DiscreteGibbs, Gibbs
+    from ppl.remote import sample_many
+    from ppl.training import Adam, train
+    from ppl.workflow import pointwise_loglikelihood, predict, returned
+
+# A plain fit needs none of these, so each is imported when first asked for.
+_ON_DEMAND = {
+    "approximate": [
+        "ADVI",
+        "LaplaceApproximation",
+        "Pathfinder",
+        "maximum_a_posteriori",
+        "maximum_likelihood",
+    ],
+    "checking": ["check_gradients"],
+    "gibbs": ["MH", "DiscreteGibbs", "Gibbs"],
+    "remote": ["sample_many"],
+    "training": ["Adam", "train"],
+    "workflow": ["pointwise_loglikelihood", "predict", "returned"],
+}
+
 __all__ = [
+    "ADVI",
     "HMC",
+    "MH",
     "NUTS",
     "Adam",
     "ConvergenceWarning",
+    "DiscreteGibbs",
+    "Gibbs",
+    "LaplaceApproximation",
     "LogDensity",
     "ModelError",
     "ModelWarning",
+    "Pathfinder",
     "Prior",
     "VarInfo",
     "check_gradients",
@@ -33,12 +71,29 @@ __all__ = [
     "logdensity",
     "loglikelihood",
     "logprior",
+    "maximum_a_posteriori",
+    "maximum_likelihood",
     "model",
     "observe",
+    "pointwise_loglikelihood",
+    "predict",
     "primitive",
+    "returned",
     "sample",
+    "sample_many",
     "summarize",
     "train",
     "value_and_grad",
 ]
 __all__ += distributions.__all__
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _ON_DEMAND.items():
+        if name in names:
+            return getattr(importlib.import_module(f"ppl.{module}"), name)
+    raise AttributeError(f"module 'ppl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
