@@ -414,11 +414,13 @@ def as_array(x: Any) -> Any:
 
 
 def as_buffer(array: np.ndarray) -> Any:
-    """Let a float array that nobody else holds take traced writes."""
-    if array.dtype.kind != "f" or type(array) is not np.ndarray:
+    """Let an array that nobody else holds take traced writes, if any could be of its kind."""
+    kinds = "fi" if state.run and state.run.follows_integers else "f"
+    if array.dtype.kind not in kinds or type(array) is not np.ndarray:
         return array
     # The two must be laid out alike, or a reshape could copy one and view the other.
-    plain = np.array(array, float, order="K", copy=None if array.flags.forc else True)
+    dtype = FLOAT if array.dtype.kind == "f" else array.dtype
+    plain = np.array(array, dtype, order="K", copy=None if array.flags.forc else True)
     return Traced.of_cells(Ledger(), np.full_like(plain, CONSTANT, np.intp), plain)
 
 

@@ -44,6 +44,7 @@ class Run(Trace):
         super().__init__()
         self.refusal: ModelError | None = None
         self.finished = False
+        self.follows_integers = False  # whether discrete latents are among its inputs
         self.row_labels: dict[int, Any] = {}  # the first pandas index met, for each length
 
     def __enter__(self) -> Self:
