@@ -8,8 +8,8 @@ import numpy as np
 
 from distributions import special
 from ppl.primitives.core import Array, Primitive, Shape, Value, add_all, align, broadcast_shapes
-from ppl.primitives.elementwise import chain
-from ppl.primitives.structure import picked, positions
+from ppl.primitives.elementwise import chain, isfinite, not_equal, where
+from ppl.primitives.structure import picked, positions, reduce_sum
 
 
 def transposed(x: Array) -> Array:
@@ -25,9 +25,16 @@ def _lower(x: Array, diagonal: float = 1.0) -> Array:
     return chain(x, np.tri(n, k=-1) + diagonal * np.eye(n))
 
 
-def _finite_part(x: np.ndarray) -> np.ndarray:
+def _finite_part(x: Array) -> Array:
     """Replace NaN and infinities by zero."""
-    return x if np.isfinite(x.sum()) else np.where(np.isfinite(x), x, 0.0)
+    if not isinstance(x, Value) and np.isfinite(x.sum()):
+        return x
+    return where(isfinite(x), x, 0.0)
+
+
+def if_used(cotangent: Array, result: Array) -> Array:
+    """Zero the result for each matrix whose cotangent is zero, in case it is NaN."""
+    return where(reduce_sum(not_equal(cotangent, 0.0), axes=(-2, -1)), result, 0.0)
 
 
 class Matmul(Primitive):
@@ -52,10 +59,10 @@ class Matmul(Primitive):
     def vjp(
         self, cotangent: Array, wanted: Sequence[bool], output: Array, a: Array, b: Array
     ) -> list[Array]:
-        # Rows of data that hold NaN must not spoil the gradient when `where` drops their results.
+        # Rows that hold NaN must not spoil the gradient when `where` drops their results.
         # Where it keeps them, the value is not finite either, so nothing is hidden.
         if isinstance(output, Value) or not np.vdot(output, output) < np.inf:
-            a, b = (x if isinstance(x, Value) else _finite_part(x) for x in (a, b))
+            a, b = _finite_part(a), _finite_part(b)
         return [
             matmul(cotangent, transposed(b)) if wanted[0] else None,
             matmul(transposed(a), cotangent) if wanted[1] else None,
@@ -83,7 +90,7 @@ class Cholesky(Primitive):
         inner = solve_lower(
             factor, transposed(solve_lower(factor, inner, transpose=True)), transpose=True
         )
-        return [_lower(inner + transposed(inner), 0.5)]
+        return [if_used(cotangent, _lower(inner + transposed(inner), 0.5))]
 
 
 class SolveLower(Primitive):
@@ -112,9 +119,10 @@ class SolveLower(Primitive):
         b: Array,
         transpose: bool,
     ) -> list[Array]:
-        of_b = solve_lower(lower, cotangent, transpose=not transpose)
+        of_b = if_used(cotangent, solve_lower(lower, cotangent, transpose=not transpose))
         if not wanted[0]:
             return [None, of_b]
+        x = _finite_part(x)
         left, right = (x, of_b) if transpose else (of_b, x)
         return [-_lower(matmul(left, transposed(right))), of_b]
 

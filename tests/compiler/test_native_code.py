@@ -130,3 +130,16 @@ def test_a_traced_run_that_differs_from_a_plain_one_is_refused(ad):
 
     with pytest.raises(ModelError, match="6.0 in plain NumPy but 3.0"):
         grad(two_faced, ad=ad)(3.0)
+
+
+@pytest.mark.parametrize("ad", ["forward", "reverse", "compiled"])
+@pytest.mark.parametrize(
+    "unselected",
+    [
+        lambda x: np.log(-(x**2)) @ x,
+        lambda x: np.sum(solve_triangular(np.linalg.cholesky(-np.outer(x, x)), x[:, None])),
+    ],
+)
+def test_failed_linear_algebra_in_an_unselected_arm_does_no_harm(unselected, ad):
+    gradient = grad(lambda x: np.where(x[0] > 100, unselected(x), x[1]), ad=ad)
+    assert list(gradient(np.array([0.3, 0.7, -0.4]))) == [0, 1, 0]

@@ -25,8 +25,12 @@ def test_backends_agree_with_numpy(seed):
 
     expected, differences = program.f(point.copy()), run("finite")[1]
     scale = 1 + np.abs(differences).max()
+    # A steep program defeats central differences. A shorter step shows by how much.
+    steps = 1e-7 * np.eye(program.dim)
+    finer = np.array([program.f(point + h) - program.f(point - h) for h in steps]) / 2e-7
+    tolerance = 1e-5 * scale + 2 * np.abs(finer - differences).max()
     results = {ad: run(ad) for ad in ("forward", "reverse", "compiled")}
     for ad, (value, gradient) in results.items():
         assert value == pytest.approx(expected, rel=1e-9, abs=1e-9), ad
         assert gradient == pytest.approx(results["forward"][1], abs=1e-9 * scale), ad
-        assert gradient == pytest.approx(differences, abs=1e-4 * scale), ad
+        assert gradient == pytest.approx(differences, abs=tolerance), ad
