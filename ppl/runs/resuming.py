@@ -10,9 +10,9 @@ from ppl.runs.checkpoint import ATTRIBUTE, GROUP, Checkpoint
 from ppl.runs.plan import Plan
 from ppl.traces import Trace
 from ppl.traces.labels import SAMPLE_DIMS
-from samplers import HMC, NUTS
+from samplers import HMC, MH, NUTS
 
-_SAMPLERS = {"NUTS": NUTS, "HMC": HMC}
+_SAMPLERS = {"NUTS": NUTS, "HMC": HMC, "MH": MH}
 
 
 def continuation(sampler: Any, options: Options) -> tuple[Checkpoint, Any, Options]:

@@ -10,6 +10,7 @@ import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -153,7 +154,7 @@ class Store(Destination):
 
     def to_check(self) -> tuple[Arrays, Arrays]:
         """Return the statistics and then the smallest variables, as far as they fit in memory."""
-        datasets, room = self._datasets(), CHECKED_NUMBERS
+        datasets, room = self._datasets, CHECKED_NUMBERS
         loaded: dict[str, dict[str, np.ndarray]] = {"sample_stats": {}, "posterior": {}}
         for group, arrays in loaded.items():
             for values in sorted(datasets[group].values(), key=lambda values: values.size):
@@ -162,10 +163,11 @@ class Store(Destination):
         return loaded["posterior"], loaded["sample_stats"]
 
     def trace(self) -> Trace:
-        return contain(self._datasets())
+        return contain(self._datasets)
 
+    @cached_property
     def _datasets(self) -> dict[str, xr.Dataset]:
-        """Open every group, with its variables in order. Values are read only when used."""
+        """Every group once the run has ended, with its variables in order and not yet read."""
         groups = {group: list(columns) for group, (_, columns) in self._plan.groups.items()}
         datasets = {}
         for group, names in {**groups, "observed_data": list(self._plan.observed)}.items():
