@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 
 from ppl import (
+    MH,
     NUTS,
     Bernoulli,
     Binomial,
     Categorical,
     ConvergenceWarning,
+    DiscreteGibbs,
+    Gibbs,
     ModelError,
     Multinomial,
     Normal,
@@ -18,7 +21,6 @@ from ppl import (
     observe,
     sample,
 )
-from ppl.gibbs import MH, DiscreteGibbs, Gibbs
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
 
