@@ -10,6 +10,7 @@ import numpy as np
 from distributions.bijectors.base import Bijector
 from ppl.approximate.gaussian import log_density, push
 from ppl.approximate.importance import elbo, pareto_smooth, resample
+from ppl.approximate.modes import optimising
 from ppl.approximate.target import Target
 from ppl.density import LogDensity
 from ppl.errors import ConvergenceWarning, ModelError, warn
@@ -21,7 +22,9 @@ from ppl.traces import Trace, build_trace
 PARETO_LIMIT = 0.7
 # Pareto k is too noisy to judge by with fewer draws than this.
 FEWEST_PROPOSALS = 4000
-LEAST_EFFECTIVE_SHARE = 0.05
+# Bounds on the weights' effective size, as a share of their number.
+UNEVEN, EVEN = 0.05, 0.95
+MOST_DIVERGENCE = 1.0
 
 
 @dataclass
@@ -66,7 +69,7 @@ class Approximation:
 
         # Resampling needs spare proposals, or it would repeat many.
         count = max(FEWEST_PROPOSALS, options.draws * (4 if self._resamples else 1))
-        with np.errstate(all="ignore"), ProgressBar(options.progress) as bar:
+        with optimising(), ProgressBar(options.progress) as bar:
             fit = self._fit(target, starts, rng, bar)
             points, log_proposal = fit.draw(count, target.dim, rng)
             log_target = target.values(points)
@@ -95,26 +98,34 @@ class Approximation:
         }
         trace = build_trace(groups, labels, attrs)
 
-        problems = [*fit.problems, *self._doubts(weights, pareto_k, 1 - is_possible.mean())]
+        problems = [*fit.problems, *self._doubts(log_weights, pareto_k)]
         if problems:
             report = "\n- ".join([f"{self} should not be trusted here:", *problems])
             warn(f"{report}\n{self._advice}", ConvergenceWarning)
         return trace
 
-    def _doubts(self, weights: np.ndarray, pareto_k: float, impossible: float) -> Iterator[str]:
-        if impossible > 0.01 and not self._resamples:
+    def _doubts(self, log_weights: np.ndarray, pareto_k: float) -> Iterator[str]:
+        log_weights = log_weights - log_weights.max()
+        weights = np.exp(log_weights)
+        effective = weights.mean() ** 2 / np.mean(weights**2)
+        # k ignores the size of the tail, so the ripples of an all but exact fit can raise it.
+        if not pareto_k <= PARETO_LIMIT and effective < EVEN:
+            yield f"Pareto k is {pareto_k:.2f}, above {PARETO_LIMIT}: it misses posterior mass."
+        # Nor does k see draws where the posterior has nothing. Resampling, though, drops those.
+        if self._resamples:
+            if effective < UNEVEN:
+                count = len(weights)
+                yield f"Its {count} proposals are worth about {effective * count:.0f} draws."
+            return
+        if (divergence := np.log(weights.mean()) - elbo(log_weights)) > MOST_DIVERGENCE:
+            yield (
+                "Many draws lie where the posterior has little mass: the Kullback-Leibler "
+                f"divergence from it is at least {divergence:.3g}."
+            )
+        if (impossible := np.isinf(log_weights).mean()) > 0.01:
             yield (
                 f"The model has no density at {impossible:.0%} of the draws, which were left out. "
                 "Declare each bound in a prior's support."
-            )
-        # A fit that is much too wide has bounded weights, and so a good k, but few of any size.
-        effective = 1 / (weights @ weights)
-        if not pareto_k <= PARETO_LIMIT:
-            yield f"Pareto k is {pareto_k:.2f}, above {PARETO_LIMIT}: it misses posterior mass."
-        elif effective < LEAST_EFFECTIVE_SHARE * len(weights):
-            yield (
-                f"By their importance weights, {len(weights)} of its draws are worth only "
-                f"{effective:.0f} from the posterior (Pareto k is {pareto_k:.2f})."
             )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from distributions import Distribution
 from ppl.approximate.gaussian import Gaussian
-from ppl.approximate.modes import DIFFERENCE_STEP, Mode, find_mode
+from ppl.approximate.modes import DIFFERENCE_STEP, Mode, find_mode, optimising
 from ppl.approximate.target import Target
 from ppl.density import LogDensity
 from ppl.errors import ConvergenceWarning, warn
@@ -116,15 +116,15 @@ def _estimate(density: _Joint, init: Mapping[str, Any] | None, seed: int | None)
         value, gradient = target(x)
         return value - x[unread] @ x[unread] / 2, gradient - unread * x
 
-    with np.errstate(all="ignore"):
+    with optimising():
         mode = find_mode(objective, starts)
         converged = not mode.unsettled.any()
         values = density.constrain(mode.point)
-        errors = {name: value * np.nan for name, value in values.items()}
-    if converged:
-        errors = _standard_errors(density, mode)
-    else:
-        warn(f"The optimiser did not converge. {diagnose(density, mode)}", ConvergenceWarning)
+        if converged:
+            errors = _standard_errors(density, mode)
+        else:
+            errors = {name: value * np.nan for name, value in values.items()}
+            warn(f"The optimiser did not converge. {diagnose(density, mode)}", ConvergenceWarning)
     return Estimate(
         {name: values[name] for name in names},
         {name: errors[name] for name in names},

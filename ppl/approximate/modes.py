@@ -1,11 +1,13 @@
 """Finding a mode, and checking that it is one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
 from ppl.approximate.target import Objective
+from samplers.threads import single_threaded_blas
 
 MOST_EVALUATIONS = 1500
 MOST_ROUNDS = 8
@@ -33,6 +35,18 @@ class Mode(NamedTuple):
     value: float
     factor: np.ndarray
     unsettled: np.ndarray
+
+
+@contextmanager
+def optimising() -> Iterator[None]:
+    """Silence overflow, which a search provokes, and hold BLAS to one thread.
+
+    L-BFGS makes thousands of tiny BLAS calls. On a busy machine, threads slow them many times over.
+    """
+    import scipy.optimize  # noqa: F401 (the limit reaches only a BLAS that is already loaded)
+
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        yield
 
 
 def ascend(objective: Objective, start: np.ndarray, tolerance: float = 1e-12) -> list[Iterate]:
