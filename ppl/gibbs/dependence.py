@@ -54,7 +54,8 @@ def dependence(density: Array, integers: Node) -> Dependence:
             varying.add(node)
     parts, reach = _summands(density, varying), _Reach(integers)
     reach.follow(parts)
-    terms, rows = [np.zeros(1)], [np.full((1, 1), NOTHING)]
+    terms: list[Array] = [np.zeros(1)]
+    rows = [np.full((1, 1), NOTHING)]
     for part in parts:
         if isinstance(part, Node) and part in reach.of:
             sets = reach.of[part].reshape(part.size, -1)

@@ -45,7 +45,7 @@ class GibbsProcess:
         blocks = blocks_of(sampler, self.layout)
         self.sampler = Gibbs(blocks) if sampler is None else sampler
         self.dim, self.warmup = density.dim, _warmup(blocks)
-        self.settings = {
+        self.settings: dict[str, Any] = {
             "name": "Gibbs",
             "blocks": [[list(names), type(s).__name__, asdict(s)] for names, s in blocks.items()],
         }
@@ -56,12 +56,14 @@ class GibbsProcess:
         self._prepare(blocks, ad)
         if self._prepared:
             load_kernel()
+        # The statistics are those of the first block with a gradient, or else of the first walk.
         ranked = [
             (isinstance(block.sampler, MH), number, block.sampler)
             for number, block in enumerate(self._blocks)
             if isinstance(block, Conditional)
         ]
-        _, self._leader, leading = min(ranked, default=(None, None, None))
+        _, leader, leading = min(ranked) if ranked else (None, None, None)
+        self._leader: int | None = leader
         self.statistics = _statistics(leading)
 
     def _prepare(self, blocks: Blocks, ad: Any) -> None:
