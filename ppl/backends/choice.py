@@ -61,9 +61,14 @@ def _interpreted(name: str, f: Function, is_checked: bool) -> Prepared:
 
     def gradient(x: np.ndarray, *inputs: np.ndarray) -> tuple[Any, Any]:
         nonlocal is_checked
-        value, slopes = _INTERPRETED[name].value_and_gradient(lambda v: scalar(f(v, *inputs)[0]), x)
+
+        def at(point: np.ndarray) -> tuple[Any, Any]:
+            return _INTERPRETED[name].value_and_gradient(lambda v: scalar(f(v, *inputs)[0]), point)
+
+        value, slopes = at(x)
         if not is_checked and np.isfinite(value):
-            if (found := disagreement(f, float(value), x, inputs)) and found.is_repeatable:
+            found = disagreement(f, float(value), x, inputs, lambda v: at(v)[0])
+            if found and found.is_repeatable:
                 raise ModelError(
                     f"{user_location()}: {found.description}, so its gradient would be wrong.\n"
                     "A traced value acts as a bare NumPy array: convert pandas and other objects "

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ppl.backends import reverse
 from ppl.backends.prepared import Function, Prepared, scalar
 from ppl.backends.verification import disagreement
 from ppl.compiler.program import GradientProgram, MapProgram
 from ppl.compiler.recording import Recording, record
 from ppl.compiler.rolling import rolled
 from ppl.primitives.graph import Graph
-from ppl.tracing.runs import CannotCompile
+from ppl.tracing.runs import CannotCompile, DerivativeError
 from samplers import NativeDensity
 
 
@@ -28,12 +29,20 @@ def compiled(
         return [scalar(value), *outputs]
 
     with np.errstate(all="ignore"), _collector_paused():
-        recording = record(results, [x, *inputs])
+        try:
+            recording = record(results, [x, *inputs])
+        except DerivativeError as error:
+            # A recording also follows values with no derivative, such as `np.floor(x)`. The tape
+            # does not, so it raises only if a derivative really is lost.
+            reverse.value_and_gradient(lambda v: results(v, *inputs)[0], x.copy())
+            reason = "a value that changes between calls goes into code that cannot be recorded"
+            raise CannotCompile(reason, error.location) from None
         if isinstance(previous, Compiled) and previous.recording.matches(recording):
             return previous
         prepared = Compiled(f, recording)
         # A recording never sees the numbers in `x`, so this is as good as a second point.
-        if found := disagreement(f, prepared(x, *inputs)[0], x, inputs):
+        value = prepared(x, *inputs)[0]
+        if found := disagreement(f, value, x, inputs, lambda v: prepared(v, *inputs)[0]):
             raise CannotCompile(found.description)
     return prepared
 

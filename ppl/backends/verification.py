@@ -1,7 +1,7 @@
 """Checking a traced value against a plain run of the same function."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +17,16 @@ class Disagreement(NamedTuple):
 
 
 def disagreement(
-    f: Function, found: float, x: np.ndarray, inputs: Sequence[np.ndarray]
+    f: Function,
+    found: float,
+    x: np.ndarray,
+    inputs: Sequence[np.ndarray],
+    traced: Callable[[np.ndarray], float] | None = None,
 ) -> Disagreement | None:
-    """Say how `found` differs from `f` at `x` in plain NumPy, if by more than rounding."""
+    """Say how `found` differs from `f` at `x` in plain NumPy, if by more than rounding.
+
+    `traced` is the function that gave `found`, so that its own rounding can be allowed for.
+    """
 
     def plain(point: np.ndarray) -> float:
         try:
@@ -35,7 +42,9 @@ def disagreement(
         return Disagreement("The function gives another value each time it is called", False)
     # An ill-conditioned function magnifies rounding. Moving the last digits shows by how much.
     nudges = 1 + 1e-13 * np.random.default_rng(0).standard_normal((4, len(x)))
-    noise = np.max([abs(plain(x * nudge) - expected) for nudge in nudges])
+    noise = np.max(
+        [abs(plain(v) - expected) + abs(traced(v) - found if traced else 0) for v in x * nudges]
+    )
     if error > 100 * noise + 1e-6 * (1 + abs(expected)):
         return Disagreement(
             f"The function gives {expected} in plain NumPy but {found} when traced", True

@@ -18,6 +18,10 @@ from ppl.primitives.core import Array, Trace, Value
 class DerivativeError(ModelError):
     """Code would lose the derivative of a value."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.location = user_location()
+
 
 class CannotCompile(ModelError):
     """One recording cannot stand for the function at every point."""

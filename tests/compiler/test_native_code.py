@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from distributions.special import solve_triangular
-from ppl import ModelError, grad
+from ppl import Beta, ModelError, ModelWarning, grad, value_and_grad
 from ppl.backends import prepare
 from ppl.compiler import machine
 from ppl.tracing import limits
@@ -143,3 +143,14 @@ def test_a_traced_run_that_differs_from_a_plain_one_is_refused(ad):
 def test_failed_linear_algebra_in_an_unselected_arm_does_no_harm(unselected, ad):
     gradient = grad(lambda x: np.where(x[0] > 100, unselected(x), x[1]), ad=ad)
     assert list(gradient(np.array([0.3, 0.7, -0.4]))) == [0, 1, 0]
+
+
+def test_auto_falls_back_where_only_a_recording_loses_a_value():
+    with pytest.warns(ModelWarning, match=r"test_native_code.py, line \d+.*cannot be recorded"):
+        assert grad(lambda x: x * float(np.floor(x)))(2.5) == 2
+
+
+@pytest.mark.parametrize("ad", ["compiled", "reverse"])
+def test_rounding_in_the_traced_formula_is_no_disagreement(ad):
+    value, _ = value_and_grad(lambda p: Beta(1e11 * p, 1e11 * (1 - p)).logpdf(0.3), ad=ad)(0.3)
+    assert value == pytest.approx(Beta(3e10, 7e10).logpdf(0.3), abs=0.01)
