@@ -21,6 +21,18 @@ _REDUCTIONS = {"mean", "std", "var", "sum", "prod", "min", "max"}
 class Column(np.ndarray):
     """A positional array that still answers the calls by which people leave pandas."""
 
+    #: What `std` and `var` take from the count, in pandas and polars. `np.std` passes its own.
+    ddof = 1
+
+    def std(self, *args: Any, **kwargs: Any) -> Any:
+        return self.values.std(*args, **{"ddof": self.ddof, **kwargs})
+
+    def var(self, *args: Any, **kwargs: Any) -> Any:
+        return self.values.var(*args, **{"ddof": self.ddof, **kwargs})
+
+    def nunique(self) -> int:
+        return len(np.unique(self.values[self.values == self.values]))
+
     @property
     def values(self) -> np.ndarray:
         return np.asarray(self)
@@ -32,6 +44,12 @@ class Column(np.ndarray):
         return np.asarray(array)[()]
 
 
+class DatasetColumn(Column):
+    """A variable of an xarray Dataset, whose `std` and `var` are NumPy's."""
+
+    ddof = 0
+
+
 class Frame:
     """A private copy of a pandas or polars frame or an xarray Dataset, converted on demand.
 
@@ -41,7 +59,9 @@ class Frame:
     def __init__(self, frame: Any, label: str) -> None:
         self.label = label
         self.original = frame.clone() if hasattr(frame, "clone") else frame.copy(deep=True)
-        self.names = list(frame if is_instance(frame, "xarray", "Dataset") else frame.columns)
+        is_dataset = is_instance(frame, "xarray", "Dataset")
+        self.names = list(frame if is_dataset else frame.columns)
+        self.column_type = DatasetColumn if is_dataset else Column
         self._columns: dict[Any, np.ndarray] = {}
 
     def column(self, name: Any) -> np.ndarray:
@@ -97,7 +117,7 @@ class Table(NDArrayOperatorsMixin):
         if isinstance(key, str):
             return self._column(key)
         if isinstance(key, list) and key and all(name in self.columns for name in key):
-            return _matrix([self._column(name) for name in key])
+            return self._viewed(stack([self._column(name) for name in key]).T)
         return self.values[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -136,8 +156,11 @@ class Table(NDArrayOperatorsMixin):
             )
         if name not in self._picked:
             array = self._lend(self._frame.column(name), f"{label}.{name}")
-            self._picked[name] = array.view(Column) if isinstance(array, np.ndarray) else array
+            self._picked[name] = self._viewed(array)
         return self._picked[name]
+
+    def _viewed(self, array: Any) -> Any:
+        return array.view(self._frame.column_type) if isinstance(array, np.ndarray) else array
 
     def _reduce(self, name: str, *args: Any, **kwargs: Any) -> Any:
         if not args and "axis" not in kwargs:
@@ -147,12 +170,7 @@ class Table(NDArrayOperatorsMixin):
                 f"{call}() is ambiguous: a data frame reduces each column, a matrix everything.",
                 f"Write {call}(axis=0) or {call}(axis=None).",
             )
-        return getattr(self.values, name)(*args, **kwargs)
-
-
-def _matrix(columns: list[Any]) -> Any:
-    matrix = stack(columns).T
-    return matrix.view(Column) if isinstance(matrix, np.ndarray) else matrix
+        return getattr(self._viewed(self.values), name)(*args, **kwargs)
 
 
 def _unwrapped(operands: tuple[Any, ...]) -> tuple[Any, ...]:
