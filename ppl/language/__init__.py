@@ -6,7 +6,6 @@ takes latent values from one of the `sources`, and adds up `terms`.
 """
 
 from ppl.language.model import Model, model, require_model
-from ppl.language.simulation import simulate
 from ppl.language.statements import deterministic, factor, observe
 from ppl.language.varinfo import VarInfo
 
@@ -18,5 +17,4 @@ __all__ = [
     "model",
     "observe",
     "require_model",
-    "simulate",
 ]

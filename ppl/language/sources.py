@@ -134,18 +134,6 @@ class Replay(Source):
         return self.values[statement]
 
 
-class Draws(Source):
-    """Draws every variable, observed ones included, from its distribution."""
-
-    redraws = True
-
-    def __init__(self, rng: np.random.Generator) -> None:
-        self.rng = rng
-
-    def take(self, statement: Statement, distribution: Distribution) -> Any:
-        return draw(statement, distribution, self.rng)
-
-
 def draw(statement: Statement, distribution: Distribution, rng: np.random.Generator) -> Any:
     """Draw a statement's value, or say at its line why that cannot be done."""
     try:

@@ -25,7 +25,7 @@ from ppl.language.model import Model
 from ppl.language.roles import assign_roles, check_shape
 from ppl.language.run import Recorded, Run, pick
 from ppl.language.sources import Choice
-from ppl.language.table import NUMBERS_ADVICE
+from ppl.language.table import NUMBERS_ADVICE, Column
 from ppl.language.targets import Parts, check_blank, twice
 from ppl.language.terms import Suspect, Terms
 from ppl.language.watch import Sightings, watched
@@ -239,7 +239,8 @@ class Survey(Run):
         if missing:
             self.missing[variable.name] += missing
         if statement.reads_data and len(variable.statements) == 1:
-            variable.is_computed = all(holder is not lent for _, lent in self.arrays.values())
+            array = holder.base if isinstance(holder, Column) else holder
+            variable.is_computed = all(array is not lent for _, lent in self.arrays.values())
         if statement.roles is None:
             variable.roles.add(statement.role)
         else:

@@ -1,7 +1,6 @@
 """A model's random variables, as a mapping and as a table."""
 
 import html
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -80,13 +79,3 @@ def _kind(variable: Variable) -> str:
 def _html_row(tag: str, cells: tuple[str, ...]) -> str:
     items = (f'<{tag} style="text-align: left">{html.escape(cell)}</{tag}>' for cell in cells)
     return f"<tr>{''.join(items)}</tr>"
-
-
-def model_html(model: Model) -> str:
-    """Show a model in a notebook: its call, and its variables or what is wrong with it."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            body = VarInfo(model, seed=0)._repr_html_()
-    except Exception as error:  # Displaying a value must not fail.
-        body = f"<pre>{html.escape(f'{type(error).__name__}: {error}')}</pre>"
-    return f"<p><code>{html.escape(repr(model))}</code></p>{body}"

@@ -102,7 +102,9 @@ def random_entries(variable: Variable) -> np.ndarray:
 
 def blank(variable: Variable, count: int) -> np.ndarray:
     """Return rows in which to draw a variable."""
-    return np.zeros((count, *variable.shape), variable.dtype)
+    rows = np.empty((count, *variable.shape), variable.dtype)
+    rows[0] = variable.value  # The example on which the model is recorded.
+    return rows
 
 
 def simulate(model: Model, layout: Layout, count: int, rng: np.random.Generator) -> Rows:
@@ -129,7 +131,7 @@ def draw_all(
     ]
     try:
         results = _draw_together(model, layout, rows, masks, computed, rng)
-    except (ValueError, TypeError, NotImplementedError):
+    except Exception:
         # The model cannot be recorded, or else is at fault, which a plain run reports at its line.
         results = None
     if results is None:
@@ -158,6 +160,7 @@ class Group:
     """Statements of one variable that are drawn in one call, in one stage."""
 
     variable: Variable
+    mask: np.ndarray
     template: Template
     statements: list[Statement]
     #: The template's arrays, each with whether it has an axis that runs over the statements.
@@ -166,11 +169,11 @@ class Group:
     def __post_init__(self) -> None:
         self.live = [array for array, _ in self.arrays if isinstance(array, Node)]
         cells = [statement.cells for statement in self.statements]
-        self.cells = None if cells[0] is None else np.ravel(cells)
+        flat = np.ravel(positions(self.variable.shape) if cells[0] is None else cells)
+        is_drawn = self.mask.ravel()[flat]
+        self.cells, self.chosen = _as_slice(flat[is_drawn]), _as_slice(np.flatnonzero(is_drawn))
 
-    def draw(
-        self, live: Any, rng: np.random.Generator, target: np.ndarray, mask: np.ndarray
-    ) -> None:
+    def draw(self, live: Any, rng: np.random.Generator, target: np.ndarray) -> None:
         """Draw into some rows of the variable, taking the arrays that vary from `live`."""
         count, size = len(target), len(self.statements)
         arrays = (
@@ -181,12 +184,12 @@ class Group:
         )
         distribution = build(self.template, arrays).expand(count, size, *self.template.batch_shape)
         draws = distribution.sample(rng).reshape(count, -1)
-        target, mask = target.reshape(count, -1), mask.ravel()
-        if self.cells is None:
-            np.copyto(target, draws, where=mask.all() or mask)
-        else:
-            chosen = mask[self.cells]
-            target[:, self.cells[chosen]] = draws if chosen.all() else draws[:, chosen]
+        target.reshape(count, -1)[:, self.cells] = draws[:, self.chosen]
+
+
+def _as_slice(index: np.ndarray) -> Any:
+    """Return a slice in place of consecutive positions: NumPy copies those many times faster."""
+    return slice(index[0], index[-1] + 1) if np.all(np.diff(index) == 1) else index
 
 
 class Tracing(Run):
@@ -216,7 +219,8 @@ class Schedule:
         for (stage, variable, template), entries in members.items():
             statements, *columns = zip(*entries, strict=True)
             joined = [_joined(column) for column in columns]
-            self.groups[stage].append(Group(variable, template, list(statements), joined))
+            mask = source.masks[variable.name]
+            self.groups[stage].append(Group(variable, mask, template, list(statements), joined))
 
     def depth(self, value: Any) -> int:
         """Return the first stage in which a value can be computed."""
@@ -276,10 +280,11 @@ def _draw_together(
         for stage in groups:
             live = iter(next(turns))
             for group in stage:
-                name = group.variable.name
-                group.draw(live, rng, rows[name][block], masks[name])
+                group.draw(live, rng, rows[group.variable.name][block])
         for result, values in zip(results, next(turns), strict=True):
             result[block] = values
 
-    stages.for_each(fill, rng.spawn(len(stages.blocks())))
+    # Making random bits is much of the cost, and SFC64 is the quickest of NumPy's generators.
+    seeds = rng.integers(2**63, size=(len(stages.blocks()), 2))
+    stages.for_each(fill, [np.random.Generator(np.random.SFC64(seed)) for seed in seeds])
     return results

@@ -98,8 +98,13 @@ class Fit:
             variables, coords = {}, {dim: self.posterior[dim].values for dim in leading}
             for name, (values, axes) in arrays.items():
                 shape = (*self.shape[: len(leading)], *map(len, axes.values()))
-                variables[name] = (*leading, *axes), np.reshape(values, shape)
-                coords |= axes
+                dims = list(leading)
+                for dim, labels in axes.items():
+                    # Two variables that shared an axis may now have different entries along it.
+                    is_shared = np.array_equal(coords.get(dim, labels), labels)
+                    dims.append(dim if is_shared else f"{name}_{dim}")
+                    coords[dims[-1]] = labels
+                variables[name] = dims, np.reshape(values, shape)
             if variables:
                 datasets[group] = xr.Dataset(variables, coords, dict(self.posterior.attrs))
         if hasattr(trace, "children"):
@@ -112,7 +117,7 @@ class Fit:
 
 
 def _group(trace: Trace, name: str) -> Any:
-    group = getattr(trace, name, None)
+    group: Any = getattr(trace, name, None)
     return group.to_dataset() if hasattr(group, "children") else group
 
 

@@ -32,7 +32,8 @@ def pointwise_loglikelihood(m: Model, trace: Trace) -> Trace:
     """
     m, fit = require_model(m), Fit(trace)
     layout = layout_for(m, fills=False, advice=_UNSEEN)
-    rows, runs = fit.latents(layout), []
+    rows = fit.latents(layout)
+    runs: list[tuple[Scoring, dict[str, Any]]] = []
 
     def terms(values: dict[str, Any]) -> list[Any]:
         run = Scoring(layout, values)
@@ -72,7 +73,7 @@ def pointwise_loglikelihood(m: Model, trace: Trace) -> Trace:
         else:
             own = _event_axes(layout.variables[name], run.cells[name], run.events[name], axes[name])
         group[name] = result, own
-    return fit.with_groups({"log_likelihood": _without_clashes(group)})
+    return fit.with_groups({"log_likelihood": group})
 
 
 class Observations(Terms):
@@ -139,8 +140,8 @@ def _scored(entries: list[Entry]) -> list[tuple[Any, np.ndarray]]:
             loops[type(distribution)].append((statement, distribution, value))
             continue
         event_ndim = len(distribution.event_shape)
-        cells = positions(statement.shape) if statement.cells is None else statement.cells
-        cells = np.asarray(cells)[(..., *[0] * event_ndim)]
+        cells: Any = positions(statement.shape) if statement.cells is None else statement.cells
+        cells = np.min(cells, axis=tuple(range(-event_ndim, 0)))
         if statement.roles is not None:
             cells = np.where(statement.event_roles(event_ndim) == OBSERVED, cells, -1)
         scored.append((distribution.logpdf(value), cells))
@@ -173,16 +174,3 @@ def _event_axes(
         return dict(zip(batch, labels, strict=True))
     joined = [", ".join(map(str, label)) for label in zip(*labels, strict=True)]
     return {f"{variable.name}_observed": np.array(joined)}
-
-
-def _without_clashes(group: dict[str, tuple[np.ndarray, Axes]]) -> dict[str, Any]:
-    """Rename an axis that two variables share if different entries of them are missing."""
-    seen: Axes = {}
-
-    def renamed(name: str, dim: str, labels: np.ndarray) -> str:
-        return dim if np.array_equal(seen.setdefault(dim, labels), labels) else f"{name}_{dim}"
-
-    return {
-        name: (values, {renamed(name, dim, labels): labels for dim, labels in axes.items()})
-        for name, (values, axes) in group.items()
-    }

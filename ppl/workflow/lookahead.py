@@ -59,7 +59,7 @@ def warn_of_early_reads(
             return np.nan
 
     variables = [variable for variable in replicated if not variable.is_call]
-    usual = density({}) if variables else None
+    usual = density({}) if variables else np.nan
     for variable in variables:
         other = _other_data(variable, rows[variable.name][:32])
         if not np.isclose(density({variable.name: other}), usual, 1e-12, 0, equal_nan=True):

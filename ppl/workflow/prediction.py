@@ -80,13 +80,14 @@ def predict(
     replicates = {v.name: (results.pop(v.name), axes[v.name]) for v in replicated}
     if len(replicates) == len(masks):
         results = {name: new for name, new in results.items() if not _is_held(name, new, fit)}
+    data = {v.name: (v.data, axes[v.name]) for v in replicated if _is_data(v, fit)}
+    for name, array in fit.observed.items() if data else ():
+        data.setdefault(name, (array.values, {dim: array[dim].values for dim in array.dims}))
     return fit.with_groups(
         {
             "posterior_predictive": replicates,
             "predictions": {n: (results[n], axes[n]) for n in layout.variables if n in results},
-            "observed_data": {
-                v.name: (v.data, axes[v.name]) for v in replicated if _is_data(v, fit)
-            },
+            "observed_data": data,
         }
     )
 
@@ -130,7 +131,7 @@ def _extended(variable: Variable, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
             problem = f"{name} has shape {variable.shape} here, but {old.shape[1:]} in the trace."
             advice = f"extend= can lengthen axes but not add or remove them. Use redraw=[{name!r}]."
             raise fault(variable.location, problem, advice)
-        shared = (..., *map(slice, np.minimum(old.shape[1:], variable.shape)))
+        shared: Any = (..., *map(slice, np.minimum(old.shape[1:], variable.shape)))
         kept = mask[shared] & ~np.isnan(old[0][shared])
         if variable.has_data and data is not None:  # Data that is now withheld is to be drawn.
             kept &= np.isnan(data[0][shared])

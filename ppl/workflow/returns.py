@@ -27,7 +27,8 @@ def returned(m: Model, trace: Trace) -> Any:
     """
     m, fit = require_model(m), Fit(trace)
     layout = layout_for(m, fills=False, advice=_UNSEEN)
-    rows, outlines = fit.latents(layout), []
+    rows = fit.latents(layout)
+    outlines: list[Any] = []
 
     def leaves(values: dict[str, Any]) -> list[Any]:
         found: list[Any] = []

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ppl.errors import ModelError
 from ppl.primitives.core import Array, shape_of, size_of
 from ppl.primitives.graph import Graph, Node, ancestors, batch
 from ppl.primitives.structure import gather
@@ -161,7 +160,7 @@ def evaluate(f: Function, inputs: Rows, count: int) -> list[np.ndarray]:
         if not inputs or not first:
             return [np.repeat(result[None], count, axis=0) for result in first]
         if all(result.dtype.kind in "fiub" for result in first):
-            with suppress(ModelError):
+            with suppress(Exception):  # The plain calls report a fault of the model.
                 results = _evaluate_recording(f, inputs, count)
                 pairs = zip(results, first, strict=True)
                 if all(np.allclose(a[0], b, rtol=1e-6, equal_nan=True) for a, b in pairs):

@@ -18,7 +18,6 @@ from ppl import (
     ordered,
     sample,
 )
-from ppl.language import simulate
 from tests.language.checks import refused
 
 
@@ -26,6 +25,12 @@ def draws_of(bound, sampler):
     trace = sample(bound, sampler, 1000, chains=2, seed=1, progress=False)
     group = trace.prior if isinstance(sampler, Prior) else trace.posterior
     return {name: np.concatenate(group[name].values) for name in group.data_vars}
+
+
+def one_draw(bound):
+    trace = sample(bound, Prior(), 1, chains=1, seed=0)
+    groups = trace.prior, trace.prior_predictive
+    return [{name: group[name].values[0, 0] for name in group.data_vars} for group in groups]
 
 
 def assert_mean(draws, expected):
@@ -45,7 +50,7 @@ def test_later_statements_read_redrawn_values():
         k = ~Poisson(1e-9)
         observe(Normal(last, 1e-9), np.zeros(2))
 
-    latents, observations = simulate(chain([0, 0, 0], [3, 4]), np.random.default_rng(0))
+    latents, observations = one_draw(chain([0, 0, 0], [3, 4]))
     assert latents == pytest.approx({"start": 100, "last": 102.5})
     assert observations["y"] == pytest.approx([100.5, 101.5, 102.5])
     assert observations["obs"] == pytest.approx([102.5, 102.5])
@@ -59,7 +64,7 @@ def test_fixed_entries_stay_and_conditioned_ones_are_redrawn():
         y = ~Normal(x, 1e-9)
 
     bound = pair().fix({"x[0]": 4}).condition(y=[9, 9])
-    latents, observations = simulate(bound, np.random.default_rng(0))
+    latents, observations = one_draw(bound)
     assert latents["x"] == pytest.approx([4, 0], abs=1e-6)
     assert observations["y"] == pytest.approx([4, 0], abs=1e-6)
 
@@ -70,7 +75,7 @@ def test_an_improper_prior_has_no_draws():
         x = ~Flat()
 
     with refused("x cannot be drawn from Flat", at=(improper, "x = ~")):
-        simulate(improper(), np.random.default_rng(0))
+        one_draw(improper())
 
 
 @pytest.mark.parametrize("sampler", [Prior(), NUTS(target_accept=0.95)], ids=["Prior", "NUTS"])

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ppl import ModelError, Normal, model, sample
-from ppl.workflow import pointwise_loglikelihood, predict
+from ppl import ModelError, Normal, model, pointwise_loglikelihood, predict, sample
 from tests.workflow.fits import X, Y, constant_trace, linear, linear_trace
 
 DAYS = pd.date_range("2020-01-01", periods=len(Y))
@@ -76,3 +75,15 @@ def test_arviz_compares_and_plots_unaided():
     (az.plot_ppc_dist if hasattr(az, "plot_ppc_dist") else az.plot_ppc)(good)
     assert plt.gcf().axes[0].lines
     plt.close("all")
+
+
+def test_a_column_of_a_frame_takes_its_index():
+    @model
+    def sales(table):
+        level = ~Normal(0, 1)
+        table["sold"] = ~Normal(level, 1)
+
+    table = pd.DataFrame({"sold": [1.0, 2.0]}, index=["p", "q"])
+    result = predict(sales(table), constant_trace({"level": 0.0}, count=4))
+    for group in result.observed_data, result.posterior_predictive:
+        assert group["table.sold_dim_0"].values.tolist() == ["p", "q"]

@@ -17,8 +17,9 @@ from ppl import (
     factor,
     model,
     observe,
+    pointwise_loglikelihood,
+    returned,
 )
-from ppl.workflow import pointwise_loglikelihood, returned
 from tests.workflow.fits import (
     NOISE,
     X,
@@ -102,6 +103,23 @@ def test_a_vector_is_one_term_and_a_discrete_latent_is_read(recorded):
     y, z = np.arange(6.0).reshape(3, 2), np.array([0, 1, 1, 0])
     expected = stats.norm((CENTRE * (1 - 2 * z))[:, None, None], 2).logpdf(y).sum(axis=-1)
     np.testing.assert_allclose(rows_of(scored(pairs(y), draws={"z": z})["y"]), expected)
+
+
+def test_the_model_is_not_run_for_each_draw(recorded):
+    runs = []
+
+    @model
+    def counted(y):
+        runs.append(None)
+        centre = ~Normal(0, 1)
+        for i in range(len(y)):
+            y[i] = ~Normal(centre, 1)
+        return centre * y
+
+    trace = trace_of({"centre": np.linspace(0, 1, 100)})
+    pointwise_loglikelihood(counted([1.0, 2.0]), trace)
+    returned(counted([1.0, 2.0]), trace)
+    assert len(runs) < 20
 
 
 def test_named_factors_stay_unsummed_and_an_unnamed_one_warns(recorded):

@@ -19,9 +19,9 @@ from ppl import (
     deterministic,
     model,
     observe,
+    predict,
     sample,
 )
-from ppl.workflow import predict
 from tests.workflow.fits import (
     X,
     Y,
@@ -200,6 +200,7 @@ def test_submodels_observe_calls_and_fixed_entries(recorded):
     result = predict(outer(None).fix({"x[0]": 3.0}), trace, seed=1)
     assert_normal(result.predictions["a.y"], [3, 7], 1)
     assert_normal(result.posterior_predictive["scaled"], [3, 6, 9], 2)
+    assert set(result.observed_data.data_vars) == {"a.y", "scaled"}
 
 
 def test_what_keep_left_out_is_recomputed_or_refused():
