@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pickle import PicklingError
 from typing import Any
 
-from ppl.errors import held_warnings
+from ppl.errors import held_warnings, warn
 from ppl.remote.travel import dumps, loads
 
 _POLL_SECONDS = 0.1
@@ -20,6 +20,11 @@ class Workers:
     def __init__(self, executor: Any) -> None:
         distributed = sys.modules.get("distributed")
         if distributed and isinstance(executor, distributed.Client):
+            if not executor.nthreads():
+                warn(
+                    "The Dask cluster has no workers, so this waits until one joins.\n"
+                    "An interrupt ends a local cluster's workers: if so, make a new Client."
+                )
             executor = executor.get_executor(pure=False)
         if not isinstance(executor, Executor):
             raise ValueError(

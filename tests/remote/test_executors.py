@@ -223,7 +223,7 @@ def test_a_dask_worker_that_dies_in_mid_run_costs_time_only(dask, tmp_path):
     def die_once():
         if os.getpid() != caller and not mark.exists():
             runs.append(None)
-            if len(runs) > 600:
+            if len(runs) > 250:
                 mark.touch()
                 os._exit(1)
 
@@ -231,3 +231,9 @@ def test_a_dask_worker_that_dies_in_mid_run_costs_time_only(dask, tmp_path):
     m = walk([1.0, 2.0], die_once)
     assert_same(sample(m, **options, executor=dask), sample(m, **options))
     assert mark.exists()
+
+
+def test_a_cluster_without_workers_warns_rather_than_waiting_in_silence(dask, monkeypatch):
+    monkeypatch.setattr(dask, "nthreads", dict)
+    with pytest.warns(ModelWarning, match="no workers"):
+        assert sample_many([], executor=dask) == []

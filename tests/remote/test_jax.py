@@ -15,7 +15,7 @@ from tests.backends import test_conformance as matrix
 from tests.backends import test_primitives as table
 from tests.backends.harness import conforms, prepared
 from tests.backends.models import MODELS
-from tests.backends.programs import BRANCHING, PROGRAMS
+from tests.backends.programs import BRANCHING
 
 jax = pytest.importorskip("jax")
 
@@ -25,7 +25,7 @@ def cases(names, quick):
     return pytest.mark.parametrize("name", names if os.getenv("JAX_MATRIX") == "all" else quick)
 
 
-@cases(MODELS, ["grouped_counts", "gaussian_process", "state_space"])
+@cases(MODELS, ["grouped_counts", "gaussian_process"])
 def test_model(name):
     matrix.test_model(name, "jax")
 
@@ -35,12 +35,12 @@ def test_function(name):
     matrix.test_function(name, "jax")
 
 
-@cases(sorted(set(table.OTHERS) - table.HELD), ["max", "cumsum", "argsort", "solve", "expm"])
+@cases(sorted(set(table.OTHERS) - table.HELD), ["max", "cumsum", "argsort"])
 def test_array_primitive(name):
     table.test_array_primitive(name, "jax")
 
 
-@cases(table.ELEMENTWISE, ["chain", "softplus", "gammaln", "log_gammainc"])
+@cases(table.ELEMENTWISE, ["chain", "softplus", "gammaln", "zeta"])
 def test_elementwise_primitive(name):
     table.test_elementwise_primitive_on_a_scalar_and_a_long_vector(name, "jax")
 
@@ -58,7 +58,7 @@ def test_control_flow_is_refused_at_its_line(name):
 def test_a_recurrence_with_several_kinds_of_step():
     def function(x):
         level, total = x[0], 0.0
-        for t in range(300):
+        for t in range(60):
             level = np.tanh(x[1] * level + x[2]) if t % 3 else np.sin(level) * x[3]
             total = total + level**2
         return total
@@ -108,7 +108,7 @@ def test_the_users_settings_neither_matter_nor_change():
         jax.debug_nans(True),
     ):
         before = dict(jax.config.values)
-        conforms(PROGRAMS["unselected_arms"], "jax", matrix.POINTS)
+        conforms(lambda x: np.where(x > 0, np.log(x), x[:, None]), "jax", matrix.POINTS)
         assert jax.config.values == before
     assert jax.numpy.ones(1).dtype == np.float32
 

@@ -133,7 +133,7 @@ class Translation:
         return lax.scan(step, memory, (np.ascontiguousarray(plan.order), rows))[0]
 
     def _call_python(self, node: Node, args: list[Array]) -> Array:
-        """Doubles cross as pairs of integers: on its own threads, JAX would round them to float32."""
+        """Doubles cross as pairs of integers: on its own threads, JAX would make them float32."""
 
         def evaluate(*words: Any) -> np.ndarray:
             traced = (np.array(pairs).view(float)[..., 0][()] for pairs in words)
