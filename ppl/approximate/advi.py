@@ -1,14 +1,13 @@
 """Variational inference by stochastic gradient ascent on the evidence lower bound (ELBO)."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from distributions.bijectors.base import Bijector
 from ppl.approximate.approximation import Approximation, Fit, tracked
-from ppl.approximate.families import FAMILIES, Family
+from ppl.approximate.families import FAMILIES, Family, mean_field
 from ppl.approximate.gaussian import Gaussian, log_density
 from ppl.approximate.importance import elbo
 from ppl.approximate.modes import ascend, find_mode
@@ -26,6 +25,7 @@ OPTIMIZER = Adam(0.03, beta2=0.99)
 CLIP = 3.0
 # Up to this dimension, the curvature at the mode is cheap enough to try as a first guess.
 DENSE_LIMIT = 200
+PILOT_STEPS = 1500
 COMPARISON_DRAWS = 500
 MOST_LEAD = 1.0
 
@@ -55,27 +55,31 @@ class ADVI(Approximation):
     def _fit(
         self, target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar
     ) -> Fit:
-        guess = _first_guess(target, tracked(starts, bar, "Finding a start"), rng)
+        guess = _first_guess(target, starts, rng, bar)
         fitted = _train(FAMILIES[self.family](guess, rng), target, self.steps, rng, bar)
         # Pareto k can miss a fit that is far too narrow, since no draw visits what it lacks.
         # But a rival's lead in ELBO is a lower bound on the fit's divergence from the posterior.
         noise = rng.standard_normal((COMPARISON_DRAWS, target.dim))
         lead = elbo(target.log_weights(guess, noise)) - elbo(target.log_weights(fitted, noise))
-        problem = f"A Gaussian with correlations has an ELBO that is higher by {lead:.1f}."
+        problem = f"A Gaussian with correlations has an ELBO that is higher by {lead:.3g}."
         return Fit([fitted], [problem] if lead > MOST_LEAD else [])
 
 
 def _first_guess(
-    target: Target, starts: Iterable[np.ndarray], rng: np.random.Generator
+    target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar
 ) -> Gaussian:
-    """Return the best of Pathfinder's Gaussians and Laplace's."""
+    """Return the best of Pathfinder's Gaussians, and Laplace's or else a pilot fit."""
     guesses, ends = [], []
-    for start in starts:
+    for start in tracked(starts, bar, "Finding a start"):
         path = ascend(target, start)
         guesses.append(closest(gaussians_along(path), target, rng))
         ends.append(path[-1].point)
     if target.dim <= DENSE_LIMIT and not (mode := find_mode(target, ends)).unsettled.any():
         guesses.append(Gaussian.from_factor(mode.point, mode.factor))
+    else:
+        # Paths run down the neck of a funnel, and leave units too small to climb out in.
+        unit = Gaussian.diagonal(np.zeros(target.dim), np.ones(target.dim))
+        guesses.append(cast(Gaussian, _train(mean_field(unit, rng), target, PILOT_STEPS, rng, bar)))
     return closest(guesses, target, rng)
 
 
