@@ -30,7 +30,7 @@ class Process(Protocol):
     dim: int
     warmup: int
     #: The name and dtype of each column in a row of statistics. A dtype of None hides it.
-    statistics: Mapping[str, Any]
+    statistics: dict[str, Any]
     #: The sampler's `name` and arguments as JSON values, the same in every Python process.
     settings: dict[str, Any]
     #: Whether chains run without the GIL.

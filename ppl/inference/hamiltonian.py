@@ -29,7 +29,7 @@ class Hamiltonian:
         load_kernel()
         self.layout, self.dim = density._layout, density.dim
         self.warmup = warmup_draws(sampler)
-        self.statistics: Mapping[str, Any] = statistics_of(sampler)
+        self.statistics = statistics_of(sampler)
         name = "NUTS" if isinstance(sampler, NUTS) else "HMC"
         self.settings = {"name": name, **asdict(sampler), "warmup": self.warmup}
         self.is_native = prepared.native is not None

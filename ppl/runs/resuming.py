@@ -36,7 +36,8 @@ def continuation(sampler: Any, options: Options) -> tuple[Checkpoint, Any, Optio
 
 def _labels(trace: Trace, names: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the `coords` and `dims` that the trace has for any of these variables."""
-    coords, dims = {}, {}
+    coords: dict[str, Any] = {}
+    dims = {}
     for group in ("posterior", "observed_data"):
         for name, values in getattr(getattr(trace, group, None), "data_vars", {}).items():
             if name in names:
