@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ppl.primitives.core import Array, Primitive, Shape, add_all, align, broadcast_shapes
-from ppl.primitives.elementwise import chain, divide, not_equal
+from ppl.primitives.elementwise import absolute, chain, divide, less, not_equal, where
 from ppl.primitives.linalg import matmul, transposed
 from ppl.primitives.structure import (
     concatenate,
@@ -23,6 +23,8 @@ from ppl.primitives.structure import (
 )
 
 _MATRIX_AXES = (-2, -1)
+# Eigenvalues that are this close, for their size, count as equal.
+_TIE = 1e-11
 
 
 class MatrixFunction(Primitive):
@@ -125,13 +127,17 @@ class Eigh(MatrixFunction):
         return picked(packed, index[..., :-1, :]), picked(packed, index[..., -1:, :])
 
     def _couplings(self, values: Array) -> Array:
-        """How much of each vector leaks into each other. Equal eigenvalues give infinity."""
-        apart = 1 - np.eye(values.shape[-1])
-        return chain(apart, divide(1.0, values - transposed(values)))
+        """How much of each vector leaks into each other. Equal eigenvalues give NaN."""
+        gaps = values - transposed(values)
+        # A gap that is mostly rounding would give a finite number that means nothing.
+        apart = less(_TIE * absolute(values), absolute(gaps))
+        return chain(1 - np.eye(values.shape[-1]), where(apart, divide(1.0, gaps), np.nan))
 
     def jvp(self, tangents: Sequence[Array], output: Array, a: Array, **params: bool) -> Array:
         vectors, values = self._parts(output)
         rotated = _product(transposed(vectors), tangents[0], vectors)
+        # Exact symmetry keeps the change a rotation, however large the couplings.
+        rotated = (rotated + transposed(rotated)) * 0.5
         of_vectors = matmul(vectors, chain(rotated, self._couplings(values)))
         of_values = reduce_sum(chain(rotated, np.eye(a.shape[-1])), axes=(-2,))
         return _blocks([[of_vectors], [of_values]])
@@ -141,7 +147,8 @@ class Eigh(MatrixFunction):
     ) -> list[Array]:
         (vectors, values), (of_vectors, of_values) = self._parts(output), self._parts(cotangent)
         inner = chain(matmul(transposed(vectors), of_vectors), self._couplings(values))
-        inner = inner + chain(of_values, np.eye(a.shape[-1]))
+        # The antisymmetric part has no effect, but is so large that its rounding would have one.
+        inner = (inner + transposed(inner)) * 0.5 + chain(of_values, np.eye(a.shape[-1]))
         return [_if_used(cotangent, _product(vectors, inner, transposed(vectors)))]
 
 

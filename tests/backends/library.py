@@ -385,6 +385,10 @@ MATRICES = {
         scipy.spatial.distance.cdist(wide(x), wide(x)[:2], metric)
         for metric in ("euclidean", "sqeuclidean", "cityblock")
     ],
+    "pairs": lambda x: [
+        scipy.spatial.distance.squareform(scipy.spatial.distance.pdist(wide(x))),
+        scipy.spatial.distance.squareform(np.subtract.outer(x[:4], x[:4]) ** 2),
+    ],
     "expm": lambda x: [sl.expm(square(x) / 3), sl.expm(x.reshape(3, 2, 2))],
 }
 

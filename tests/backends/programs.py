@@ -189,6 +189,14 @@ def repeated_eigenvalues(x):
     return np.sum(np.linalg.eigvalsh(x[0] * np.eye(3)) ** 2)
 
 
+@program
+def eigenvectors_of_a_kernel_that_is_singular_to_rounding(x):
+    grid = np.linspace(0, 1, 20)
+    kernel = np.exp(x[0] - np.subtract.outer(grid, grid) ** 2 * (2 + np.sin(x[1])))
+    values, vectors = np.linalg.eigh(kernel)
+    return np.sum((np.cos(40 * grid) @ vectors) ** 2 / (values + np.exp(x[2])))
+
+
 @dataclass
 class Layer:
     weights: np.ndarray

@@ -210,3 +210,13 @@ def test_check_gradients(m, verdicts, capsys):
 def test_an_unknown_backend_lists_the_known():
     with pytest.raises(ValueError, match="'reverse'"):
         grad(kinked, "backward")
+
+
+@pytest.mark.parametrize("ad", ["forward", "reverse", "compiled"])
+def test_eigenvalues_that_differ_by_rounding_give_no_made_up_slope(ad):
+    def root(x):
+        values, vectors = np.linalg.eigh(np.diag([1, 1 + 1e-15]) + x * (1 - np.eye(2)))
+        return (vectors * np.sqrt(values) @ vectors.T)[0, 1]
+
+    assert np.isnan(grad(root, ad)(0.0))
+    assert grad(root, ad)(1e-6) == close(0.5)

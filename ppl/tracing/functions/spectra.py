@@ -141,6 +141,21 @@ def cdist(XA: Any, XB: Any, metric: str = "euclidean") -> Any:
     return norm(gaps, 2 if metric == "euclidean" else 1, -1)
 
 
+@implements("scipy.spatial.distance.pdist")
+def pdist(X: Any, metric: str = "euclidean") -> Any:
+    return cdist(X, X, metric)[np.triu_indices(len(X), 1)]
+
+
+@implements("scipy.spatial.distance.squareform")
+def squareform(X: Any) -> Any:
+    from scipy.spatial import distance
+
+    X = as_array(X)
+    if X.ndim == 2:
+        return require_square(X)[np.triu_indices(len(X), 1)]
+    return np.append(0.0, X)[distance.squareform(1 + np.arange(X.size).reshape(X.shape))]
+
+
 @implements("numpy.linalg.cond")
 def cond(x: Any) -> Any:
     sizes = svdvals(x)
