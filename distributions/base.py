@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self, dataclass_transform
 
 import numpy as np
 
@@ -201,6 +201,16 @@ class Distribution:
         if _tilde_handler is None:
             raise TypeError("~ on a distribution only has a meaning inside a ppl @model function")
         return _tilde_handler(self)
+
+    def _refuse_as_value(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            f"{self!r} is a distribution, but is used as a number.\n"
+            f"In a model, write x = ~{self!r}, with the tilde, and use x."
+        )
+
+    __float__ = __neg__ = __array_ufunc__ = _refuse_as_value
+    __add__ = __sub__ = __mul__ = __truediv__ = __pow__ = __matmul__ = _refuse_as_value
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rpow__ = __rmatmul__ = _refuse_as_value
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={_show(value)}" for name, value in self.parameters.items())

@@ -56,6 +56,10 @@ class Support:
         """
         return True
 
+    def is_atom(self, x: Array) -> Array:
+        """Return where a scalar's `logpdf` is a probability, and not a density."""
+        return np.bool_(self.discrete)
+
     def misfit(self, shape: Shape) -> str | None:
         """Return what a parameter has to be, if one of this shape cannot hold such events."""
         if len(shape) < self.event_ndim:
@@ -214,6 +218,12 @@ class WithAtoms(Interval):
         for point in self.points:
             inside = inside if inside is True else inside | (x == point)
         return both(super().screen(x), inside)
+
+    def is_atom(self, x: Array) -> Array:
+        found = self.continuum.is_atom(x)
+        for point in self.points:
+            found = found | (x == point)
+        return found
 
     @property
     def bijector(self) -> Bijector:

@@ -164,7 +164,29 @@ class Univariate(Distribution):
             middle = (low >> 1) + (high >> 1) + (low & high & 1)
             enough = reached(value(middle))
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-        return np.where(np.isnan(self.logcdf(value(high))), np.nan, value(high))
+        x = value(high)
+        log_reached = self.logcdf(x)
+        if not (discrete or (is_plain(log_reached) and is_plain(log_below))):
+            x = self._with_derivatives(x, log_below, log_above)
+        return np.where(np.isnan(log_reached), np.nan, x)
+
+    def _with_derivatives(self, x: Array, log_below: Array, log_above: Array) -> Array:
+        """Give a quantile the derivatives that a search, made of comparisons, does not carry.
+
+        A step of Newton's method leaves a root where it is, and makes its first derivative
+        right. Another does so for the second and third.
+        """
+        if self.support.has_atoms:
+            # There is no density to divide by. A traced value refuses this, naming the line.
+            np.asarray(self.logcdf(x) - log_below)
+        in_lower_tail = log_below <= log_above
+        level = np.where(in_lower_tail, log_below, log_above)
+        for _ in range(2):
+            tail = np.where(in_lower_tail, self.logcdf(x), self.logsf(x))
+            log_density = self.logpdf(x)
+            step = np.exp(level - log_density) - np.exp(tail - log_density)
+            x = x + np.where(np.isfinite(step), np.where(in_lower_tail, step, -step), 0.0)
+        return x
 
 
 def enumerate_to(last: Array, distribution: Distribution) -> np.ndarray:

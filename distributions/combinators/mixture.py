@@ -44,6 +44,9 @@ class _Union(Support):
         inside = self.parts.screen(np.expand_dims(x, -self.event_ndim - 1))
         return inside if inside is True else np.any(inside, axis=-1)
 
+    def is_atom(self, x: Array) -> Array:
+        return np.any(np.atleast_1d(self.parts.is_atom(x[..., None])), axis=-1)
+
     def _hull(self) -> Interval:
         return (Integers if self.discrete else Interval)(self.lower, self.upper)
 
@@ -94,7 +97,13 @@ class Mixture(Univariate):
 
     def _logpdf(self, x: Array) -> Array:
         each = np.expand_dims(x, -len(self.event_shape) - 1)
-        return _log_weighted_sum(self.weights, self._stacked.logpdf(each))
+        logs, parts = self._stacked.logpdf(each), self._stacked.support
+        if parts.has_atoms and not parts.discrete:
+            # Where one component has a point mass, the densities of the others add nothing to it.
+            is_mass = parts.is_atom(each) & (logs != -np.inf) & (self.weights > 0)
+            is_outweighed = np.any(is_mass, axis=-1, keepdims=True) & ~parts.is_atom(each)
+            logs = np.where(is_outweighed, -np.inf, logs)
+        return _log_weighted_sum(self.weights, logs)
 
     def _logcdf(self, x: Array) -> Array:
         return np.minimum(_log_weighted_sum(self.weights, self._stacked.logcdf(x[..., None])), 0.0)

@@ -162,6 +162,10 @@ class _StackedSupport(Support):
         pieces = zip(self.parts, self.layout.split(x, self.event_ndim), strict=True)
         return self.layout.join(part._contains(piece) for part, piece in pieces)
 
+    def is_atom(self, x: Array) -> Array:
+        pieces = zip(self.parts, self.layout.split(x, 0), strict=True)
+        return self.layout.join(part.is_atom(piece) for part, piece in pieces)
+
     @property
     def bijector(self) -> Bijector:
         parts = [part.bijector for part in self.parts]

@@ -163,6 +163,9 @@ class _SurvivalSupport(Support):
         inside = self.times.screen(x)
         return inside if always(inside) else inside | ((self.is_censored == 1) & (x < self.upper))
 
+    def is_atom(self, x: Array) -> Array:
+        return self.times.is_atom(x) & (self.is_censored != 1)
+
     @property
     def bijector(self) -> Bijector:
         return self.times.bijector

@@ -148,3 +148,9 @@ def test_tilde_calls_the_installed_handler(monkeypatch):
         _ = ~d.Normal()
     base.on_tilde(lambda dist: dist.scale)
     assert ~d.Normal(0, 3) == 3
+
+
+@pytest.mark.parametrize("use", [d.Normal, np.exp, lambda a: 2 * a, lambda a: np.ones(2) + a])
+def test_a_distribution_used_as_a_number_points_to_the_tilde(use):
+    with pytest.raises(TypeError, match=re.escape("write x = ~HalfNormal(scale=1.0)")):
+        use(d.HalfNormal())

@@ -146,3 +146,16 @@ def test_coupling_density_on_a_batch():
         assert d.transformed(base, COUPLING).logpdf(x) == pytest.approx(expected)
     with pytest.raises(ValueError, match="must broadcast"):
         d.Coupling(lambda t: d.Shift(t[:, 0]), [False, True]).forward(x)
+
+
+def test_a_mixture_adds_no_density_to_a_point_mass():
+    half, normal = [0.5, 0.5], stats.norm()
+    extra = d.Mixture(half, [d.hurdle(d.Exponential(), 0.2), d.Exponential()])
+    assert np.exp(extra.logpdf([0, 1])) == pytest.approx([0.1, 0.9 / np.e])
+    clipped = d.Mixture(half, d.censored(d.Normal(), [0, -1]))
+    expected = [normal.cdf(-1) / 2, normal.pdf(-0.5) / 2, 0.25, normal.pdf(1)]
+    assert np.exp(clipped.logpdf([-1, -0.5, 0, 1])) == pytest.approx(expected)
+    nested = d.Mixture(half, [extra, d.Normal()])
+    assert np.exp(nested.logpdf(0)) == pytest.approx(0.05)
+    unused = d.Mixture([0, 1], [d.hurdle(d.Exponential(), 0.2), d.Normal()])
+    assert unused.logpdf(0) == pytest.approx(normal.logpdf(0))

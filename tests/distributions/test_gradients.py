@@ -9,6 +9,7 @@ from distributions import (
     Coupling,
     Distribution,
     Flat,
+    Gamma,
     GeneralizedExtremeValue,
     GeneralizedPareto,
     Mixture,
@@ -21,11 +22,12 @@ from distributions import (
     Shift,
     SkewNormal,
     StudentT,
+    censored,
     transformed,
     truncated,
     zero_inflated,
 )
-from ppl.backends import value_and_grad
+from ppl import ModelError, grad, value_and_grad
 from tests.distributions.examples import (
     CLASSES,
     PROPER,
@@ -199,3 +201,22 @@ def test_derivatives_at_huge_counts_and_dispersions(backend):
 
     _, gradient = value_and_grad(function, ad=backend)(np.array([1e12, 0.5, 5, 1e14]))
     assert gradient == pytest.approx([1e-6, -1.6e10, 0.4, 0], rel=1e-8, abs=1e-20)
+
+
+def test_a_quantile_found_by_search_keeps_its_derivatives():
+    check(
+        lambda x: np.sum(Gamma(x[0], x[1]).quantile([0.1, x[2]])), [np.r_[2, 3, 0.8]], ["reverse"]
+    )
+    check(lambda x: truncated(Normal(x[0]), x[1]).mean(), [np.r_[0.3, -0.2]], ["forward"])
+    slope = grad(lambda s: SkewNormal(0, s**2, 0).quantile(0.75), "reverse")
+    assert grad(slope, "forward")(1.5) == pytest.approx(2 * 0.6744897502)
+    with pytest.raises(ModelError, match="lose its derivative"):
+        grad(lambda loc: censored(Normal(loc), 0).mean(), "reverse")(0.3)
+
+
+def test_a_mixture_of_point_masses_and_densities():
+    def function(x):
+        parts = [censored(Normal(x[0]), 0), Normal(x[1])]
+        return np.sum(Mixture([x[2], 1 - x[2]], parts).logpdf([-1, 0, 1]))
+
+    check(function, [np.r_[0.3, -0.2, 0.4]])
