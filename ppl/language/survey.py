@@ -31,7 +31,7 @@ from ppl.language.terms import Suspect, Terms
 from ppl.language.watch import Sightings, watched
 
 # Each statement leaves a record, so a runaway loop would otherwise exhaust memory.
-MAX_STATEMENTS = 1_000_000
+MAX_STATEMENTS = 500_000
 
 
 class Survey(Run):

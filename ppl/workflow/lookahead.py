@@ -1,9 +1,10 @@
-"""Find observed values that a model reads before their own statement has redrawn them.
+"""Warn where a prediction reads data in place of its replicate, or a replicate in place of data.
 
-A run is repeated with other numbers in the arguments, and every statement's value as it was. If
-the model reads them only after their statements, nothing can change.
+A run is repeated with other numbers in one place, and every other value as it was. If the density
+of the drawn values changes, their distributions have read that place.
 """
 
+from collections.abc import Collection
 from copy import copy
 from typing import Any
 
@@ -41,34 +42,47 @@ class Swapped(Run):
         return other if np.shape(other) == np.shape(value) else value
 
 
-def warn_of_early_reads(
+def warn_of_surprising_reads(
     model: Model, layout: Layout, rows: Rows, masks: Masks, replicated: list[Variable]
 ) -> None:
-    """Warn of each variable whose data, and not its replicate, shapes a distribution."""
+    """Check how each of the observed variables that were redrawn is read."""
 
-    def density(swaps: dict[str, Any]) -> float:
-        source = Forward(row(rows, 0), masks)
+    def density(names: Collection[str], swaps: dict[str, Any], values: dict[str, Any]) -> float:
+        source = Forward(row(rows, 0) | values, masks)
         run = Swapped(layout, source, swaps)
         try:
             run.execute(model)
             with np.errstate(all="ignore"):
                 for entry in source.wanted:
-                    run.terms.add(*entry)
+                    if entry[0].variable.name in names:
+                        run.terms.add(*entry)
                 return sum(run.terms.totals())
-        except Exception:  # Data on which the model fails has certainly been read.
+        except Exception:  # Numbers on which the model fails have certainly been read.
             return np.nan
 
     variables = [variable for variable in replicated if not variable.is_call]
-    usual = density({}) if variables else np.nan
+    predicted = masks.keys() - {variable.name for variable in replicated}
+    usual = density(masks, {}, {}) if variables else np.nan
     for variable in variables:
-        other = _other_data(variable, rows[variable.name][:32])
-        if not np.isclose(density({variable.name: other}), usual, 1e-12, 0, equal_nan=True):
+        name, where = variable.name, quote(variable.location)
+        other = _other_data(variable, rows[name][:32])
+        if _differ(density(masks, {name: other}, {}), usual):
             warn(
-                f"{variable.name} is read before its own statement, so its replicates depend on "
-                f"the observed values and not on redrawn ones.\n{quote(variable.location)}\n"
-                f"For a series, that makes them one-step-ahead predictions. To simulate whole "
-                f"paths, declare {variable.name}[t] inside the loop that reads it."
+                f"{name} is read before its own statement, so its replicates depend on the "
+                f"observed values and not on redrawn ones.\n{where}\n"
+                "For a series, that makes them one-step-ahead predictions. To simulate whole "
+                f"paths, declare {name}[t] inside the loop that reads it."
             )
+        data = np.where(np.isnan(variable.data), other, variable.data).astype(other.dtype)[()]
+        if predicted and _differ(*(density(predicted, {}, {name: x}) for x in (data, other))):
+            warn(
+                f"The predictions read a redrawn {name}, and not its observed values.\n{where}\n"
+                f"To go on from the data, as a forecast does, add {name!r} to extend=."
+            )
+
+
+def _differ(first: float, second: float) -> bool:
+    return not np.isclose(first, second, rtol=1e-12, atol=0, equal_nan=True)
 
 
 def _other_data(variable: Variable, replicates: np.ndarray) -> Any:

@@ -13,7 +13,7 @@ from ppl.language.model import Model, require_model
 from ppl.traces import Trace
 from ppl.workflow.drawing import blank, draw_all, random_entries
 from ppl.workflow.fit import Axes, Fit, layout_for
-from ppl.workflow.lookahead import warn_of_early_reads
+from ppl.workflow.lookahead import warn_of_surprising_reads
 from ppl.workflow.naming import axes_of
 
 _UNSEEN = (
@@ -74,7 +74,7 @@ def predict(
         _require_same_order(variable, fit, axes[variable.name], coords or {})
 
     results = draw_all(m, layout, rows, masks, rng)
-    warn_of_early_reads(m, layout, rows | results, masks, replicated)
+    warn_of_surprising_reads(m, layout, rows | results, masks, replicated)
     for variable in replicated:
         _warn_if_padded(variable, fit)
     replicates = {v.name: (results.pop(v.name), axes[v.name]) for v in replicated}

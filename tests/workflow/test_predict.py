@@ -300,3 +300,17 @@ def test_a_padded_series_without_extend_warns_that_it_is_no_forecast():
     trace = constant_trace({"rho": 0.5}, {"y": [0.0, 1.0, 4.0]}, count=4)
     with pytest.warns(ModelWarning, match=r"extend=\['y'\]"):
         predict(series([0.0, 1.0, 4.0, None]), trace)
+
+
+def test_a_forecast_from_a_redrawn_past_warns_until_it_is_kept():
+    @model
+    def ahead(y, future=None):
+        rho = ~Normal(0, 1)
+        y = ~Normal(0, 1).expand(2)
+        future = ~Normal(rho * y[-1], 1)
+
+    trace = constant_trace({"rho": 0.5}, {"y": [1.0, 8.0]})
+    with pytest.warns(ModelWarning, match=r"(?s)read a redrawn y.*add 'y' to extend="):
+        predict(ahead([1.0, 8.0]), trace)
+    result = predict(ahead([1.0, 8.0]), trace, extend=["y"], seed=1)
+    assert_normal(result.predictions["future"], 4, 1)
