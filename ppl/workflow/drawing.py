@@ -8,8 +8,17 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution, GaussianRandomWalk
-from ppl.language.arrays import snapshot, stack
-from ppl.language.layout import LATENT, LEFT_OUT, OBSERVED, RECORDED, Layout, Statement, Variable
+from ppl.language.arrays import as_numbers, snapshot, stack
+from ppl.language.layout import (
+    FIXED,
+    LATENT,
+    LEFT_OUT,
+    OBSERVED,
+    RECORDED,
+    Layout,
+    Statement,
+    Variable,
+)
 from ppl.language.messages import fault, first_position
 from ppl.language.model import Model
 from ppl.language.run import Run
@@ -122,24 +131,14 @@ def draw_all(
 
     `rows` holds each random variable, and is written to where `masks` is true.
     """
-    # What the model computes, as opposed to what is drawn, is read off the end of a run.
-    computed = [
-        variable
-        for variable in layout.variables.values()
-        if RECORDED in variable.roles
-        or (variable.name in masks and not random_entries(variable).all())
-    ]
     try:
-        results = _draw_together(model, layout, rows, masks, computed, rng)
+        computed = _draw_together(model, layout, rows, masks, rng)
     except Exception:
         # The model cannot be recorded, or else is at fault, which a plain run reports at its line.
-        results = None
-    if results is None:
+        computed = None
+    if computed is None:
         return _draw_in_turn(model, layout, rows, masks, rng)
-    return {name: rows[name] for name in masks} | {
-        variable.name: variable.typed(result)
-        for variable, result in zip(computed, results, strict=True)
-    }
+    return {name: rows[name] for name in masks} | computed
 
 
 def _draw_in_turn(
@@ -245,21 +244,34 @@ def _joined(column: tuple[Any, ...]) -> tuple[Array, bool]:
     return (lift(array) if is_live(array) else np.asarray(array)[()]), differs
 
 
+def _is_computed(variable: Variable, run: Run, rows: Rows) -> bool:
+    """Tell whether a variable must be read off the run's end. If not, fill in its constants."""
+    if RECORDED in variable.roles:
+        return True
+    others = ~random_entries(variable)
+    if not others.any():
+        return False
+    if FIXED in variable.roles or variable.value.dtype != variable.dtype:
+        return True
+    if is_live(as_numbers(run.holders[variable.name])[others]):
+        return True
+    rows[variable.name][:, others] = variable.value[others]
+    return False
+
+
 def _draw_together(
-    model: Model,
-    layout: Layout,
-    rows: Rows,
-    masks: Masks,
-    computed: list[Variable],
-    rng: np.random.Generator,
-) -> list[np.ndarray]:
-    """Draw into `rows`, and return the values of the `computed` variables."""
+    model: Model, layout: Layout, rows: Rows, masks: Masks, rng: np.random.Generator
+) -> Rows:
+    """Draw into `rows`, and return the variables that the model computes, in whole or in part."""
+    wanted = [v for v in layout.variables.values() if v.name in masks or RECORDED in v.roles]
+    computed: list[Variable] = []
     schedules = []
 
     def trace(values: dict[str, Any]) -> list[Any]:
         source = Forward(values, masks)
         run = Tracing(layout, source)
         run.execute(model)
+        computed.extend(variable for variable in wanted if _is_computed(variable, run, rows))
         schedules.append(schedule := Schedule(source))
         live = [x for stage in schedule.groups.values() for group in stage for x in group.live]
         return [*(run.value_of(variable) for variable in computed), *map(Traced, live)]
@@ -287,4 +299,4 @@ def _draw_together(
     # Making random bits is much of the cost, and SFC64 is the quickest of NumPy's generators.
     seeds = rng.integers(2**63, size=(len(stages.blocks()), 2))
     stages.for_each(fill, [np.random.Generator(np.random.SFC64(seed)) for seed in seeds])
-    return results
+    return {v.name: v.typed(result) for v, result in zip(computed, results, strict=True)}

@@ -314,3 +314,16 @@ def test_a_forecast_from_a_redrawn_past_warns_until_it_is_kept():
         predict(ahead([1.0, 8.0]), trace)
     result = predict(ahead([1.0, 8.0]), trace, extend=["y"], seed=1)
     assert_normal(result.predictions["future"], 4, 1)
+
+
+def test_a_cell_that_the_model_computes_follows_each_draw(recorded):
+    @model
+    def anchored(steps):
+        start = ~Normal(0, 1)
+        x = np.zeros(steps)
+        x[0] = 2 * start
+        for t in range(1, steps):
+            x[t] = ~Normal(x[t - 1], 1)
+
+    x = predict(anchored(2), constant_trace({"start": 3.0}), redraw=["x"], seed=1).predictions["x"]
+    assert_normal(x, 6, [0, 1])
