@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 
 from ppl.primitives.core import Array, Primitive, Shape, add_all, align, broadcast_shapes
-from ppl.primitives.elementwise import absolute, chain, divide, less, not_equal, where
-from ppl.primitives.linalg import matmul, transposed
+from ppl.primitives.elementwise import absolute, chain, divide, less, where
+from ppl.primitives.linalg import if_used, matmul, transposed
 from ppl.primitives.structure import (
     concatenate,
     picked,
     positions,
-    reduce_max,
     reduce_sum,
     starts_of,
 )
@@ -48,11 +47,6 @@ class MatrixFunction(Primitive):
         return result
 
 
-def _if_used(cotangent: Array, result: Array) -> Array:
-    """Zero the result for each matrix whose cotangent is zero, in case it is NaN."""
-    return chain(reduce_max(not_equal(cotangent, 0.0), axes=_MATRIX_AXES), result)
-
-
 def _product(*matrices: Array) -> Array:
     return matrices[0] if len(matrices) == 1 else matmul(matrices[0], _product(*matrices[1:]))
 
@@ -73,8 +67,8 @@ class Solve(MatrixFunction):
     def vjp(
         self, cotangent: Array, wanted: Sequence[bool], x: Array, a: Array, b: Array
     ) -> list[Array]:
-        of_b = _if_used(cotangent, solve(transposed(a), cotangent))
-        return [_if_used(cotangent, -matmul(of_b, transposed(x))) if wanted[0] else None, of_b]
+        of_b = if_used(cotangent, solve(transposed(a), cotangent))
+        return [if_used(cotangent, -matmul(of_b, transposed(x))) if wanted[0] else None, of_b]
 
 
 def inverse(a: Array) -> Array:
@@ -149,7 +143,7 @@ class Eigh(MatrixFunction):
         inner = chain(matmul(transposed(vectors), of_vectors), self._couplings(values))
         # The antisymmetric part has no effect, but is so large that its rounding would have one.
         inner = (inner + transposed(inner)) * 0.5 + chain(of_values, np.eye(a.shape[-1]))
-        return [_if_used(cotangent, _product(vectors, inner, transposed(vectors)))]
+        return [if_used(cotangent, _product(vectors, inner, transposed(vectors)))]
 
 
 def _blocks(rows: list[list[Array]]) -> Array:
@@ -185,7 +179,7 @@ class Pseudoinverse(MatrixFunction):
     def vjp(
         self, cotangent: Array, wanted: Sequence[bool], output: Array, a: Array, cutoff: float
     ) -> list[Array]:
-        return [_if_used(cotangent, self._change(cotangent, transposed(a), transposed(output)))]
+        return [if_used(cotangent, self._change(cotangent, transposed(a), transposed(output)))]
 
 
 class Expm(MatrixFunction):
@@ -209,7 +203,7 @@ class Expm(MatrixFunction):
         return self._change(tangents[0], a)
 
     def vjp(self, cotangent: Array, wanted: Sequence[bool], output: Array, a: Array) -> list[Array]:
-        return [_if_used(cotangent, self._change(cotangent, transposed(a)))]
+        return [if_used(cotangent, self._change(cotangent, transposed(a)))]
 
 
 class Reference(MatrixFunction):
