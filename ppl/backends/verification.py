@@ -36,16 +36,19 @@ def disagreement(
 
     expected = plain(x)
     error = abs(found - expected)
-    if not math.isfinite(error) or error <= 1e-8 * (1 + abs(expected)):
+    if not math.isfinite(expected) or error <= 1e-8 * (1 + abs(expected)):
         return None
     if plain(x) != expected:
         return Disagreement("The function gives another value each time it is called", False)
     # An ill-conditioned function magnifies rounding. Moving the last digits shows by how much.
     nudges = 1 + 1e-13 * np.random.default_rng(0).standard_normal((4, len(x)))
-    noise = np.max(
-        [abs(plain(v) - expected) + abs(traced(v) - found if traced else 0) for v in x * nudges]
-    )
-    if error > 100 * noise + 1e-6 * (1 + abs(expected)):
+    nearby = np.array([(plain(v), traced(v) if traced else found) for v in x * nudges])
+    if math.isfinite(found):
+        noise = np.abs(nearby - (expected, found)).sum(axis=1).max()
+        is_real = error > 100 * noise + 1e-6 * (1 + abs(expected))
+    else:
+        is_real = traced is not None and (np.isfinite(nearby) == (True, False)).all()
+    if is_real:
         return Disagreement(
             f"The function gives {expected} in plain NumPy but {found} when traced", True
         )

@@ -232,8 +232,8 @@ arccos = _ufunc(
 arctan = _ufunc(np.arctan, lambda y, x: 1.0 / (1.0 + square(x)), examples=_REALS, native="atan")
 arctan2 = _ufunc(
     np.arctan2,
-    lambda y, a, b: b / (square(a) + square(b)),
-    lambda y, a, b: -a / (square(a) + square(b)),
+    lambda y, a, b: b / hypot(a, b) / hypot(a, b),
+    lambda y, a, b: -a / hypot(a, b) / hypot(a, b),
     examples=_PAIRS,
     native="atan2",
 )

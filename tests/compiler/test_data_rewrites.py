@@ -88,3 +88,9 @@ def test_groups_with_a_large_offset_keep_their_spread():
     means = 1e12 + np.arange(200) / 8
     value, _ = prepared(lambda x: squares(data - x[group], 1.0), 200)(means)
     assert value == pytest.approx(np.sum((data - means[group]) ** 2), rel=1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_data_in_extreme_units(unit):
+    assert_agrees(lambda x: squares((y - np.tanh(x[0])) * unit, x[1] * unit), 2)
+    assert_agrees(lambda x: squares(y * unit, x[1] * unit), 2)

@@ -154,3 +154,12 @@ def test_auto_falls_back_where_only_a_recording_loses_a_value():
 def test_rounding_in_the_traced_formula_is_no_disagreement(ad):
     value, _ = value_and_grad(lambda p: Beta(1e11 * p, 1e11 * (1 - p)).logpdf(0.3), ad=ad)(0.3)
     assert value == pytest.approx(Beta(3e10, 7e10).logpdf(0.3), abs=0.01)
+
+
+def test_auto_falls_back_where_only_the_compiled_order_overflows():
+    huge = np.linspace(1e307, 2e307, 40)
+    with pytest.warns(ModelWarning, match="in plain NumPy but inf"):
+        value, _ = value_and_grad(lambda x: np.sum(huge * np.cos(huge / 1e308 * x) / (1e307 * x)))(
+            1.0
+        )
+    assert value == pytest.approx(np.sum(huge / 1e307 * np.cos(huge / 1e308)))

@@ -58,11 +58,12 @@ def _gaussian_by_group(z: Node, residual: Array, scale: Array) -> Array:
     # Measured from each group's first value, so that a large offset costs no digits.
     shifted = data - data[firsts][groups]
     average = np.bincount(groups, shifted) / counts
-    spread = np.bincount(groups, (shifted - average[groups]) ** 2)
+    unit = np.abs(shifted).max() or 1.0  # Squares of the data itself might underflow.
+    spread = np.bincount(groups, ((shifted - average[groups]) / unit) ** 2)
     select = Select(z.size)
     rest, scale = (select(x, within(x, z, firsts)) for x in (rest, scale))
     between = (data[firsts] + rest + average) * np.sqrt(counts)
-    inside = np.sqrt(spread if size_of(scale) > 1 else spread.sum())
+    inside = unit * np.sqrt(spread if size_of(scale) > 1 else spread.sum())
     return total(square(between / scale)) + total(square(inside / scale))
 
 
