@@ -59,7 +59,8 @@ def flow(guess: Gaussian, rng: np.random.Generator) -> Family:
     ]
 
     def build(weights: Weights) -> Bijector:
-        transport: Bijector = RationalQuadraticSpline(*weights["spline"], bound=4.0)
+        widths, heights, slopes = weights["spline"]
+        transport: Bijector = RationalQuadraticSpline(widths, heights, slopes, bound=4.0)
         for network, mask in zip(weights["networks"], masks, strict=True):
             transport = Coupling(partial(_conditioner, network), mask) @ transport
         return guess @ _elementwise(weights) @ transport
