@@ -142,7 +142,7 @@ def _report(outcomes: dict[int, Outcome], count: int) -> None:
     failures = {i: error for i, (error, _) in outcomes.items() if isinstance(error, Exception)}
     if failures:
         error = next(iter(failures.values()))
-        what = "failed, and have their exceptions in place of traces"
+        what = "failed, each with its exception in place of a trace"
         warn(_summary(list(failures), count, what, f"{type(error).__name__}: {error}"))
     kinds: dict[type[Warning], dict[int, list[str]]] = {}
     for index, (_, held) in outcomes.items():
