@@ -12,7 +12,6 @@ from ppl.inference.options import Options
 from ppl.language import Model, VarInfo
 from ppl.language.messages import quote
 from ppl.traces import Trace, build_trace, preload_container
-from ppl.workflow.drawing import simulate
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,8 @@ class Prior:
 
 
 def _sample_prior(model: Model, options: Options) -> Trace:
+    from ppl.workflow.drawing import simulate  # Most fits never load it.
+
     varinfo = VarInfo(model, seed=0)
     layout = varinfo._layout
     if not varinfo:

@@ -1,5 +1,7 @@
 """Find a model's layout, and refuse it if it is wrong wherever the parameters may be."""
 
+import dis
+import inspect
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -46,6 +48,7 @@ def discover(
     _warn_of_negative_indexes(survey, surveys())
     if not fills:
         _warn_of_missing_data(survey)
+        _warn_of_unused_data(model)
     return survey.layout
 
 
@@ -178,3 +181,21 @@ def _warn_of_missing_data(survey: Survey) -> None:
         )
     if lines:
         warn("\n".join(lines))
+
+
+def _warn_of_unused_data(model: Model) -> None:
+    """Catch a mistyped observation, which would quietly leave the data out."""
+    code = inspect.unwrap(model._definition._function).__code__
+    mentioned = set(code.co_cellvars)
+    for instruction in dis.get_instructions(code):
+        if "FAST" in instruction.opname:  # Some instructions name two variables.
+            names = instruction.argval
+            mentioned.update(names if isinstance(names, tuple) else [names])
+    for name, value in model._arguments.items():
+        is_unused = name not in mentioned and not name.startswith("_")
+        if is_unused and isinstance(value, np.ndarray) and "locals" not in code.co_names:
+            warn(
+                f"The model {model._name} never uses its data {name}.\n"
+                f"{quote(Location(code.co_filename, code.co_firstlineno))}\n"
+                f"To observe it, write {name} = ~D. If it is not needed, rename it _{name}."
+            )
