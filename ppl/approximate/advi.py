@@ -41,16 +41,16 @@ class ADVI(Approximation):
     family: str = "meanfield"
     steps: int = field(default=2000, kw_only=True)
 
-    _advice = (
-        'Try a richer family ("fullrank" has correlations, "flow" also has curves and skew), '
-        "or more steps, or sample with NUTS()."
-    )
-
     def __post_init__(self) -> None:
         if self.family not in tuple(FAMILIES):
             known = ", ".join(map(repr, FAMILIES))
             raise ValueError(f"family must be one of {known}, not {self.family!r}.")
         require_count("steps", self.steps)
+
+    def _advice(self) -> str:
+        names = list(FAMILIES)
+        richer = "".join(f'family="{name}", ' for name in names[names.index(self.family) + 1 :])
+        return f"Try {richer}more steps, or sampling with NUTS()."
 
     def _fit(
         self, target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar

@@ -52,7 +52,10 @@ class Approximation:
     """
 
     _resamples: ClassVar[bool] = False
-    _advice: ClassVar[str]
+
+    def _advice(self) -> str:
+        """Say what to try if the fit is poor."""
+        raise NotImplementedError
 
     def _fit(
         self, target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar
@@ -76,7 +79,7 @@ class Approximation:
             is_possible = np.isfinite(log_target - log_proposal)
             if not is_possible.any():
                 problem = f"{self} failed: the model has no density at any of its draws."
-                raise ModelError("\n".join([problem, *fit.problems, self._advice]))
+                raise ModelError("\n".join([problem, *fit.problems, self._advice()]))
             log_weights = np.where(is_possible, log_target - log_proposal, -np.inf)
             weights, pareto_k = pareto_smooth(log_weights)
         chosen = resample(weights if self._resamples else is_possible, options.draws, rng)
@@ -101,7 +104,7 @@ class Approximation:
         problems = [*fit.problems, *self._doubts(log_weights, pareto_k)]
         if problems:
             report = "\n- ".join([f"{self} should not be trusted here:", *problems])
-            warn(f"{report}\n{self._advice}", ConvergenceWarning)
+            warn(f"{report}\n{self._advice()}", ConvergenceWarning)
         return trace
 
     def _doubts(self, log_weights: np.ndarray, pareto_k: float) -> Iterator[str]:

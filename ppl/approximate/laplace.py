@@ -19,7 +19,8 @@ class LaplaceApproximation(Approximation):
     That density has its Jacobian, so for a constrained variable the centre is not the MAP.
     """
 
-    _advice = 'Try ADVI(family="fullrank") or ADVI(family="flow"), or sample with NUTS().'
+    def _advice(self) -> str:
+        return 'Try ADVI(family="fullrank") or ADVI(family="flow"), or sample with NUTS().'
 
     def _fit(
         self, target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar

@@ -26,7 +26,9 @@ class Pathfinder(Approximation):
     """
 
     _resamples = True
-    _advice = 'Try more paths, as with chains=16, or ADVI(family="flow"), or sample with NUTS().'
+
+    def _advice(self) -> str:
+        return 'Try more paths, as with chains=16, or ADVI(family="flow"), or sample with NUTS().'
 
     def _fit(
         self, target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar

@@ -85,7 +85,8 @@ def summarize(trace: Trace) -> "pd.DataFrame":
     }
     kind = "stats" if "pareto_k" in group.attrs else "all"
     with np.errstate(divide="ignore", invalid="ignore"):  # A constant has no R-hat.
-        return _load("arviz").summary(xr.Dataset(numbers), kind=kind)
+        # ArviZ 1 would round to two significant digits, and show the year 1891 as 1900.
+        return _load("arviz").summary(xr.Dataset(numbers), kind=kind, round_to="none")
 
 
 @cache
