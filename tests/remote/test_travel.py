@@ -99,7 +99,7 @@ def test_a_model_keeps_its_source_when_the_file_changes(tmp_path):
 
 
 @model
-def normal(y, extra=None):
+def normal(y, _extra=None):
     mu = ~Normal(0, 1)
     y = ~Normal(mu, 1)
 

@@ -55,15 +55,16 @@ class Jax(Prepared):
         super().__init__(JaxBackend.name, f, gradient)
 
     @cached_property
-    def _map(self) -> tuple[Callable[..., list[np.ndarray]], list[np.dtype]]:
+    def _map(self) -> tuple[MapProgram | None, list[np.dtype]]:
         with np.errstate(all="ignore"):
             recording = record(lambda *args: self._f(*args)[1], self._examples)
-            program = MapProgram(rolled(recording)) if recording.dtypes else lambda *rows: []
+            program = MapProgram(rolled(recording)) if recording.dtypes else None
         return program, recording.dtypes
 
     def outputs(self, xs: np.ndarray, *inputs: np.ndarray) -> list[np.ndarray]:
         program, dtypes = self._map
-        return [array.astype(t) for array, t in zip(program(xs, *inputs), dtypes, strict=True)]
+        arrays = program(xs, *inputs) if program else []
+        return [array.astype(dtype) for array, dtype in zip(arrays, dtypes, strict=True)]
 
 
 def _program(graph: Graph) -> Gradient:
