@@ -88,7 +88,8 @@ def _chain(a: Array, b: Array) -> Array:
 
 
 def _where(condition: Array, a: Array, b: Array) -> Array:
-    return np.where(condition, a, b)[()]
+    chosen: Array = np.where(condition, a, b)
+    return chosen[()]
 
 
 def _ufunc(ufunc: np.ufunc, *partials: Partial, **options: Any) -> Elementwise:
