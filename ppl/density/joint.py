@@ -75,6 +75,17 @@ class JointDensity(FlatDensity):
         """Return the least and the greatest value of each integer, given the other latents."""
         return [rows[0] for rows in self._bounds(*self.parts(point[None]))]
 
+    def beside(self, point: np.ndarray, span: slice, step: int) -> float:
+        """Return the log density with these integers moved a step, or 0 if there is none there."""
+        moved = point.copy()
+        integers, (lower, upper) = moved[self.split :], self.bounds(point)
+        integers[span] = np.clip(integers + step, lower, upper)[span]
+        try:
+            value = float(self.at(moved[None])[0])
+        except Exception:  # No chain need ever come here, so the model may fail.
+            return 0.0
+        return value if np.isfinite(value) else 0.0
+
     def starts(
         self, values: Mapping[str, Any] | None, rng: np.random.Generator
     ) -> Iterator[np.ndarray]:

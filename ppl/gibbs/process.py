@@ -120,6 +120,15 @@ class GibbsProcess:
     def log_density(self, position: np.ndarray) -> float:
         return float(self._density.at(position[None])[0])
 
+    def probes(self, positions: np.ndarray) -> dict[str, list[float]]:
+        """Look a step away too: data that an integer switches off leave no mark where it is."""
+        density, probes = self._density, {}
+        for name, span in density.places.spans.items():
+            for word, step in (("lower", -1), ("higher", 1)):
+                values = [density.beside(position, span, step) for position in positions]
+                probes[f"the log density with {name} {word}"] = values
+        return probes
+
     def variables(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         return self._density._draws(positions)
 

@@ -47,6 +47,9 @@ class Process(Protocol):
     def log_density(self, position: np.ndarray) -> float:
         """Return the joint log density, by which a resumed run recognises its model."""
 
+    def probes(self, positions: np.ndarray) -> dict[str, list[float]]:
+        """Return further numbers for each position, where the log density tells too little."""
+
     def variables(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         """Map (n, dim) positions to latents and deterministics, each (n, *shape)."""
 

@@ -55,6 +55,9 @@ class Hamiltonian:
     def log_density(self, position: np.ndarray) -> float:
         return self._density(position)
 
+    def probes(self, positions: np.ndarray) -> dict[str, list[float]]:
+        return {}
+
     def variables(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         return self._density._draws(positions)
 

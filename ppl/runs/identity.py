@@ -43,6 +43,7 @@ def probe(process: Process, states: Sequence[State]) -> dict[str, list[float]]:
     """Return the log density, and the summed size of each deterministic, where the chains stand."""
     positions = np.array([state["position"] for state in states])
     probes = {_DENSITY: [float(process.log_density(position)) for position in positions]}
+    probes |= process.probes(positions)
     if deterministics := process.layout.having(RECORDED):
         variables = process.variables(positions)
         for variable in deterministics:
