@@ -105,29 +105,22 @@ def _arrow(route: list[_Place]) -> Iterator[str]:
     if start is end:
         yield f"M{start.x + start.width / 2 - 3:.0f} {start.y - 8:.0f}c24 -14 24 30 1 16"
         return
-    if start.row == end.row:
-        yield f"M{_rim(start, end)}L{_rim(end, start)}"
-        return
+    # It crosses each row in the gap that was kept for it, so it never passes behind a node.
     yield f"M{_rim(start, route[1])}"
-    for place, following in pairwise(route[1:]):
-        aim = _rim(end, place) if following is end else _between(place, following)
-        yield f"Q{place.x:.0f} {place.y:.0f} {aim}"
-    if len(route) == 2:
-        yield f"L{_rim(end, start)}"
+    for before, place, after in zip(route, route[1:], route[2:], strict=False):
+        yield f"L{_rim(place, before)}Q{place.x:.0f} {place.y:.0f} {_rim(place, after)}"
+    yield f"L{_rim(end, route[-2])}"
 
 
 def _rim(place: _Place, towards: _Place) -> str:
-    """Return a point on the edge of a node, on the side that faces another place."""
+    """Return a point on the edge of a node or gap, on the side that faces another place."""
     reach = place.width / 2
     if place.row == towards.row:
         return f"{place.x + (reach if towards.x > place.x else -reach):.0f} {place.y:.0f}"
-    lean = max(9 - reach, min(reach - 9, (towards.x - place.x) / 6))
+    room = reach - 9 if reach else GAP / 2
+    lean = max(-room, min(room, (towards.x - place.x) / 6))
     side = HEIGHT / 2 if towards.row > place.row else -HEIGHT / 2
     return f"{place.x + lean:.0f} {place.y + side:.0f}"
-
-
-def _between(first: _Place, second: _Place) -> str:
-    return f"{(first.x + second.x) / 2:.0f} {(first.y + second.y) / 2:.0f}"
 
 
 def _box(name: str, kind: str, place: _Place) -> str:
