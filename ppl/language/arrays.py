@@ -141,3 +141,16 @@ def snapshot(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.copy() if value.flags.writeable else value
     return value.copy() if isinstance(value, Traced) and value.ndim else value
+
+
+def all_same(values: Sequence[Any]) -> bool:
+    """Tell cheaply whether values are all one object, or snapshots of the same contents."""
+    if len(set(map(id, values))) == 1:
+        return True
+    if not np.ndim(values[0]):
+        return False
+    contents = (value.read() if isinstance(value, Traced) else value for value in values)
+    first = next(contents)
+    if not isinstance(first, np.ndarray):
+        return all(other is first for other in contents)
+    return all(isinstance(other, np.ndarray) and np.array_equal(other, first) for other in contents)

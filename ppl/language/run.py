@@ -149,7 +149,8 @@ class Run:
         else:
             statement = self.locate(name, line, operand, holder, keys, is_data)
             self._required += 1
-            current = pick(holder, keys) if statement.reads_data else None
+            reads_data = statement.reads_data and not self.source.redraws
+            current = pick(holder, keys) if reads_data else None
             if keys:
                 self.holders[name] = holder
             value = self.evaluate(statement, operand, current)

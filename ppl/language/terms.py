@@ -2,16 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from distributions import Distribution
+from distributions.bijectors.base import Bijector
 from ppl.errors import Location
-from ppl.language.arrays import stack
+from ppl.language.arrays import all_same, snapshot, stack
 from ppl.language.layout import LATENT, OBSERVED, Statement
 
 Entry = tuple[Statement, Distribution, Any]
+
+# Merging copies each statement's vectors, which pays only while they are short.
+_LONGEST_MERGED = 256
 
 
 class Suspect(NamedTuple):
@@ -36,9 +41,9 @@ class Terms:
 
     def add(self, statement: Statement, distribution: Distribution, value: Any) -> None:
         """Add the density of a statement that is all latent or all observed."""
-        if distribution.stackable and not statement.shape:
-            group = statement.role, statement.location, type(distribution)
-            self._deferred[group].append((statement, distribution, value))
+        if (kind := merging_kind(statement, distribution)) is not None:
+            group = statement.role, statement.location, kind
+            self._deferred[group].append((statement, detached(distribution), value))
         else:
             self._add(statement.role, distribution.logpdf(value), statement, distribution, value)
 
@@ -91,6 +96,31 @@ def _sum(terms: Any) -> Any:
     return np.sum(terms) if getattr(terms, "shape", ()) else terms
 
 
+def merging_kind(statement: Statement, distribution: Distribution) -> Any:
+    """Return a key shared by scalar statements whose parameters stack, or None for any other."""
+    if statement.shape:
+        return None
+    if distribution.stackable:
+        return type(distribution)
+    if len(distribution._constraints) < len(distribution._fields):  # Some are not arrays.
+        return None
+    arrays = [getattr(distribution, name) for name in distribution._fields]
+    if any(array is None or array.size > _LONGEST_MERGED for array in arrays):
+        return None
+    return type(distribution), *(array.shape for array in arrays)
+
+
+def detached(part: Any) -> Any:
+    """Return a distribution that later writes into the arrays it was given leave alone."""
+    if isinstance(part, Distribution) and part.stackable and not part.batch_shape:
+        return part
+    if isinstance(part, Distribution | Bijector):
+        part = copy(part)
+        vars(part).update({name: detached(value) for name, value in vars(part).items()})
+        return part
+    return type(part)(map(detached, part)) if type(part) in (list, tuple) else snapshot(part)
+
+
 def merge(entries: list[Entry]) -> Iterator[tuple[list[Entry], Distribution]]:
     """Yield the entries whose parameters have the same names, with one distribution for them."""
     if len(entries) == 1:
@@ -102,5 +132,5 @@ def merge(entries: list[Entry]) -> Iterator[tuple[list[Entry], Distribution]]:
         groups[tuple(parameters)].append((entry, *parameters.values()))
     for names, rows in groups.items():
         group, *columns = zip(*rows, strict=True)
-        stacked = [c[0] if len(set(map(id, c))) == 1 else stack(c) for c in columns]
+        stacked = [c[0] if all_same(c) else stack(c) for c in columns]
         yield list(group), type(group[0][1])(**dict(zip(names, stacked, strict=True)))

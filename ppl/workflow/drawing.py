@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution, GaussianRandomWalk
-from ppl.language.arrays import as_numbers, snapshot, stack
+from ppl.language.arrays import all_same, as_numbers, snapshot, stack
 from ppl.language.layout import (
     FIXED,
     LATENT,
@@ -23,12 +23,14 @@ from ppl.language.messages import fault, first_position
 from ppl.language.model import Model
 from ppl.language.run import Run
 from ppl.language.sources import Source, draw
+from ppl.language.terms import detached
 from ppl.primitives.core import Array
 from ppl.primitives.graph import Node
 from ppl.primitives.structure import gather, positions
 from ppl.tracing import Traced
 from ppl.tracing.array import is_live, lift
 from ppl.tracing.cells import CONSTANT, Ledger
+from ppl.workflow.generator import BulkGenerator
 from ppl.workflow.stages import Rows, Stages, recorded, row
 from ppl.workflow.templates import Template, build, split
 
@@ -72,7 +74,7 @@ class Forward(Source):
             whole = self.values[variable.name].read()
             node = whole * np.float64(1) if cells is None else gather(whole, cells)
             value = Traced(node, value.dtype)
-        self.wanted.append((statement, distribution, value))
+        self.wanted.append((statement, detached(distribution), value))
         return value
 
     def _walk_on(self, statement: Statement, walk: GaussianRandomWalk, known: Any) -> Any:
@@ -239,7 +241,7 @@ class Schedule:
 
 
 def _joined(column: tuple[Any, ...]) -> tuple[Array, bool]:
-    differs = any(item is not column[0] for item in column)
+    differs = not all_same(column)
     array = stack(column) if differs else column[0]
     return (lift(array) if is_live(array) else np.asarray(array)[()]), differs
 
@@ -296,7 +298,6 @@ def _draw_together(
         for result, values in zip(results, next(turns), strict=True):
             result[block] = values
 
-    # Making random bits is much of the cost, and SFC64 is the quickest of NumPy's generators.
     seeds = rng.integers(2**63, size=(len(stages.blocks()), 2))
-    stages.for_each(fill, [np.random.Generator(np.random.SFC64(seed)) for seed in seeds])
+    stages.for_each(fill, [BulkGenerator(seed) for seed in seeds])
     return {v.name: v.typed(result) for v, result in zip(computed, results, strict=True)}

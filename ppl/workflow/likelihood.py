@@ -14,7 +14,7 @@ from ppl.language.messages import fault, quote
 from ppl.language.model import Model, require_model
 from ppl.language.run import Run, changed
 from ppl.language.sources import Values
-from ppl.language.terms import Entry, Terms, merge
+from ppl.language.terms import Entry, Terms, detached, merge, merging_kind
 from ppl.primitives.structure import is_identity, positions
 from ppl.traces import Trace
 from ppl.workflow.fit import Axes, Fit, layout_for
@@ -85,13 +85,17 @@ class Observations(Terms):
 
     def add(self, statement: Statement, distribution: Distribution, value: Any) -> None:
         if statement.role == OBSERVED:
-            self.entries[statement.variable].append((statement, distribution, snapshot(value)))
+            self._keep(statement, distribution, value)
 
     def add_some(
         self, statement: Statement, distribution: Distribution, value: Any, roles: np.ndarray
     ) -> None:
         if np.any(roles == OBSERVED):
-            self.entries[statement.variable].append((statement, distribution, snapshot(value)))
+            self._keep(statement, distribution, value)
+
+    def _keep(self, statement: Statement, distribution: Distribution, value: Any) -> None:
+        entry = statement, detached(distribution), snapshot(value)
+        self.entries[statement.variable].append(entry)
 
 
 class Scoring(Run):
@@ -136,8 +140,9 @@ def _scored(entries: list[Entry]) -> list[tuple[Any, np.ndarray]]:
     """Return log densities, with the first cell of each one's event, or -1 if it is missing."""
     scored, loops = [], defaultdict(list)
     for statement, distribution, value in entries:
-        if distribution.stackable and not statement.shape and statement.cells is not None:
-            loops[type(distribution)].append((statement, distribution, value))
+        kind = merging_kind(statement, distribution)
+        if kind is not None and statement.cells is not None:
+            loops[kind].append((statement, distribution, value))
             continue
         event_ndim = len(distribution.event_shape)
         cells: Any = positions(statement.shape) if statement.cells is None else statement.cells

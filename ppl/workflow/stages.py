@@ -132,6 +132,7 @@ def _spread(value: Array, count: int, output: Array) -> np.ndarray:
 
 def _compiled(recording: Any, outputs: list[Array]) -> tuple[Callable[..., Any], list[Node]]:
     """Return a function that maps rows to the outputs, and the inputs that it takes."""
+    from ppl.backends.compiled import _collector_paused
     from ppl.compiler.program import MapProgram
     from ppl.compiler.rolling import rolled
 
@@ -140,7 +141,7 @@ def _compiled(recording: Any, outputs: list[Array]) -> tuple[Callable[..., Any],
     if not inputs:
         return lambda count: [_spread(output, count, output) for output in outputs], []
     nodes = [node for node in recording.nodes if node in needed]
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _collector_paused():
         program = MapProgram(rolled(recording._replace(graph=Graph(inputs, outputs), nodes=nodes)))
     return lambda *rows, count: program(*rows), inputs
 

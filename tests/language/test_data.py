@@ -242,7 +242,7 @@ def test_runs_do_not_copy_large_data():
 
 def test_a_negative_index_into_a_latent_warns(recwarn):
     @model
-    def grouped(group, table, y):
+    def grouped(group, y):
         raw = ~Normal().expand(2)
         effect = 2 * raw
         y = ~Normal(effect[group] + effect[-1], 1)
@@ -252,8 +252,8 @@ def test_a_negative_index_into_a_latent_warns(recwarn):
         mu = ~Normal()
         y = ~Normal(mu + table[group], 1)
 
-    VarInfo(grouped([0, 1], X, [0, 0]))
+    VarInfo(grouped([0, 1], [0, 0]))
     VarInfo(looked_up([0, -1], X, [0, 0]))
     assert not recwarn
     with pytest.warns(ModelWarning, match=r"group\[1\] is -1.*effect\[group\]"):
-        VarInfo(grouped([0, -1], X, [0, 0]))
+        VarInfo(grouped([0, -1], [0, 0]))

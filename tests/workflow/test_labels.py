@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ppl import ModelError, Normal, model, pointwise_loglikelihood, predict, sample
+from ppl import Gamma, ModelError, Normal, Poisson, model, pointwise_loglikelihood, predict, sample
 from tests.workflow.fits import X, Y, constant_trace, linear, linear_trace
 
 DAYS = pd.date_range("2020-01-01", periods=len(Y))
@@ -87,3 +87,20 @@ def test_a_column_of_a_frame_takes_its_index():
     result = predict(sales(table), constant_trace({"level": 0.0}, count=4))
     for group in result.observed_data, result.posterior_predictive:
         assert group["table.sold_dim_0"].values.tolist() == ["p", "q"]
+
+
+def test_a_check_of_counts_with_gaps_plots_the_observed_rows():
+    @model
+    def counts(y):
+        rate = ~Gamma(2, rate=1)
+        y = ~Poisson(rate)
+
+    y = np.array([3, np.nan, 0, 2, 5, np.nan, 1, 2])
+    trace = predict(counts(y), constant_trace({"rate": 2.0}, count=60), seed=1)
+    seen = trace.isel(y_dim_0=~np.isnan(y))
+    seen.observed_data["y"] = seen.observed_data["y"].astype(int)
+    assert seen.observed_data["y"].values.tolist() == [3, 0, 2, 5, 1, 2]
+    assert np.isnan(trace.observed_data["y"]).sum() == 2
+    (az.plot_ppc_rootogram if hasattr(az, "plot_ppc_rootogram") else az.plot_ppc)(seen)
+    assert plt.gcf().axes[0].has_data()
+    plt.close("all")
