@@ -28,7 +28,7 @@ def compiled(
         value, outputs = f(*args)
         return [scalar(value), *outputs]
 
-    with np.errstate(all="ignore"), _collector_paused():
+    with np.errstate(all="ignore"), collector_paused():
         try:
             recording = record(results, [x, *inputs])
         except DerivativeError as error:
@@ -48,7 +48,7 @@ def compiled(
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Keep Python from searching a growing graph for garbage, which would double the time."""
     was_enabled = gc.isenabled()
     gc.disable()

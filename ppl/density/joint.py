@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.backends.compiled import _collector_paused
+from ppl.backends.compiled import collector_paused
 from ppl.backends.verification import disagreement
 from ppl.compiler.program import MapProgram
 from ppl.compiler.recording import record
@@ -53,7 +53,7 @@ class JointDensity(FlatDensity):
         self.obstacle: ModelError | None = None
         self._choose(None, np.random.default_rng(0), NEAR_ORIGIN)  # This checks the supports.
         try:
-            with np.errstate(all="ignore"), _collector_paused():
+            with np.errstate(all="ignore"), collector_paused():
                 self._record()
         except ModelError as error:
             self.graph, self.obstacle = None, error

@@ -28,11 +28,11 @@ _STORED_NUMBERS = 2**24
 
 def recorded(f: Function, inputs: Rows) -> Any:
     """Record `f` on a dict of traced values, each like one row of the inputs."""
-    from ppl.backends.compiled import _collector_paused
+    from ppl.backends.compiled import collector_paused
     from ppl.compiler.recording import record
 
     examples = [np.asarray(rows[0]) for rows in inputs.values()]
-    with np.errstate(all="ignore"), _collector_paused():
+    with np.errstate(all="ignore"), collector_paused():
         return record(lambda *values: f(dict(zip(inputs, values, strict=True))), examples)
 
 
@@ -132,7 +132,7 @@ def _spread(value: Array, count: int, output: Array) -> np.ndarray:
 
 def _compiled(recording: Any, outputs: list[Array]) -> tuple[Callable[..., Any], list[Node]]:
     """Return a function that maps rows to the outputs, and the inputs that it takes."""
-    from ppl.backends.compiled import _collector_paused
+    from ppl.backends.compiled import collector_paused
     from ppl.compiler.program import MapProgram
     from ppl.compiler.rolling import rolled
 
@@ -141,7 +141,7 @@ def _compiled(recording: Any, outputs: list[Array]) -> tuple[Callable[..., Any],
     if not inputs:
         return lambda count: [_spread(output, count, output) for output in outputs], []
     nodes = [node for node in recording.nodes if node in needed]
-    with np.errstate(all="ignore"), _collector_paused():
+    with np.errstate(all="ignore"), collector_paused():
         program = MapProgram(rolled(recording._replace(graph=Graph(inputs, outputs), nodes=nodes)))
     return lambda *rows, count: program(*rows), inputs
 
