@@ -16,15 +16,19 @@ if TYPE_CHECKING:
     from ppl.gibbs.process import GibbsProcess
 
 
+class _Blockwise:
+    def _process(self: Any, model: Model, options: Any) -> "GibbsProcess":
+        from ppl.gibbs.process import GibbsProcess  # It reads these classes.
+
+        return GibbsProcess(model, self, options.ad)
+
+
 @dataclass(frozen=True)
-class DiscreteGibbs:
+class DiscreteGibbs(_Blockwise):
     """Draws each discrete latent from its conditional distribution, given all the others.
 
     A support of up to 256 values is enumerated. A larger one takes Metropolis steps.
     """
-
-    def _process(self, model: Model, options: Any) -> "GibbsProcess":
-        return gibbs_process(model, self, options.ad)
 
 
 Member = NUTS | HMC | MH | DiscreteGibbs
@@ -32,7 +36,7 @@ Blocks = dict[tuple[str, ...], Member]
 
 
 @dataclass(frozen=True)
-class Gibbs:
+class Gibbs(_Blockwise):
     """Updates blocks of latents in turn, each with its own sampler, while the rest stay fixed.
 
     Args:
@@ -66,16 +70,6 @@ class Gibbs:
                 seen.add(name)
             blocks[tuple(map(canonical, names))] = sampler
         object.__setattr__(self, "blocks", blocks)
-
-    def _process(self, model: Model, options: Any) -> "GibbsProcess":
-        return gibbs_process(model, self, options.ad)
-
-
-def gibbs_process(*args: Any) -> "GibbsProcess":
-    """Make a `GibbsProcess`, whose compiler `import ppl` must not wait for."""
-    from ppl.gibbs.process import GibbsProcess
-
-    return GibbsProcess(*args)
 
 
 def blocks_of(sampler: Gibbs | MH | DiscreteGibbs | None, layout: Layout) -> Blocks:

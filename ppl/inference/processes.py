@@ -3,7 +3,6 @@
 from typing import Any
 
 from ppl.density.unconstrained import DiscreteLatentError
-from ppl.gibbs.blocks import gibbs_process
 from ppl.inference.chains import Process
 from ppl.inference.hamiltonian import Hamiltonian
 from ppl.inference.options import Options
@@ -13,14 +12,16 @@ from samplers import HMC, MH, NUTS
 
 def process_of(model: Model, sampler: Any, options: Options) -> Process:
     """Compile the model as the sampler needs it. None stands for the default sampler."""
-    if sampler is None:
+    varinfo = None
+    if sampler is None or isinstance(sampler, NUTS | HMC):
         try:
-            return Hamiltonian(model, NUTS(), options.ad)
+            return Hamiltonian(model, sampler or NUTS(), options.ad)
         except DiscreteLatentError as error:
+            if sampler is not None:
+                raise
             varinfo = error.varinfo
-        return gibbs_process(model, None, options.ad, varinfo)
-    if isinstance(sampler, MH):
-        return gibbs_process(model, sampler, options.ad)
-    if isinstance(sampler, NUTS | HMC):
-        return Hamiltonian(model, sampler, options.ad)
-    return sampler._process(model, options)
+    elif not isinstance(sampler, MH):
+        return sampler._process(model, options)
+    from ppl.gibbs.process import GibbsProcess  # Most fits never load it.
+
+    return GibbsProcess(model, sampler, options.ad, varinfo)
