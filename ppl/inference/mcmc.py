@@ -29,7 +29,10 @@ BLOCK_SIZE = 2**22
 
 
 def sample_posterior(model: Model, sampler: Any, options: Options) -> Trace:
-    """Return a trace of the chains' draws, and warn if they look unreliable."""
+    """Return a trace of the chains' draws, and warn if they look unreliable.
+
+    An exception in mid-run, Ctrl-C included, carries the draws so far as its `partial_trace`.
+    """
     earlier = None
     if options.resume is not None:
         from ppl.runs.resuming import continuation
@@ -49,27 +52,19 @@ def sample_posterior(model: Model, sampler: Any, options: Options) -> Trace:
             with single_threaded_blas(), ProgressBar(options.progress) as bar:
                 Driver(process, options, plan, destination, earlier, compile_time).run(bar)
             problems = convergence_problems(*destination.to_check())
+            trace = destination.trace()
+            if problems:
+                warn("\n- ".join(["The draws may be unreliable:", *problems]), ConvergenceWarning)
+            return trace
         except BaseException as error:
-            if not destination.draws:
-                raise
-            if not isinstance(error, KeyboardInterrupt):
+            if destination.draws:
                 with suppress(Exception):
                     vars(error)["partial_trace"] = destination.trace()
                     error.add_note(
                         f"The {destination.draws} draws that each chain had made are in this "
                         "exception's partial_trace."
                     )
-                raise
-            warn(
-                f"Sampling was interrupted after {destination.draws} of {options.draws} draws in "
-                "each chain. They have not been checked for convergence: see summarize(trace). "
-                f"To go on, {'repeat the call' if options.store else 'pass resume=trace'}.",
-                ConvergenceWarning,
-            )
-        else:
-            if problems:
-                warn("\n- ".join(["The draws may be unreliable:", *problems]), ConvergenceWarning)
-        return destination.trace()
+            raise
 
 
 def _destination(options: Options) -> AbstractContextManager[Destination]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from ppl.errors import ConvergenceWarning, warn
 from ppl.inference.mcmc import sample_posterior
 from ppl.inference.options import DEFAULT_CHAINS, Options
 from ppl.language import Model, require_model
@@ -62,13 +63,29 @@ def sample(
         executor: a Dask client or a `concurrent.futures.Executor` that runs the chains.
     """
     m = require_model(m)
-    _require_sampler(sampler)
+    require_sampler(sampler)
     options = Options(
         *(draws, chains, seed, ad, init, cores, thin, progress, coords, dims, keep, keep_warmup),
         resume=resume,
         store=store,
         executor=executor,
     )
+    try:
+        return run_sampler(m, sampler, options)
+    except KeyboardInterrupt as interrupt:
+        if (trace := getattr(interrupt, "partial_trace", None)) is None:
+            raise
+    warn(
+        f"Sampling was interrupted after {trace.posterior.sizes['draw']} draws in each chain. "
+        "They have not been checked for convergence: see summarize(trace). "
+        f"To go on, {'repeat the call' if store else 'pass resume=trace'}.",
+        ConvergenceWarning,
+    )
+    return trace
+
+
+def run_sampler(m: Model, sampler: Any, options: Options) -> Trace:
+    """Return a whole trace, or raise: unlike `sample`, this lets Ctrl-C through."""
     if not hasattr(sampler, "_sample"):
         return sample_posterior(m, sampler, options)
     for name in ("resume", "store", "executor"):
@@ -80,7 +97,7 @@ def sample(
     return sampler._sample(m, options)
 
 
-def _require_sampler(sampler: Any) -> None:
+def require_sampler(sampler: Any) -> None:
     """A sampler offers Markov chains through `_process`, or makes a whole trace in `_sample`."""
     kind = sampler if isinstance(sampler, type) else type(sampler)
     if issubclass(kind, NUTS | HMC | MH) or hasattr(kind, "_process") or hasattr(kind, "_sample"):

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from ppl.errors import ConvergenceWarning, warn
 from ppl.inference.options import SEED_BITS, Options
 from ppl.inference.progress import ProgressBar
-from ppl.inference.sampling import _require_sampler, sample
+from ppl.inference.sampling import require_sampler, run_sampler, sample
 from ppl.language import Model, require_model
 from ppl.remote.tasks import Workers, finished, holding_warnings
 from ppl.traces import Trace
@@ -51,12 +51,13 @@ def sample_many(
     if isinstance(models, Model) or not isinstance(models, Iterable):
         raise ValueError(f"models must be a list, as in [model(y) for y in data], not {models!r}.")
     models = [require_model(m) for m in models]
-    options = {"sampler": sampler, "draws": draws, "progress": False, **options}
+    require_sampler(sampler)
     if executor is not None:
         options.setdefault("cores", 1)
+    shared = _checked(draws=draws, seed=seed, progress=False, **options)
     fits = [
-        (m, {**options, "seed": own})
-        for m, own in zip(models, _seeds(_checked(options, seed).seed, len(models)), strict=True)
+        (m, sampler, replace(shared, seed=own))
+        for m, own in zip(models, _seeds(shared.seed, len(models)), strict=True)
     ]
     outcomes: dict[int, Outcome] = {}
     with ProgressBar(progress) as bar:
@@ -79,16 +80,15 @@ def sample_many(
     return [outcomes[i][0] if i in outcomes else cancelled for i in range(len(fits))]
 
 
-def _checked(options: dict[str, Any], seed: int | None) -> Options:
+def _checked(**options: Any) -> Options:
     """Refuse a bad argument now, rather than once for each model."""
     for name in {"resume", "store"} & options.keys():
         raise ValueError(f"{name}= is for one run. Call sample for each model to use it.")
     try:
-        call = inspect.signature(sample).bind(None, seed=seed, **options)
+        call = inspect.signature(sample).bind(None, **options)
     except TypeError as error:
         raise TypeError(f"sample_many() {error}") from None
     call.apply_defaults()
-    _require_sampler(options["sampler"])
     return Options(**{field.name: call.arguments[field.name] for field in fields(Options)})
 
 
@@ -97,13 +97,9 @@ def _seeds(seed: int, count: int) -> list[int]:
     return [word >> (64 - SEED_BITS) for word in words.tolist()]
 
 
-def _fit(model: Model, options: dict[str, Any]) -> Outcome:
+def _fit(model: Model, sampler: Any, options: Options) -> Outcome:
     with holding_warnings() as held:
-        trace = sample(model, **options)
-    # `sample` answers Ctrl-C with a short trace, which must not pass for a whole one.
-    if any(str(warning).startswith("Sampling was interrupted") for warning in held):
-        raise KeyboardInterrupt
-    return trace, held
+        return run_sampler(model, sampler, options), held
 
 
 def _attempt(function: Callable[..., Outcome], *args: Any) -> Outcome:

@@ -51,7 +51,7 @@ def test_ctrl_c_gives_the_draws_so_far_and_they_resume(ad, ctrl_c):
     arguments = {"sampler": NUTS(6, max_depth=2), "chains": 2, "seed": 1, "ad": ad}
     whole = sample(line(), draws=20, **arguments)
     ctrl_c(6 + 7)
-    with pytest.warns(ConvergenceWarning, match="after 7 of 20 draws.*resume=trace"):
+    with pytest.warns(ConvergenceWarning, match="after 7 draws.*resume=trace"):
         part = sample(line(), draws=20, **arguments)
     assert_same_draws(part, whole.isel(draw=slice(7)))
     assert_same_draws(sample(line(), draws=13, resume=part, ad=ad), whole)
@@ -62,7 +62,7 @@ def test_ctrl_c_leaves_a_store_that_resumes(ctrl_c, tmp_path):
     arguments = {"sampler": NUTS(20), "draws": 100, "chains": 2, "seed": 1}
     whole = sample(line(), **arguments)
     ctrl_c(20 + 70)
-    with pytest.warns(ConvergenceWarning, match="after 70 of 100 draws.*repeat the call"):
+    with pytest.warns(ConvergenceWarning, match="after 70 draws.*repeat the call"):
         part = sample(line(), store=tmp_path / "run.zarr", **arguments)
     assert_same_draws(part, whole.isel(draw=slice(70)))
     assert_same_draws(sample(line(), store=tmp_path / "run.zarr", **arguments), whole)
