@@ -1,7 +1,8 @@
 """After the fit: run a model at each draw of a trace.
 
 `fit` reads the trace and writes its copy. `stages` evaluates one recording of the model for all
-draws, and `drawing` draws between its stages, from distributions that `templates` rebuilds.
+draws. Between its stages `drawing` draws what a `forward` run wanted, in the groups of a
+`schedule`, from distributions that `templates` rebuilds.
 """
 
 from ppl.workflow.likelihood import pointwise_loglikelihood

@@ -15,7 +15,7 @@ from ppl.language.layout import Layout, Variable
 from ppl.language.messages import quote
 from ppl.language.model import Model
 from ppl.language.run import Run
-from ppl.workflow.drawing import Forward, Masks
+from ppl.workflow.forward import Forward, Masks
 from ppl.workflow.stages import Rows, row
 
 

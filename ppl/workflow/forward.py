@@ -1,0 +1,89 @@
+"""The source of a run that goes forwards, drawing some entries and keeping the others."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from distributions import Distribution, GaussianRandomWalk
+from ppl.language.arrays import snapshot
+from ppl.language.layout import (
+    Statement,
+)
+from ppl.language.messages import fault, first_position
+from ppl.language.sources import Source, draw
+from ppl.language.terms import detached
+from ppl.primitives.structure import gather, positions
+from ppl.tracing import Traced
+
+#: For each variable that has any, the mask of the entries to draw.
+Masks = Mapping[str, np.ndarray]
+
+
+class Forward(Source):
+    """Takes every value from a dict, after drawing into it if there is a generator.
+
+    Without one, it lists in `wanted` what would be drawn: statement, distribution and value.
+    """
+
+    redraws = True
+
+    def __init__(
+        self, values: dict[str, Any], masks: Masks, rng: np.random.Generator | None = None
+    ) -> None:
+        self.values, self.masks, self.rng = values, masks, rng
+        self.wanted: list[tuple[Statement, Distribution, Any]] = []
+        self._flat = {name: np.reshape(value, -1) for name, value in values.items()}
+
+    def take(self, statement: Statement, distribution: Distribution) -> Any:
+        variable, cells = statement.variable, statement.cells
+        if not variable.statements:  # An observation that only some runs make has no place.
+            return np.zeros(statement.shape)
+        mask = self.masks.get(variable.name)
+        if mask is not None and cells is not None:
+            mask = mask.ravel()[cells]
+        value = self.values[variable.name] if cells is None else self._flat[variable.name][cells]
+        if mask is None or not (mask.any() if statement.shape else mask):
+            return snapshot(value)
+        if distribution.event_shape and not mask.all():
+            if isinstance(distribution, GaussianRandomWalk) and (known := _prefix(mask)):
+                return self._walk_on(statement, distribution, value[..., :known])
+            _require_whole_events(statement, distribution, mask)
+        if self.rng is not None:
+            return np.where(mask, draw(statement, distribution, self.rng), value)[()]
+        if isinstance(value, Traced) and (cells is None or statement.shape):
+            # One node of its own, as a scalar cell has, by which its readers can be told.
+            whole = self.values[variable.name].read()
+            node = whole * np.float64(1) if cells is None else gather(whole, cells)
+            value = Traced(node, value.dtype)
+        self.wanted.append((statement, detached(distribution), value))
+        return value
+
+    def _walk_on(self, statement: Statement, walk: GaussianRandomWalk, known: Any) -> Any:
+        """Continue a random walk from the last of its known positions."""
+        cells = positions(statement.shape) if statement.cells is None else statement.cells
+        cells = cells[..., known.shape[-1] :]
+        rest = GaussianRandomWalk(cells.shape[-1], walk.scale, walk.drift, known[..., -1])
+        drawn = self.take(replace(statement, cells=cells, shape=cells.shape), rest)
+        return np.concatenate([known, drawn], axis=-1)
+
+
+def _prefix(mask: np.ndarray) -> int:
+    """Count the entries at the start of every vector that are kept, if no others are; or else 0."""
+    length = int(np.argmax(mask))
+    return length if np.all(mask == (np.arange(mask.shape[-1]) >= length)) else 0
+
+
+def _require_whole_events(statement: Statement, distribution: Distribution, mask: Any) -> None:
+    """Refuse to draw part of an event, for that would ignore the part which is kept."""
+    axes = tuple(range(-len(distribution.event_shape), 0))
+    is_split = mask.any(axis=axes) != mask.all(axis=axes)
+    if is_split.any():
+        raise fault(
+            statement.location,
+            f"{statement.label(first_position(is_split))} is one draw of "
+            f"{type(distribution).__name__}, so extend= cannot keep part of it and draw the rest.",
+            "Declare its elements one at a time, or as independent steps that the model then "
+            f"combines; or use redraw=[{statement.variable.name!r}].",
+        )

@@ -1,0 +1,100 @@
+"""Sort the statements of a traced run into stages, and into groups that are drawn in one call."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl.language.arrays import all_same, stack
+from ppl.language.layout import (
+    Statement,
+    Variable,
+)
+from ppl.primitives.core import Array
+from ppl.primitives.graph import Node
+from ppl.primitives.structure import positions
+from ppl.tracing import Traced
+from ppl.tracing.array import is_live, lift
+from ppl.workflow.forward import Forward
+from ppl.workflow.templates import Template, build, split
+
+
+@dataclass
+class Group:
+    """Statements of one variable that are drawn in one call, in one stage."""
+
+    variable: Variable
+    mask: np.ndarray
+    template: Template
+    statements: list[Statement]
+    #: The template's arrays, each with whether it has an axis that runs over the statements.
+    arrays: list[tuple[Array, bool]]
+
+    def __post_init__(self) -> None:
+        self.live = [array for array, _ in self.arrays if isinstance(array, Node)]
+        cells = [statement.cells for statement in self.statements]
+        flat = np.ravel(positions(self.variable.shape) if cells[0] is None else cells)
+        is_drawn = self.mask.ravel()[flat]
+        self.cells, self.chosen = _as_slice(flat[is_drawn]), _as_slice(np.flatnonzero(is_drawn))
+
+    def draw(self, live: Any, rng: np.random.Generator, target: np.ndarray) -> None:
+        """Draw into some rows of the variable, taking the arrays that vary from `live`."""
+        count, size = len(target), len(self.statements)
+        arrays = (
+            (next(live), (count, size if stacked else 1))
+            if isinstance(array, Node)
+            else (array, (size,) if stacked else ())
+            for array, stacked in self.arrays
+        )
+        distribution = build(self.template, arrays).expand(count, size, *self.template.batch_shape)
+        draws = distribution.sample(rng).reshape(count, -1)
+        target.reshape(count, -1)[:, self.cells] = draws[:, self.chosen]
+
+
+def _as_slice(index: np.ndarray) -> Any:
+    """Return a slice in place of consecutive positions: NumPy copies those many times faster."""
+    return slice(index[0], index[-1] + 1) if np.all(np.diff(index) == 1) else index
+
+
+class Schedule:
+    """Sorts the statements of a traced run into stages: each reads only draws of earlier ones."""
+
+    def __init__(self, source: Forward) -> None:
+        #: How many stages must be drawn before a node can be computed.
+        self.depths: dict[Node, int] = {}
+        members = defaultdict(list)
+        for statement, distribution, value in source.wanted:
+            arrays: list[Any] = []
+            template = split(distribution, len(distribution.batch_shape), arrays)
+            stage = max(map(self.depth, arrays), default=0)
+            self.depths[value.read()] = stage + 1
+            members[stage, statement.variable, template].append((statement, *arrays))
+        self.groups: dict[int, list[Group]] = defaultdict(list)
+        for (stage, variable, template), entries in members.items():
+            statements, *columns = zip(*entries, strict=True)
+            joined = [_joined(column) for column in columns]
+            mask = source.masks[variable.name]
+            self.groups[stage].append(Group(variable, mask, template, list(statements), joined))
+
+    def depth(self, value: Any) -> int:
+        """Return the first stage in which a value can be computed."""
+        root = value.read() if isinstance(value, Traced) else value
+        if not isinstance(root, Node):
+            return 0
+        depths, pending = self.depths, [root]
+        while pending:
+            node = pending.pop()
+            if node not in depths:
+                args = [arg for arg in node.args if isinstance(arg, Node)]
+                if unknown := [arg for arg in args if arg not in depths]:
+                    pending += [node, *unknown]
+                else:
+                    depths[node] = max([depths[arg] for arg in args], default=0)
+        return depths[root]
+
+
+def _joined(column: tuple[Any, ...]) -> tuple[Array, bool]:
+    differs = not all_same(column)
+    array = stack(column) if differs else column[0]
+    return (lift(array) if is_live(array) else np.asarray(array)[()]), differs
