@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.backends.compiled import collector_paused
 from ppl.language.arrays import as_numbers
 from ppl.language.layout import (
     FIXED,
@@ -100,6 +101,7 @@ def _is_computed(variable: Variable, run: Run, rows: Rows) -> bool:
     return False
 
 
+@collector_paused()
 def _draw_together(
     model: Model, layout: Layout, rows: Rows, masks: Masks, rng: np.random.Generator
 ) -> Rows:

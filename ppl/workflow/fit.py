@@ -68,12 +68,20 @@ class Fit:
             if not variable.has_data:
                 advice = "Pass the model that was fitted, and a trace that keeps all its latents."
                 rows[variable.name] = self.latent(variable, advice)
-            elif variable.name in self and self.has_observed(variable):
+            elif self._completes(variable):
                 rows[variable.name] = self.draws(variable.name)
         return rows
 
+    def _completes(self, variable: Variable) -> bool:
+        """Tell whether the posterior holds this very data, with its missing entries sampled."""
+        if variable.name not in self or not self.has_observed(variable):
+            return False
+        # That is not yet proof: `predict` puts held-out data into `observed_data`.
+        first, is_known = self.draws(variable.name)[0], ~np.isnan(variable.data)
+        return first.shape == variable.shape and bool(np.all((first == variable.data)[is_known]))
+
     def has_observed(self, variable: Variable) -> bool:
-        """Tell whether the trace was fitted to the very data that a variable has now."""
+        """Tell whether the trace lists the very data that a variable has now."""
         data = self.observed.get(variable.name)
         return data is not None and np.array_equal(data.values, variable.data, equal_nan=True)
 

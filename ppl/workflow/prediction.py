@@ -1,6 +1,7 @@
 """`predict`: decide which entries come from the trace and which are drawn, and label the result."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ppl.workflow.drawing import blank, draw_all, random_entries
 from ppl.workflow.fit import Axes, Fit, layout_for
 from ppl.workflow.lookahead import warn_of_surprising_reads
 from ppl.workflow.naming import axes_of
+from ppl.workflow.stages import require_room
 
 _UNSEEN = (
     "If that is a group which the fit did not see, make the variable longer, and name it in "
@@ -52,6 +54,7 @@ def predict(
     redraw, extend = _names("redraw", redraw, layout), _names("extend", extend, layout)
     for name in redraw & extend:
         raise fault(user_location(), f"{name} is in both redraw and extend.", "Choose one.")
+    require_room(fit.count, sum(prod(v.shape) for v in layout.variables.values()))
 
     rows, masks, replicated, fitted = {}, {}, [], []
     for variable in layout.having(LATENT, OBSERVED):

@@ -1,6 +1,5 @@
 """Evaluate a function of one draw for thousands of draws, from one recording of it."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ppl.backends.compiled import collector_paused
+from ppl.compiler.program import MapProgram
+from ppl.compiler.recording import Recording, record
+from ppl.compiler.rolling import rolled
+from ppl.inference.limits import require_memory
 from ppl.primitives.core import Array, shape_of, size_of
 from ppl.primitives.graph import Graph, Node, ancestors, batch
 from ppl.primitives.structure import gather
+from samplers.threads import available_cores
 
 #: Arrays by name, each with a row for every draw.
 Rows = dict[str, np.ndarray]
@@ -21,18 +26,24 @@ Function = Callable[[dict[str, Any]], Sequence[Any]]
 # NumPy as long as it does over that many.
 _NUMBERS_PER_COMPILATION = 5_000_000
 _NUMBERS_PER_CALL = 5_000
+# Each program starts from the inputs, so a long chain of stages would cost its length squared.
+_MOST_PROGRAMS = 6
 # The arrays of a block of draws should stay in the cache, and all of a stage's must fit in memory.
 _CACHED_NUMBERS = 2**16
 _STORED_NUMBERS = 2**24
 
 
-def recorded(f: Function, inputs: Rows) -> Any:
-    """Record `f` on a dict of traced values, each like one row of the inputs."""
-    from ppl.backends.compiled import collector_paused
-    from ppl.compiler.recording import record
+def require_room(count: int, numbers: int) -> None:
+    """Refuse results that would have the process killed, and the trace in it lost."""
+    require_memory(
+        count * numbers, "Use fewer draws, as with trace.isel(draw=slice(None, None, 10))."
+    )
 
+
+def recorded(f: Function, inputs: Rows) -> Recording:
+    """Record `f` on a dict of traced values, each like one row of the inputs."""
     examples = [np.asarray(rows[0]) for rows in inputs.values()]
-    with np.errstate(all="ignore"), collector_paused():
+    with np.errstate(all="ignore"):
         return record(lambda *values: f(dict(zip(inputs, values, strict=True))), examples)
 
 
@@ -45,7 +56,11 @@ class Stages:
     """
 
     def __init__(
-        self, recording: Any, outputs: list[list[Array]], depths: Mapping[Node, int], inputs: Rows
+        self,
+        recording: Recording,
+        outputs: list[list[Array]],
+        depths: Mapping[Node, int],
+        inputs: Rows,
     ) -> None:
         self._outputs, self._count = outputs, len(next(iter(inputs.values())))
         self._inputs = dict(zip(recording.graph.inputs, inputs.values(), strict=True))
@@ -55,8 +70,8 @@ class Stages:
         sizes = [sum(node.size for node in nodes) for nodes in self._nodes]
         work = self._count * sum(sizes) + _NUMBERS_PER_CALL * len(recording.nodes)
         self._programs = None
-        # Each program starts from the inputs, so a long chain would cost its length squared.
-        if len(outputs) <= 6 and work > _NUMBERS_PER_COMPILATION * len(outputs):
+        self._is_long = len(outputs) > _MOST_PROGRAMS
+        if not self._is_long and work > _NUMBERS_PER_COMPILATION * len(outputs):
             self._programs = [_compiled(recording, stage) for stage in outputs]
             size = sum(size_of(output) for stage in outputs for output in stage)
             size = max([size, *(rows[0].size for rows in inputs.values())])
@@ -72,13 +87,13 @@ class Stages:
         return [slice(start, min(start + self._block, self._count)) for start in starts]
 
     def for_each(self, task: Callable[..., None], *columns: Sequence[Any]) -> None:
-        """Call `task(block, *items)` for every block, on all cores if the work is compiled."""
+        """Call `task(block, *items)` for every block, on all cores unless Python's lock rules."""
 
         def quietly(*items: Any) -> None:
             with np.errstate(all="ignore"):
                 task(*items)
 
-        pool = ThreadPoolExecutor(os.cpu_count() if self._programs else 1)
+        pool = ThreadPoolExecutor(1 if self._is_long else available_cores())
         try:
             list(pool.map(quietly, self.blocks(), *columns))
         finally:
@@ -130,18 +145,14 @@ def _spread(value: Array, count: int, output: Array) -> np.ndarray:
     return np.broadcast_to(value, (count, *shape_of(output)))
 
 
-def _compiled(recording: Any, outputs: list[Array]) -> tuple[Callable[..., Any], list[Node]]:
+def _compiled(recording: Recording, outputs: list[Array]) -> tuple[Callable[..., Any], list[Node]]:
     """Return a function that maps rows to the outputs, and the inputs that it takes."""
-    from ppl.backends.compiled import collector_paused
-    from ppl.compiler.program import MapProgram
-    from ppl.compiler.rolling import rolled
-
     needed = set(ancestors(outputs))
     inputs = [node for node in recording.graph.inputs if node in needed]
     if not inputs:
         return lambda count: [_spread(output, count, output) for output in outputs], []
     nodes = [node for node in recording.nodes if node in needed]
-    with np.errstate(all="ignore"), collector_paused():
+    with np.errstate(all="ignore"):
         program = MapProgram(rolled(recording._replace(graph=Graph(inputs, outputs), nodes=nodes)))
     return lambda *rows, count: program(*rows), inputs
 
@@ -158,6 +169,7 @@ def evaluate(f: Function, inputs: Rows, count: int) -> list[np.ndarray]:
     """
     with np.errstate(all="ignore"):
         first = [np.asarray(result) for result in f(row(inputs, 0))]
+        require_room(count, sum(result.size for result in first))
         if not inputs or not first:
             return [np.repeat(result[None], count, axis=0) for result in first]
         if all(result.dtype.kind in "fiub" for result in first):
@@ -170,6 +182,7 @@ def evaluate(f: Function, inputs: Rows, count: int) -> list[np.ndarray]:
         return [np.array(column) for column in zip(first, *rest, strict=True)]
 
 
+@collector_paused()
 def _evaluate_recording(f: Function, inputs: Rows, count: int) -> list[np.ndarray]:
     recording = recorded(f, inputs)
     outputs = list(recording.graph.outputs)

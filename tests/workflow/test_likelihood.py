@@ -18,6 +18,7 @@ from ppl import (
     model,
     observe,
     pointwise_loglikelihood,
+    predict,
     returned,
 )
 from tests.workflow.fits import (
@@ -90,6 +91,10 @@ def test_a_sampled_missing_value_comes_from_the_trace(recorded):
     np.testing.assert_allclose(rows_of(terms["y"]), stats.norm(COLUMN * (COLUMN + 1)).logpdf(3))
     with pytest.raises(ModelError, match=r"(?s)y\[1\] is missing.*keep="):
         scored(series(data), observed={"y": data})
+    held_out = series([2.0, np.nan, 5.0])
+    trace = trace_of({"centre": CENTRE, "y": completed}, {"y": data})
+    with pytest.raises(ModelError, match=r"y\[1\] is missing"):
+        pointwise_loglikelihood(held_out, predict(held_out, trace))
 
 
 def test_a_vector_is_one_term_and_a_discrete_latent_is_read(recorded):

@@ -1,11 +1,22 @@
-"""Runaway models, and shapes that are passed as arguments."""
+"""Runaway models, results beyond memory, and shapes that are passed as arguments."""
 
 import itertools
 
+import numpy as np
 import pytest
 
-from ppl import ModelError, Normal, VarInfo, factor, model, observe
+from ppl import (
+    ModelError,
+    Normal,
+    VarInfo,
+    factor,
+    model,
+    observe,
+    pointwise_loglikelihood,
+    predict,
+)
 from ppl.language import survey
+from tests.workflow.fits import linear, linear_trace
 
 
 @model
@@ -25,6 +36,13 @@ def test_an_endless_loop_of_statements_is_refused(form, monkeypatch):
     monkeypatch.setattr(survey, "MAX_STATEMENTS", 1000)
     with pytest.raises(ModelError, match=r"(?s)over 1,000 statements.*test_limits.py, line"):
         VarInfo(endless(form))
+
+
+@pytest.mark.parametrize("function", [predict, pointwise_loglikelihood])
+def test_results_beyond_memory_are_refused(function, monkeypatch):
+    monkeypatch.setattr("ppl.inference.limits._limits", lambda: [10**8])
+    with pytest.raises(MemoryError, match="fewer draws"):
+        function(linear(np.ones((10**4, 2)), np.ones(10**4)), linear_trace())
 
 
 def test_expand_takes_a_tuple_argument():
