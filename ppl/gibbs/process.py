@@ -48,6 +48,7 @@ class GibbsProcess:
         self.settings: dict[str, Any] = {
             "name": "Gibbs",
             "blocks": [[list(names), type(s).__name__, asdict(s)] for names, s in blocks.items()],
+            "warmup": self.warmup,
         }
         if isinstance(sampler, MH):
             self.settings = {"name": "MH", "warmup": self.warmup}
