@@ -7,20 +7,23 @@ what flows into them, so a loop is one node, and branches and discrete variables
 import ast
 import inspect
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Number
+from typing import Any
 
 from ppl.errors import Location
 from ppl.language.layout import FIXED, Layout, Variable
 from ppl.language.model import Model
 from ppl.language.rewrite import Statements
+from ppl.language.table import Frame
 from ppl.tracing.source import Definition, definition_of
 
-#: The nodes on which each local name depends.
+#: The nodes on which each local name depends. A column of an argument counts as one: `df.x`.
 Names = dict[str, frozenset[str]]
 
 _ABOUT_SHAPE = {"shape", "size", "ndim", "dtype", "len", "zeros_like", "ones_like", "empty_like"}
+_PARTS = (ast.Subscript, ast.Attribute, ast.Starred)
 
 
 @dataclass
@@ -39,15 +42,25 @@ def dependencies(model: Model, layout: Layout) -> dict[str, Node] | None:
     tree = definition_of(function)
     if not isinstance(tree, ast.FunctionDef):
         return None
-    data = [
-        name
-        for name, value in model._arguments.items()
-        if not (value is None or callable(value) or isinstance(value, Number | str))
-    ]
+    data = _data(model._arguments)
     flow = _Flow(tree, function.__code__.co_filename, layout)
-    flow.block(tree.body, {name: frozenset([name]) for name in data}, frozenset())
+    flow.block(tree.body, data, frozenset())
     read = {parent for node in flow.nodes.values() for parent in node.parents}
     return {name: Node("data") for name in data if name in read - set(flow.nodes)} | flow.nodes
+
+
+def _data(values: Mapping[Any, Any], prefix: str = "") -> Names:
+    """Give a node of its own to each array, and to each column of a table or dict."""
+    names: Names = {}
+    for key, value in values.items():
+        name = f"{prefix}{key}"
+        is_setting = value is None or callable(value) or isinstance(value, Number | str)
+        names[name] = frozenset() if is_setting else frozenset([name])
+        if isinstance(value, Frame):
+            names |= _data(dict.fromkeys(value.names, ()), f"{name}.")
+        elif isinstance(value, Mapping):
+            names |= _data(value, f"{name}.")
+    return names
 
 
 class _Flow:
@@ -116,8 +129,10 @@ class _Flow:
                     self._declare(called[0].name, _node(called), statement, reads)
                 elif line in self._factors:
                     self._declare(self._factors[line], Node("factor"), statement, reads)
-                elif isinstance(call.func, ast.Attribute):  # Such as `items.append(x)`.
-                    _write(call.func, reads, names)
+                elif isinstance(call.func, ast.Attribute):
+                    # `items.append(x)` writes to `items`, and `np.fill_diagonal(K, x)` to `K`.
+                    holders = (_split(part, names)[0] for part in (call.func, *call.args[:1]))
+                    _store(next((h for h in holders if h in names), ""), reads, names, whole=False)
 
     def _assign(
         self,
@@ -129,14 +144,15 @@ class _Flow:
     ) -> None:
         reads = control | _reads(value, names)
         if self._language.assignment(target, value, statement):
-            root, keys = _split(target)
+            holder, keys = _split(target, names)
+            root = _stem(holder)
             reads = reads.union(*(_reads(key, names) for key in keys))
             declared = [v for v in self._by_line.get(statement.lineno, ()) if _stem(v.name) == root]
             if declared or root in self._submodels:
-                name = declared[0].name if len(declared) == 1 else root
+                name = declared[0].name if len(declared) == 1 else holder
                 self._declare(name, _node(declared), statement, reads)
                 # Whatever reads it next depends on this node, and on its parents only through it.
-                names[root] = frozenset([name]).union(names.get(root, ()) if keys else ())
+                _store(holder, frozenset([name]), names, whole=not keys)
                 return
         _write(target, reads, names)
 
@@ -165,20 +181,31 @@ def _stem(name: str) -> str:
     return re.split(r"[.\[]", name)[0]
 
 
-def _split(target: ast.expr) -> tuple[str, list[ast.expr]]:
-    """Split `x.a[i][j]` into `"x"` and the expressions `j` and `i`."""
+def _name(tree: ast.AST, names: Names) -> str | None:
+    """Return the name of `x`, or of the column `df["x"]` or `df.x`; None for other expressions."""
+    match tree:
+        case ast.Name(name):
+            return name
+        case ast.Subscript(table, ast.Constant(str(column))) | ast.Attribute(table, column):
+            name = f"{_name(table, names)}.{column}"
+            return name if name in names else None
+    return None
+
+
+def _split(target: ast.expr, names: Names) -> tuple[str, list[ast.expr]]:
+    """Split `x[i][j]` into `"x"` and the expressions `j` and `i`."""
     keys = []
-    while isinstance(target, ast.Subscript | ast.Attribute | ast.Starred):
+    while not _name(target, names) and isinstance(target, _PARTS):
         keys.append(getattr(target, "slice", ast.Constant(None)))
         target = target.value
-    return getattr(target, "id", ""), keys
+    return _name(target, names) or "", keys
 
 
 def _reads(tree: ast.AST, names: Names) -> frozenset[str]:
     """Return the nodes on which a value depends. No shape depends on a variable's value."""
+    if name := _name(tree, names):
+        return names.get(name, frozenset())
     match tree:
-        case ast.Name(name):
-            return names.get(name, frozenset())
         case ast.Attribute(attr=name) | ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if (
             name in _ABOUT_SHAPE
         ):
@@ -190,15 +217,23 @@ def _reads(tree: ast.AST, names: Names) -> frozenset[str]:
 
 
 def _write(target: ast.expr, reads: frozenset[str], names: Names) -> None:
-    """Record an assignment. One to a part of an array adds to what the whole depends on."""
+    """Record an assignment. What is written to a part of an array also depends on its index."""
     if isinstance(target, ast.Tuple | ast.List):
         for item in target.elts:
             _write(item, reads, names)
-    elif isinstance(target, ast.Name):
-        names[target.id] = reads
     else:
-        root, _ = _split(target)
-        names[root] = reads | _reads(target, names)
+        holder, keys = _split(target, names)
+        _store(holder, reads.union(*(_reads(key, names) for key in keys)), names, whole=not keys)
+
+
+def _store(holder: str, reads: frozenset[str], names: Names, whole: bool) -> None:
+    """Record a write to all or part of `holder`, and so to its columns or to its table."""
+    names.setdefault(holder, reads)
+    for name, before in names.items():
+        if f"{name}.".startswith(f"{holder}."):
+            names[name] = reads if whole else reads | before
+        elif holder.startswith(f"{name}."):
+            names[name] = reads | before
 
 
 def _blocks(statement: ast.AST) -> Iterable[list[ast.stmt]]:

@@ -6,6 +6,7 @@ from itertools import combinations
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from ppl import Bernoulli, HalfNormal, Normal, VarInfo, deterministic, factor, model, observe
@@ -75,7 +76,24 @@ def nested(data):
     data["y"] = ~Normal(parts[0] + parts[1], 1)
 
 
+@model
+def columns(df, extra):
+    a = ~Normal(0, 1)
+    df["x"] = ~Normal(a, extra["width"])
+    df["y"] = ~Normal(df.x, df["error"])
+    spreads = np.ones((3, 3))
+    np.fill_diagonal(spreads, a**2)
+    b = ~Normal(np.sum(df["x"]), 1)
+    for i in range(3):
+        extra["z"][i] = ~Normal(b, spreads[i, i])
+
+
 GRAPHS = [
+    (
+        columns(pd.DataFrame({"x": Y, "y": Y, "error": Y + 2}), {"width": 2, "z": Y}),
+        {"df.error": "", "a": "", "df.x": "a", "df.y": "df.error df.x"}
+        | {"b": "df.x", "extra.z": "a b"},
+    ),
     (
         schools(Y + 2, Y),
         {"sigma": "", "mu": "", "tau": "", "z": "", "theta": "mu tau z", "y": "sigma theta"},
