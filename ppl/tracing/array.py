@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import inspect
 import math
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from ppl.primitives import elementwise
 from ppl.primitives.core import Array, Primitive, Shape, Value
 from ppl.primitives.structure import concatenate, reshaped
 from ppl.tracing.cells import CONSTANT, Ledger
+from ppl.tracing.foreign import require_ordinary
 from ppl.tracing.registry import RULES, Rule, rule_for
-from ppl.tracing.runs import concrete, refuse_to_drop, refuse_unknown, state
+from ppl.tracing.runs import concrete, refuse_to_drop, refuse_unknown
 
 FLOAT, INT, BOOL = np.dtype(float), np.dtype(np.intp), np.dtype(bool)
 _SCALARS = {float, int, bool, np.float64, np.int64}
@@ -47,13 +47,13 @@ class Traced:
     `cells.py`), and the value only saves reading them again.
     """
 
-    __slots__ = ("_ids", "_ledger", "_plain", "_read_at", "_value", "dtype", "shape")
+    __slots__ = ("_ids", "_ledger", "_plain", "_read_at", "_shape", "_value", "dtype")
     __array_priority__ = __pandas_priority__ = 1_000_000
 
     def __init__(self, value: Array, dtype: np.dtype = FLOAT) -> None:
         self._value = value
         self._ids: Any = None
-        self.shape: Shape = value.shape
+        self._shape: Shape = value.shape
         self.dtype = dtype
 
     @classmethod
@@ -67,7 +67,7 @@ class Traced:
         if self._ids is None:
             self._ledger, self._read_at = Ledger(), 0
             self._ids = np.asarray(self._ledger.enter(self._value))
-            self._plain = np.zeros(self.shape, self.dtype)
+            self._plain = np.zeros(self._shape, self.dtype)
         return self._ledger, self._ids, self._plain
 
     def read(self) -> Array:
@@ -113,23 +113,30 @@ class Traced:
         else:
             self.write(plain_of(key), new)
 
+    def _reshape_in_place(self, shape: Any) -> None:
+        _, ids, plain = self.cells()
+        self._ids, self._plain = ids.reshape(shape), plain.reshape(shape)
+        self._shape, self._read_at = self._ids.shape, -1
+
+    shape: Any = property(attrgetter("_shape"), _reshape_in_place)
+
     @property
     def is_scalar(self) -> bool:
         """Whether a plain run would have an immutable NumPy scalar here, and not an array."""
-        return self._ids is None and not self.shape
+        return self._ids is None and not self._shape
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._shape)
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self._shape)
 
     def __len__(self) -> int:
-        if not self.shape:
+        if not self._shape:
             raise TypeError("len() of unsized object")
-        return self.shape[0]
+        return self._shape[0]
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
@@ -139,7 +146,7 @@ class Traced:
 
     def __repr__(self) -> str:
         value = self.read()
-        return f"<traced, shape {self.shape}>" if isinstance(value, Value) else repr(value)
+        return f"<traced, shape {self._shape}>" if isinstance(value, Value) else repr(value)
 
     def __format__(self, specification: str) -> str:
         return repr(self)
@@ -194,7 +201,7 @@ class Traced:
         return self._constant("pickled").__reduce__()
 
     def __index__(self) -> int:
-        if self.dtype == FLOAT or self.shape:
+        if self.dtype == FLOAT or self._shape:
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return int(self)
 
@@ -248,7 +255,7 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = N
     out = _only(kwargs.pop("out", None))
     mask = kwargs.pop("where", True) if is_ufunc else True
     if is_ufunc and kwargs.get("dtype") in (float, np.float64):
-        args, _ = [cast(x, float) for x in args], kwargs.pop("dtype")
+        args, _ = [wrap(lift(x)) for x in args], kwargs.pop("dtype")
     result = _follow(rule, function, *args, **kwargs)
     if mask is not True:
         result = np.where(mask, result, 0.0 if out is None else out)
@@ -330,17 +337,7 @@ def lift(x: Any) -> Array:
     if type(x) is not np.ndarray or x.dtype.hasobject:
         if is_live(x):
             return _stacked(x.tolist() if isinstance(x, np.ndarray) else x)
-        if isinstance(x, np.ndarray) and np.any(getattr(x, "mask", False)):
-            refuse_unknown("arithmetic with a masked array")
-        if is_sparse(x):
-            refuse_to_drop(
-                "a value that depends on a parameter meets a sparse matrix outside a product",
-                "Write a * (S @ x) for (a * S) @ x, or use S.toarray()",
-            )
-        if state.run and hasattr(type(x), "iloc"):
-            _require_aligned(x.index, state.run.row_labels)
-        if isinstance(x, np.matrix):
-            refuse_unknown("arithmetic with a numpy.matrix")
+        require_ordinary(x)
         x = np.asarray(plain_of(x))
     if x.dtype.kind == "c":
         refuse_unknown("arithmetic with complex numbers")
@@ -348,24 +345,9 @@ def lift(x: Any) -> Array:
     return x.astype(float, copy=x.flags.writeable or owner.flags.writeable)[()]
 
 
-def _require_aligned(labels: Any, seen: dict[int, Any]) -> None:
-    """pandas pairs rows by label, but a traced array pairs them by position."""
-    first = seen.setdefault(len(labels), labels)
-    if not labels.equals(first) and labels.isin(first).any():
-        refuse_to_drop(
-            "a value that depends on a parameter meets pandas objects whose indexes differ",
-            "Align them and convert them with .to_numpy()",
-        )
-
-
 def is_number(x: Any) -> bool:
     """Tell whether something is one real number, traced or not."""
     return not x.shape if type(x) is Traced else isinstance(x, int | float | np.number | np.bool_)
-
-
-def is_sparse(x: Any) -> bool:
-    """Tell whether something is one of SciPy's sparse matrices, without importing SciPy."""
-    return hasattr(type(x), "tocoo") and sys.modules["scipy.sparse"].issparse(x)
 
 
 def _stacked(items: Any) -> Array:
@@ -411,33 +393,3 @@ def as_array(x: Any) -> Any:
     if type(x) is Traced:
         return x
     return wrap(lift(x), dtype_of(x)) if is_live(x) else np.asarray(plain_of(x))
-
-
-def as_buffer(array: np.ndarray) -> Any:
-    """Let an array that nobody else holds take traced writes, if any could be of its kind."""
-    kinds = "fi" if state.run and state.run.follows_integers else "f"
-    if array.dtype.kind not in kinds or type(array) is not np.ndarray:
-        return array
-    # The two must be laid out alike, or a reshape could copy one and view the other.
-    dtype = FLOAT if array.dtype.kind == "f" else array.dtype
-    plain = np.array(array, dtype, order="K", copy=None if array.flags.forc else True)
-    return Traced.of_cells(Ledger(), np.full_like(plain, CONSTANT, np.intp), plain)
-
-
-def writable(array: Any) -> Any:
-    """Return a copy of an array that takes writes, traced ones too if a trace is active."""
-    if type(array) is Traced:
-        return array.copy()
-    return as_buffer(np.array(array)) if state.run else np.array(array)
-
-
-def cast(x: Any, dtype: Any) -> Any:
-    """Return a copy of `x` as booleans, integers or floats; every float is 64 bits wide."""
-    kind, value = np.dtype(dtype).kind, lift(x)
-    if kind == "b":
-        return wrap(elementwise.not_equal(value, 0.0), BOOL)
-    if kind in "iu":
-        return wrap(elementwise.sign(value) * elementwise.floor(elementwise.absolute(value)), INT)
-    if kind not in "fO":
-        refuse_unknown(f"a conversion to {np.dtype(dtype)}")
-    return wrap(value) if isinstance(value, Value) else as_buffer(np.array(value))

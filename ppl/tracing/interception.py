@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import is_user_file
-from ppl.tracing.array import Traced, as_array, as_buffer, call, is_live
+from ppl.tracing.array import Traced, as_array, call, is_live
+from ppl.tracing.buffers import as_buffer
 from ppl.tracing.registry import RULES, rule_for
 from ppl.tracing.runs import state
 from ppl.tracing.source import recompile

@@ -178,7 +178,7 @@ SHAPING = {
     "methods": lambda x: [
         *(wide(x).T, cube(x).mT, wide(x).flatten(), wide(x).transpose(), wide(x).swapaxes(0, 1)),
         *(x[None].squeeze(), wide(x).diagonal(), x.repeat(2), x.tolist(), list(wide(x).T.flat)),
-        *(wide(x).trace(), x.take([1, 1, 5]), DATA.dot(x), x.dot(x), x.ravel()),
+        *(wide(x).trace(), x.take([1, 1, 5]), DATA.dot(x), x.dot(x), x.ravel(), x.view()),
     ],
     "splitting": lambda x: [
         *(f(cube(x), 2) for f in each(np, "split array_split vsplit dsplit")),

@@ -48,6 +48,19 @@ def test_cells_of_zeros(ad):
 
 
 @every_backend
+@pytest.mark.filterwarnings("ignore:Setting the shape")
+def test_a_new_shape_or_view_keeps_the_cells(ad):
+    def f(x):
+        a = np.zeros(4)
+        flat = a.view()
+        a.shape = 2, -1
+        a[1] = x
+        return flat[2] * a.sum(0)[1]
+
+    assert grad(f, ad)(np.array([2.0, 3.0])) == pytest.approx([3, 2])
+
+
+@pytest.mark.parametrize("ad", BACKENDS)
 def test_an_unselected_nan(ad):
     assert value_and_grad(lambda x: np.where(x > 0, np.sqrt(x), 0), ad)(-1.0) == (0, 0)
 

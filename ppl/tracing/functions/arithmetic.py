@@ -10,7 +10,8 @@ import numpy as np
 from ppl.primitives import elementwise
 from ppl.primitives.core import PRIMITIVES
 from ppl.primitives.elementwise import Elementwise, Predicate
-from ppl.tracing.array import BOOL, FLOAT, Traced, apply, as_array, cast, dtype_of, lift, wrap
+from ppl.tracing.array import BOOL, FLOAT, Traced, apply, as_array, dtype_of, lift, wrap
+from ppl.tracing.buffers import cast
 from ppl.tracing.registry import implements
 from ppl.tracing.runs import concrete
 

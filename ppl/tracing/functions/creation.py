@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl.tracing.array import Traced, as_array, as_buffer, cast, dtype_of, is_live, plain_of
+from ppl.tracing.array import Traced, as_array, dtype_of, is_live, plain_of
+from ppl.tracing.buffers import as_buffer, cast
 from ppl.tracing.registry import implements
 
 

@@ -14,7 +14,6 @@ from ppl.tracing.array import (
     FLOAT,
     Traced,
     as_array,
-    cast,
     dtype_of,
     is_live,
     is_number,
@@ -22,6 +21,7 @@ from ppl.tracing.array import (
     plain_of,
     wrap,
 )
+from ppl.tracing.buffers import cast
 from ppl.tracing.functions.shaping import rearranged
 from ppl.tracing.registry import implements
 

@@ -19,6 +19,7 @@ for _name in _SAME_AS_FUNCTIONS.split():
     implements(f"numpy.ndarray.{_name}")(_as_method(getattr(np, _name)))
 
 implements("numpy.ndarray.real", "numpy.ndarray.conj")(lambda x: x)
+implements("numpy.ndarray.view")(lambda x: x[...])
 implements("numpy.real", always=True)(
     lambda x: as_array(x) if type(x) is Traced or is_live(x) else np.real(x)
 )

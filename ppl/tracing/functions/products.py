@@ -8,7 +8,8 @@ import numpy as np
 
 from ppl.primitives import linalg
 from ppl.primitives.structure import positions, reshaped, scatter
-from ppl.tracing.array import BOOL, FLOAT, INT, apply, as_array, dtype_of, is_sparse, lift, wrap
+from ppl.tracing.array import BOOL, FLOAT, INT, apply, as_array, dtype_of, lift, wrap
+from ppl.tracing.foreign import is_sparse
 from ppl.tracing.functions.shaping import rearranged
 from ppl.tracing.registry import implements
 from ppl.tracing.runs import refuse_unknown

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from distributions import Coupling
-from ppl.tracing.array import Traced, as_array, cast, is_live, is_number
+from ppl.tracing.array import Traced, as_array, is_live, is_number
+from ppl.tracing.buffers import cast
 from ppl.tracing.functions.indexing import take
 from ppl.tracing.interception import resolve
 from ppl.tracing.records import Records
