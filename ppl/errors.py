@@ -28,8 +28,20 @@ class Location(NamedTuple):
     file: str
     line: int
 
+    @classmethod
+    def of(cls, frame: FrameType) -> "Location":
+        return cls(frame.f_code.co_filename, frame.f_lineno)
+
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}"
+
+
+@cache
+def _is_our_file(filename: str) -> bool:
+    if filename.startswith("<"):
+        return False
+    path, root = Path(filename).resolve(), Path(__file__).resolve().parents[1]
+    return any(path.is_relative_to(root / name) for name in ("ppl", "distributions", "samplers"))
 
 
 @cache
@@ -38,33 +50,46 @@ def is_user_file(filename: str) -> bool:
     if filename.startswith("<"):
         return not filename.startswith("<frozen")
     path = Path(filename).resolve()
-    ours = Path(__file__).resolve().parents[1]
-    roots = [ours / package for package in ("ppl", "distributions", "samplers")]
-    roots.append(Path(sysconfig.get_path("stdlib")).resolve())
-    installed = {"site-packages", "dist-packages"} & set(path.parts)
-    return not installed and not any(path.is_relative_to(root) for root in roots)
+    return not (
+        _is_our_file(filename)
+        or {"site-packages", "dist-packages"} & set(path.parts)
+        or path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
+    )
 
 
-def _is_users(frame: FrameType) -> bool:
+def _file_of(frame: FrameType) -> str:
     # Generated code, such as a dataclass's `__init__`, has no file but does have its module's.
     filename = frame.f_code.co_filename
-    if filename == "<string>":
-        filename = frame.f_globals.get("__file__") or filename
-    return is_user_file(filename)
+    return (filename == "<string>" and frame.f_globals.get("__file__")) or filename
+
+
+def is_ours(frame: FrameType) -> bool:
+    return _is_our_file(_file_of(frame))
+
+
+def calling_frame() -> FrameType:
+    """Return the frame that called into this library: a model may be in an installed package."""
+    frame = sys._getframe(1)
+    while frame.f_back and is_ours(frame):
+        frame = frame.f_back
+    return frame
+
+
+def calling_location() -> Location:
+    return Location.of(calling_frame())
 
 
 def _user_frame() -> tuple[FrameType, int]:
     """Return the innermost frame of the user's code, and its distance from the caller."""
     frame, distance = sys._getframe(1), 0
-    while frame.f_back and not _is_users(frame):
+    while frame.f_back and not is_user_file(_file_of(frame)):
         frame, distance = frame.f_back, distance + 1
     return frame, distance
 
 
 def user_location() -> Location:
     """Return the line of the user's code that is running now."""
-    frame, _ = _user_frame()
-    return Location(frame.f_code.co_filename, frame.f_lineno)
+    return Location.of(_user_frame()[0])
 
 
 #: While this holds a list, warnings go into it, for a caller in another thread or process.

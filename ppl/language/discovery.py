@@ -1,21 +1,19 @@
 """Find a model's layout, and refuse it if it is wrong wherever the parameters may be."""
 
-import dis
-import inspect
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
 import numpy as np
 
-from ppl.errors import Location, ModelWarning, warn
+from ppl.errors import Location
+from ppl.language import doubts
 from ppl.language.arrays import untraced
 from ppl.language.context import current_run
 from ppl.language.diagnosis import as_error, findings
 from ppl.language.failures import as_model_error, is_numerical, is_read_only
-from ppl.language.layout import LATENT, LEFT_OUT, RECORDED, Layout
-from ppl.language.messages import count, element, fault, first_position, quote
+from ppl.language.layout import LEFT_OUT, RECORDED, Layout
+from ppl.language.messages import element, fault, first_position, words_at
 from ppl.language.model import Model, require_model
 from ppl.language.run import Run
 from ppl.language.sources import NEAR_ORIGIN, Choice, Replay
@@ -44,11 +42,11 @@ def discover(
     if complete := _not_really_missing(survey, surveys()):
         survey = _most_usable(surveys(complete))
     _check_repeatable(model, survey)
-    _check_comparisons(survey)
-    _warn_of_negative_indexes(survey, surveys())
+    _check_tests(survey)
+    doubts.warn_of_negative_indexes(survey, surveys())
     if not fills:
-        _warn_of_missing_data(survey)
-        _warn_of_unused_data(model)
+        doubts.warn_of_missing_data(survey)
+        doubts.warn_of_ignored_data(model, survey)
     return survey.layout
 
 
@@ -137,65 +135,28 @@ def _check_repeatable(model: Model, survey: Survey) -> None:
             )
 
 
-def _check_comparisons(survey: Survey) -> None:
-    """Refuse a test of a missing value: it would quietly count as false."""
-    for name, location in survey.sightings.compared.items():
-        if survey.sightings.tests_for_nan or name not in survey.arrays:
-            continue
-        is_nan = np.isnan(survey.arrays[name][0])
-        if is_nan.any():
-            variable = survey.layout.variables.get(name)
-            is_left_out = variable and LEFT_OUT in variable.roles
-            raise fault(
-                location,
-                f"{element(name, first_position(is_nan))} is missing"
-                + ", and left out rather than sampled because it is discrete" * bool(is_left_out)
-                + f", but this line tests the value of {name}.",
-                f"Fill it in or drop its row, or treat the entries where np.isnan({name}) apart.",
-            )
-
-
-def _warn_of_negative_indexes(survey: Survey, surveys: Iterator[Survey]) -> None:
-    """Warn where the indexed array is another at other points, and so comes of a latent."""
-    others = list(islice(surveys, 3)) if survey.sightings.negative else []
-    for site, (description, indexed) in survey.sightings.negative.items():
-        elsewhere = [o.sightings.negative[site] for o in others if site in o.sightings.negative]
-        if any(other.indexed.tobytes() != indexed.tobytes() for other in elsewhere):
-            location, expression = site
-            message = (
-                f"{description}, so {expression} counts from the end.\n{quote(location)}\n"
-                "A negative code usually stands for a missing or unseen category. Drop those "
-                "rows; or if this is meant, write index % length."
-            )
-            warnings.warn_explicit(message, ModelWarning, *location)
-
-
-def _warn_of_missing_data(survey: Survey) -> None:
-    lines = []
-    for name, number in survey.missing.items():
-        variable = survey.layout.variables[name]
-        role, fate = (LATENT, "sampled") if LATENT in variable.roles else (LEFT_OUT, "left out")
-        lines.append(
-            f"{name} has {count(number, 'missing value')} of {int(np.prod(variable.shape))}, "
-            f"starting at {variable.first(role)}, which will be {fate} ({variable.location})."
-        )
-    if lines:
-        warn("\n".join(lines))
-
-
-def _warn_of_unused_data(model: Model) -> None:
-    """Catch a mistyped observation, which would quietly leave the data out."""
-    code = inspect.unwrap(model._definition._function).__code__
-    mentioned = set(code.co_cellvars)
-    for instruction in dis.get_instructions(code):
-        if "FAST" in instruction.opname:  # Some instructions name two variables.
-            names = instruction.argval
-            mentioned.update(names if isinstance(names, tuple) else [names])
-    for name, value in model._arguments.items():
-        is_unused = name not in mentioned and not name.startswith("_")
-        if is_unused and isinstance(value, np.ndarray) and "locals" not in code.co_names:
-            warn(
-                f"The model {model._name} never uses its data {name}.\n"
-                f"{quote(Location(code.co_filename, code.co_firstlineno))}\n"
-                f"To observe it, write {name} = ~D. If it is not needed, rename it _{name}."
-            )
+def _check_tests(survey: Survey) -> None:
+    """Refuse a test of a missing value: it would quietly count as true or false."""
+    if survey.sightings.tested is None or survey.sightings.tests_for_nan:
+        return
+    location, tested = survey.sightings.tested
+    masks = {k: np.isnan(a) for k, (a, _) in survey.arrays.items() if a.dtype.kind == "f"}
+    words = words_at(location)
+    suspects = []
+    for name, mask in masks.items():
+        is_unrelated = not np.array_equal(mask, tested), name.rpartition(".")[2] not in words
+        # A missing observation is no fault in itself, so it needs more than to be there.
+        if mask.any() and not (name in survey.missing and all(is_unrelated)):
+            suspects.append((is_unrelated, name))
+    if not suspects:
+        return
+    name = min(suspects)[-1]
+    variable = survey.layout.variables.get(name)
+    is_left_out = variable and LEFT_OUT in variable.roles
+    raise fault(
+        location,
+        f"{element(name, first_position(masks[name]))} is missing"
+        + ", and left out rather than sampled because it is discrete" * bool(is_left_out)
+        + ", but this line tests its value, or one computed from it.",
+        f"Fill it in or drop its row, or treat the entries where np.isnan({name}) apart.",
+    )

@@ -1,16 +1,16 @@
 """Sort the exceptions that a model's own code raises."""
 
 import dis
-import linecache
 import re
+import traceback
 from types import TracebackType
 
 import numpy as np
 
-from ppl.errors import Location, ModelError, is_user_file
-from ppl.language.context import is_ours
-from ppl.language.messages import fault
+from ppl.errors import Location, ModelError, is_ours, is_user_file
+from ppl.language.messages import fault, words_at
 from ppl.language.model import Model
+from ppl.language.slips import advice_for
 
 # How `math` and SciPy say what NumPy says with NaN.
 _DOMAIN = re.compile(r"math domain error|expected a .*(input|number)|must not contain infs or NaNs")
@@ -51,16 +51,22 @@ def as_model_error(error: Exception, model: Model) -> ModelError | None:
     if code.co_code[entry.tb_lasti] == dis.opmap["RAISE_VARARGS"]:
         return None  # The user's own.
     location = Location(code.co_filename, entry.tb_lineno)
-    words = set(re.findall(r"\w+", linecache.getline(*location))) or model._arguments.keys()
+    words = words_at(location) or model._arguments.keys()
     unfit = [
         f"The argument {name} is {'None' if value is None else f'text, {value!r}'}."
         for name, value in model._arguments.items()
         if isinstance(value, str | None) and name in words
     ]
+    message = str(error).strip()
     if is_numerical(error):
         advice = "It fails at every point that was tried. A covariance may need a small diagonal."
-    elif isinstance(error, TypeError | AttributeError) and unfit and _UNFIT.search(str(error)):
+    elif isinstance(error, TypeError | AttributeError) and unfit and _UNFIT.search(message):
         advice = " ".join([*unfit, "Data must be numbers."])
+    elif isinstance(error, TypeError | AttributeError) and (known := advice_for(error)):
+        advice = known
+    elif isinstance(error, TypeError) and _is_from_a_distribution(entry):
+        message, _, advice = message.partition("\n")
+        advice = advice or "Check the arguments on that line."
     elif isinstance(error, IndexError):
         advice = "Indexes are integers that count from 0."
     elif type(error) is ValueError or isinstance(error, np.linalg.LinAlgError):
@@ -70,5 +76,10 @@ def as_model_error(error: Exception, model: Model) -> ModelError | None:
         advice += ", ".join(shapes) + "."
     else:
         return None
-    problem = f"{type(error).__name__} in the model: {str(error).strip()}"
+    problem = f"{type(error).__name__} in the model: {message}"
     return fault(location, problem, advice).with_traceback(error.__traceback__)
+
+
+def _is_from_a_distribution(entry: TracebackType) -> bool:
+    *_, (frame, _) = traceback.walk_tb(entry)
+    return frame.f_globals.get("__name__", "").startswith("distributions.")

@@ -1,6 +1,7 @@
 """The pieces that every message about a model is made of."""
 
 import linecache
+import re
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ def quote(location: Location) -> str:
     """Name a line, and show it where Python has its text."""
     text = linecache.getline(location.file, location.line).strip()
     return f"  at {location}" + (f":\n    {text}" if text else "")
+
+
+def words_at(location: Location) -> set[str]:
+    return set(re.findall(r"\w+", linecache.getline(*location)))
 
 
 def fault(location: Location, problem: str, advice: str) -> ModelError:

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppl.errors import user_location
-from ppl.language.context import calling_frame, current_run, location_of
+from ppl.errors import calling_location, user_location
+from ppl.language.context import current_run
 from ppl.language.data import Binder
 from ppl.language.given import Given
 from ppl.language.messages import brief, fault
@@ -54,7 +54,7 @@ class ModelFunction(Travelling):
                 arguments[name] = binder.bind(value, name)
         bound = Model(self, arguments, binder.indexes, ())
         if run is not None:
-            run.note_binding(bound, location_of(calling_frame()))
+            run.note_binding(bound, calling_location())
         return bound
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

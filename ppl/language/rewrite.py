@@ -97,7 +97,7 @@ class Statements(ast.NodeTransformer):
             result = ast.If(value.test, [body], [arms[1] or ast.Assign([target], value.orelse)])
             return ast.copy_location(result, node)
         operand = _operand(value)
-        root, keys = _path(target)
+        root, keys = path_of(target)
         if operand is None or not isinstance(root, ast.Name):
             return None
         if keys:
@@ -132,7 +132,7 @@ def _operand(value: ast.expr) -> ast.expr | None:
     return None
 
 
-def _path(target: ast.expr) -> tuple[ast.expr, list[ast.expr]]:
+def path_of(target: ast.expr) -> tuple[ast.expr, list[ast.expr]]:
     """Split `x.a[i]` into `x` and the keys `"a", i`."""
     keys: list[ast.expr] = []
     while isinstance(target, ast.Subscript | ast.Attribute):

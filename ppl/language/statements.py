@@ -6,10 +6,10 @@ from typing import Any
 
 from distributions import Distribution
 from distributions.base import on_tilde
-from ppl.errors import Location
+from ppl.errors import Location, calling_frame, calling_location
 from ppl.language.arrays import NotNumeric, as_numbers
 from ppl.language.bytecode import assigned_name
-from ppl.language.context import calling_frame, current_run, location_of
+from ppl.language.context import current_run
 from ppl.language.given import canonical
 from ppl.language.messages import brief, fault
 from ppl.language.model import Model, ModelFunction
@@ -31,7 +31,7 @@ def observe(distribution: Distribution, value: Any, name: str | None = None) -> 
 
     Unnamed observations are `obs`, `obs_2`, ... by source line. Those of a loop form one array.
     """
-    location = location_of(calling_frame())
+    location = calling_location()
     run = _running("observe", location)
     if not isinstance(distribution, Distribution):
         problem = f"observe takes a distribution first, not {brief(distribution)}."
@@ -41,7 +41,7 @@ def observe(distribution: Distribution, value: Any, name: str | None = None) -> 
 
 def factor(logp: Any, name: str | None = None) -> None:
     """Add the sum of `logp` to the log likelihood."""
-    location = location_of(calling_frame())
+    location = calling_location()
     run = _running("factor", location)
     try:
         terms = as_numbers(logp)
@@ -54,7 +54,7 @@ def factor(logp: Any, name: str | None = None) -> None:
 def unrewritten(operand: Any) -> Any:
     """Execute a `~` or `deterministic` that the rewriting did not, or could not, reach."""
     frame = calling_frame()
-    location = location_of(frame)
+    location = Location.of(frame)
     is_record = isinstance(operand, Recorded)
     what = "deterministic(...)" if is_record else f"~{brief(operand)}"
     run = _running(what, location)
@@ -125,11 +125,11 @@ def _ordinary(operand: Any) -> Any:
     ):
         name = operand.__name__  # type: ignore[union-attr]
         problem = f"~{name} lacks its arguments."
-        raise fault(location_of(calling_frame()), problem, f"Write ~{name}(...).")
+        raise fault(calling_location(), problem, f"Write ~{name}(...).")
     if hasattr(operand, "rvs"):
         problem = f"~ needs one of this library's distributions, not {brief(operand)}."
         advice = "Import the distribution from ppl, or add a density with factor(...)."
-        raise fault(location_of(calling_frame()), problem, advice)
+        raise fault(calling_location(), problem, advice)
     return ~operand
 
 

@@ -24,14 +24,17 @@ from ppl.language.messages import fault, subscript
 from ppl.language.model import Model
 from ppl.language.roles import assign_roles, check_shape
 from ppl.language.run import Recorded, Run, pick
+from ppl.language.sightings import Sightings
 from ppl.language.sources import Choice
 from ppl.language.table import NUMBERS_ADVICE, Column
 from ppl.language.targets import Parts, check_blank, twice
 from ppl.language.terms import Suspect, Terms
-from ppl.language.watch import Sightings, watched
+from ppl.language.watch import watched
 
-# Each statement leaves a record, so a runaway loop would otherwise exhaust memory.
-MAX_STATEMENTS = 500_000
+# Each statement leaves a record, so a runaway loop would otherwise exhaust memory. One over the
+# cells of an array must end, so it gets more room.
+MAX_STATEMENTS = 200_000
+MAX_PARTS = 500_000
 
 
 class Survey(Run):
@@ -51,7 +54,7 @@ class Survey(Run):
         self.arrays: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self.missing: Counter[str] = Counter()
         self._complete_names, self._fills = complete, fills
-        self._executed = 0
+        self._executed: Counter[bool] = Counter()
         self._claims: dict[str, Location] = {}
         self._parts: dict[str, Parts] = {}
         self._givens: dict[str, list[Given]] = defaultdict(list)
@@ -98,7 +101,7 @@ class Survey(Run):
         self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
     ) -> Statement:
         location = self._location(line)
-        self._count(location)
+        self._count(location, is_part=bool(keys))
         is_random = not isinstance(operand, Recorded)
         is_data = is_data and is_random
         parts = self._parts.get(name)
@@ -268,12 +271,12 @@ class Survey(Run):
         wholes = [g for g in self._givens.get(name, ()) if not g.part and not g.fixed]
         return np.shape(wholes[-1].value) if wholes else default
 
-    def _count(self, location: Location) -> None:
-        self._executed += 1
-        if self._executed > MAX_STATEMENTS:
+    def _count(self, location: Location, is_part: bool = False) -> None:
+        self._executed[is_part] += 1
+        if self._executed[is_part] > (limit := MAX_PARTS if is_part else MAX_STATEMENTS):
             raise fault(
                 location,
-                f"One run of the model has executed over {MAX_STATEMENTS:,} statements, the limit.",
+                f"One run of the model has executed over {limit:,} statements, the limit.",
                 "Look for a loop that never ends, or declare a whole array in one statement.",
             )
 

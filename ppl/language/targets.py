@@ -11,7 +11,7 @@ from ppl.language.layout import Shape, Statement
 from ppl.language.messages import brief, fault, first_position, quote, subscript
 from ppl.language.model import Model
 from ppl.language.run import Recorded, pick
-from ppl.language.watch import Sightings
+from ppl.language.sightings import Sightings
 
 
 class Parts:
