@@ -15,23 +15,23 @@ from ppl.language.sources import Values
 from ppl.tracing import Traced
 
 
-def logdensity(model: Model, values: Mapping[str, Any]) -> Any:
+def logdensity(m: Model, values: Mapping[str, Any]) -> Any:
     """Return the log joint density, with every normalising constant and no Jacobian.
 
     `values` has each latent variable. For missing data it has the completed array; without that,
     the missing entries are left out. Where a parameter is invalid the result is -inf.
     """
-    return _evaluate(model, values, lambda run: run.prior + run.likelihood)
+    return _evaluate(m, values, lambda run: run.prior + run.likelihood)
 
 
-def logprior(model: Model, values: Mapping[str, Any]) -> Any:
+def logprior(m: Model, values: Mapping[str, Any]) -> Any:
     """Return the part of `logdensity` that is due to latent variables and missing data."""
-    return _evaluate(model, values, lambda run: run.prior)
+    return _evaluate(m, values, lambda run: run.prior)
 
 
-def loglikelihood(model: Model, values: Mapping[str, Any]) -> Any:
+def loglikelihood(m: Model, values: Mapping[str, Any]) -> Any:
     """Return the part of `logdensity` that is due to observations and factors."""
-    return _evaluate(model, values, lambda run: run.likelihood)
+    return _evaluate(m, values, lambda run: run.likelihood)
 
 
 def rejecting_nan(density: Any) -> Any:

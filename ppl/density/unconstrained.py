@@ -34,8 +34,8 @@ class LogDensity(FlatDensity):
     It is -inf wherever the model has no density. `ad` chooses how it is differentiated.
     """
 
-    def __init__(self, model: Model, ad: Any = "auto") -> None:
-        super().__init__(model, VarInfo(model, seed=0))
+    def __init__(self, m: Model, ad: Any = "auto") -> None:
+        super().__init__(m, VarInfo(m, seed=0))
         _require_continuous(self._varinfo)
         self.dim = len(self._layout.point)
         self._prepared = prepare(ad, self._evaluate, self._layout.point)
