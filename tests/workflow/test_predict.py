@@ -327,3 +327,17 @@ def test_a_cell_that_the_model_computes_follows_each_draw(recorded):
 
     x = predict(anchored(2), constant_trace({"start": 3.0}), redraw=["x"], seed=1).predictions["x"]
     assert_normal(x, 6, [0, 1])
+
+
+def test_a_subclass_that_changes_its_arguments_does_so_once():
+    class Shifted(Normal):
+        def __init__(self, loc, scale):
+            super().__init__(loc + 10, scale)
+
+    @model
+    def shifted(y=None):
+        centre = ~Normal(0, 1)
+        y = ~Shifted(centre, 1)
+
+    result = predict(shifted(), constant_trace({"centre": 2.0}, count=200), seed=1)
+    assert_normal(result.predictions["y"], 12, 1)
