@@ -90,6 +90,8 @@ class Driver:
         self._process, self._options, self._plan = process, options, plan
         self._destination, self._compile_time = destination, compile_time
         self._sampling_time = earlier.sampling_time if earlier else 0.0
+        # A run that goes on after an interrupt first repeats some of these.
+        self._earlier_draws = earlier.draws if earlier else 0
         self._end = process.warmup + options.draws * options.thin
         self._chains: Any = Chains(process, options, earlier.states if earlier else None)
         self._states: list[State] = self._chains.save()
@@ -155,7 +157,7 @@ class Driver:
         if positions.size:
             for name, values in process.variables(positions.reshape(-1, process.dim)).items():
                 variables[name] = values.reshape(*positions.shape[:2], *values.shape[1:])
-        draws = 0 if is_warmup else start + count
+        draws = max(self._earlier_draws, 0 if is_warmup else start + count)
         probes = probe(process, states)
         checkpoint = Checkpoint(self._plan.identity, states, probes, draws, self._sampling_time)
         attrs = {

@@ -68,6 +68,17 @@ def test_ctrl_c_leaves_a_store_that_resumes(ctrl_c, tmp_path):
     assert_same_draws(sample(line(), store=tmp_path / "run.zarr", **arguments), whole)
 
 
+def test_a_second_ctrl_c_takes_back_no_draw(ctrl_c):
+    arguments = {"sampler": NUTS(20), "draws": 100, "chains": 2, "seed": 1}
+    whole = sample(line(), **arguments)
+    ctrl_c(20 + 70)
+    first = sample(line(), **arguments)
+    ctrl_c(20 + 30)
+    second = sample(line(), draws=30, resume=first)
+    assert_same_draws(second, first)
+    assert_same_draws(sample(line(), draws=30, resume=second), whole)
+
+
 def test_ctrl_c_need_not_wait_for_earlier_draws_to_be_named(ctrl_c, monkeypatch):
     sizes, variables = [], Hamiltonian.variables
     monkeypatch.setattr(
