@@ -56,6 +56,8 @@ class Distribution:
 
     batch_shape: Shape = ()
     event_shape: Shape = ()
+    #: Whether `type(d)(**d.parameters)` is `d` again. A user's own constructor may change them.
+    rebuildable = True
     #: Whether scalar instances with the same parameter names merge by stacking `parameters`.
     stackable = False
     #: Constructor arguments that the conformance tests try: typical ones, and extreme ones.
@@ -67,6 +69,8 @@ class Distribution:
     _optional: ClassVar[frozenset[str]] = frozenset()
 
     def __init_subclass__(cls) -> None:
+        if any(map(_is_constructed_by_user, cls.__mro__)):
+            cls.rebuildable = cls.stackable = False
         if not inspect.get_annotations(cls) and len(cls.__bases__) == 1:
             return
         dataclasses.dataclass(cls, repr=False, eq=False, match_args=False)
@@ -79,7 +83,7 @@ class Distribution:
             for constraint in getattr(field.type, "__metadata__", ())
         )
         scalars = [name for name, constraint in cls._constraints if not constraint.event_ndim]
-        cls.stackable = len(scalars) == len(fields)
+        cls.stackable = cls.rebuildable and len(scalars) == len(fields)
 
     def __post_init__(self) -> None:
         """Convert the parameters and find the batch shape. Only shapes are checked here."""
@@ -296,6 +300,13 @@ class Distribution:
 
     def _variance(self) -> Array:
         raise NotImplementedError(f"{self._name} has no formula for its variance; use its draws")
+
+
+def _is_constructed_by_user(kind: type) -> bool:
+    if "_fields" in vars(kind):  # By now it has a generated constructor.
+        return not kind.rebuildable  # type: ignore[attr-defined]
+    is_foreign = kind is not object and not kind.__module__.startswith("distributions.")
+    return is_foreign and not vars(kind).keys().isdisjoint(("__init__", "__post_init__"))
 
 
 def _fault(name: str, value: Array, valid: Array, requirement: str) -> InvalidParameter:

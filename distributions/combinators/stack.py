@@ -51,6 +51,8 @@ def kind_of(part: Distribution) -> Hashable:
     """Return a key shared by distributions that differ only in scalar parameters, or None."""
     if part.stackable:
         return type(part), *part.parameters
+    if not part.rebuildable:
+        return None
     scalars = {name for name, constraint in part._constraints if not constraint.event_ndim}
     if part.event_shape or set(part._fields) != {"base", *scalars}:
         return None

@@ -98,7 +98,7 @@ def _sum(terms: Any) -> Any:
 
 def merging_kind(statement: Statement, distribution: Distribution) -> Any:
     """Return a key shared by scalar statements whose parameters stack, or None for any other."""
-    if statement.shape:
+    if statement.shape or not distribution.rebuildable:
         return None
     if distribution.stackable:
         return type(distribution)
