@@ -22,11 +22,14 @@ class Binder:
         self.share = share
         self.indexes: dict[str, Any] = {}
         self._frames: set[str] = set()
+        self._labelled: dict[str, Any] = {}
 
     def bind(self, value: Any, label: str) -> Any:
         """Return the model's own copy of `value`; what is no data passes through."""
         if is_instance(value, "pandas", "Series", "DataFrame"):
             self._align(value, label)
+        elif is_instance(value, "xarray", "DataArray"):
+            self._align_axes(value, label)
         if _is_frame(value):
             return Frame(value, label)
         if isinstance(value, dict):
@@ -76,6 +79,24 @@ class Binder:
                 ".index], or pass .to_numpy() if the order is right.",
             )
         self.indexes[label] = index
+
+    def _align_axes(self, value: Any, label: str) -> None:
+        """Refuse entries that xarray would pair otherwise, where no shape would give it away."""
+        for other_label, other in self._labelled.items():
+            is_transposed = value.dims != other.dims and set(value.dims) == set(other.dims)
+            if (is_transposed and value.shape == other.shape) or any(
+                len(index) == len(other.indexes[dim]) and not index.equals(other.indexes[dim])
+                for dim, index in value.indexes.items()
+                if dim in other.dims and dim in other.indexes
+            ):
+                raise fault(
+                    user_location(),
+                    f"{other_label} and {label} differ in their coordinates or the order of their "
+                    f"dimensions, {other.dims} and {value.dims}.",
+                    "A model pairs entries by position. Align them with xarray.align and "
+                    ".transpose, or pass .to_numpy() if the order is right.",
+                )
+        self._labelled[label] = value
 
 
 def labels_of(index: Any) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections import Counter
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,7 +138,7 @@ class Run:
                 return
             holder, keys = holder[keys[0]], keys[1:]
         if isinstance(holder, Table):
-            holder = holder.values
+            holder = holder._matrix_for(keys[0])
         self.declare(name, line, operand, holder, keys, is_data)
 
     def declare(
@@ -303,9 +304,11 @@ def _selects_member(holder: Any, key: Any, is_data: bool) -> bool:
         return type(key) is str and holder.dtype.names is not None
     if isinstance(holder, Table):
         return isinstance(key, str)
-    # A list of data that is still a list after binding is ragged.
-    return isinstance(holder, dict) or (is_data and isinstance(holder, list) and _ragged(holder))
+    if is_data and isinstance(holder, list) and holder:
+        return isinstance(holder[0], dict) or _is_ragged(holder)
+    return isinstance(holder, dict)
 
 
-def _ragged(items: list[Any]) -> bool:
-    return len({np.shape(item) for item in items if item is not None}) > 1
+def _is_ragged(items: list[Any]) -> bool:
+    shapes = (np.shape(item) for item in items if item is not None)
+    return any(first != second for first, second in pairwise(shapes))

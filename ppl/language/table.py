@@ -118,7 +118,7 @@ class Table(NDArrayOperatorsMixin):
             return self._column(key)
         if isinstance(key, list) and key and all(name in self.columns for name in key):
             return self._viewed(stack([self._column(name) for name in key]).T)
-        return self.values[key]
+        return self._matrix_for(key)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, str):
@@ -126,7 +126,7 @@ class Table(NDArrayOperatorsMixin):
             self.columns += [key] * (key not in self.columns)
             vars(self).pop("values", None)
         else:
-            self.values[key] = value
+            self._matrix_for(key)[key] = value
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -158,6 +158,17 @@ class Table(NDArrayOperatorsMixin):
             array = self._lend(self._frame.column(name), f"{label}.{name}")
             self._picked[name] = self._viewed(array)
         return self._picked[name]
+
+    def _matrix_for(self, key: Any) -> Any:
+        """Return the matrix, unless pandas would take this key for the name of a column."""
+        if isinstance(key, int | np.integer) and key in self.columns:
+            label = self._frame.label
+            raise fault(
+                user_location(),
+                f"{label}[{key}] is ambiguous: a column in a data frame, but a row in a matrix.",
+                f"Write {label}[:, {self.columns.index(key)}] or {label}[{key}, :].",
+            )
+        return self.values
 
     def _viewed(self, array: Any) -> Any:
         return array.view(self._frame.column_type) if isinstance(array, np.ndarray) else array

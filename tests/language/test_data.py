@@ -137,6 +137,18 @@ def test_what_a_frame_cannot_mean_is_refused():
         VarInfo(using(df, lambda df: df["age"]))
     with refused("df.mean(axis=0)"):
         VarInfo(using(df, lambda df: df.mean()))
+    with refused("df[1] is ambiguous", "df[:, 1] or df[1, :]"):
+        VarInfo(using(pd.DataFrame(np.eye(2)), lambda df: df[1]))
+
+
+def test_a_list_of_records():
+    @model
+    def rows(data):
+        for i in range(len(data)):
+            data[i]["k"] = ~Normal(data[i]["x"], 1)
+
+    bound = rows([{"x": x, "k": k} for x, k in zip(X, K, strict=True)])
+    assert loglikelihood(bound, {}) == pytest.approx(normal(K, X).sum())
 
 
 def test_ragged_lists_and_named_tuples():
@@ -189,6 +201,16 @@ def test_series_whose_indexes_differ_are_refused():
     with refused("x and k", "different indexes"):
         counts(x.to_frame(), k.sort_index())
     assert list(counts(x, k)._indexes["k"]) == LABELS
+
+
+def test_xarrays_that_would_be_aligned_are_refused():
+    x, k = (xr.DataArray(v, coords={"row": LABELS}) for v in (X, K))
+    counts(x, k)
+    with refused("x and k differ"):
+        counts(x, k.sortby("row"))
+    square = xr.DataArray(np.eye(2), dims=("i", "j"))
+    with refused("('i', 'j') and ('j', 'i')"):
+        counts(square, square.T)
 
 
 def test_binding_copies():
