@@ -17,19 +17,19 @@ _TIMING_SECONDS = 0.05
 _TOLERANCE = 1e-4
 
 
-def check_gradients(model: Model) -> None:
+def check_gradients(m: Model) -> None:
     """Print how each backend's gradient agrees with finite differences, and what it costs.
 
     The error is the worst over a few fixed points, relative to the size of each partial
     derivative. A backend that refuses the model is listed with its reason.
     """
-    reference, setup = _timed(LogDensity, model, "finite")
+    reference, setup = _timed(LogDensity, m, "finite")
     points = _finite_points(reference)
     expected = [reference.value_and_grad(x) for x in points]
     rows, notes = [("backend", "agreement", "error", "set-up", "one gradient")], []
     for name in _BACKENDS:
         try:
-            density, seconds = _timed(LogDensity, model, name)
+            density, seconds = _timed(LogDensity, m, name)
             found = [density.value_and_grad(x) for x in points]
         except ModelError as refusal:
             rows.append((name, "refused", "", "", ""))

@@ -2,6 +2,7 @@
 
 import sys
 import sysconfig
+import traceback
 import warnings
 from contextvars import ContextVar
 from functools import cache
@@ -12,6 +13,15 @@ from typing import NamedTuple
 
 class ModelError(ValueError):
     """A fault of a model or its data."""
+
+    def _render_traceback_(self) -> list[str]:
+        """Give IPython the user's own lines only, or ours would push the message off the screen."""
+        lines = [
+            f"{Location(frame.filename, frame.lineno or 0)}\n    {frame.line}"
+            for frame in traceback.extract_tb(self.__traceback__)
+            if is_user_file(frame.filename) and frame.line
+        ]
+        return [*lines, f"ModelError: {self}"]
 
 
 class ModelWarning(UserWarning):
@@ -33,7 +43,11 @@ class Location(NamedTuple):
         return cls(frame.f_code.co_filename, frame.f_lineno)
 
     def __str__(self) -> str:
-        return f"{self.file}, line {self.line}"
+        # A notebook's cell has a temporary file, whose name tells the user nothing.
+        shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+        name_cell = shell and getattr(shell.compile, "format_code_name", None)  # From IPython 8.
+        cell = name_cell and name_cell(self.file)
+        return f"{' '.join(cell) if cell else self.file}, line {self.line}"
 
 
 @cache

@@ -46,14 +46,16 @@ def first_position(mask: Any) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(np.argmax(mask), np.shape(mask))))
 
 
-def brief(value: Any, width: int = 60) -> str:
-    """Show a value on part of one line."""
+def brief(value: Any, width: int = 60, digits: int | None = None) -> str:
+    """Show a value on part of one line, its numbers rounded to `digits` if given."""
     if isinstance(value, np.ndarray | np.generic):
         text = np.array2string(np.asarray(value), separator=", ", threshold=6, precision=6)
         text = repr(value.item()) if value.ndim == 0 else text
     else:
         text = repr(value)
-    text = " ".join(text.split())
+    text = " ".join(text.split()).replace(" ,", ",")
+    if digits:
+        text = re.sub(r"\d+\.\d{4,}(e.\d+)?", lambda found: f"{float(found[0]):.{digits}g}", text)
     return text if len(text) <= width else text[: width - 3] + "..."
 
 

@@ -34,8 +34,8 @@ class Record:
 class VarInfo(Mapping[str, Record]):
     """The random variables of a model by name, in the order in which it declares them."""
 
-    def __init__(self, model: Model, seed: int | np.random.Generator | None = None) -> None:
-        self._layout = discover(model, seed)
+    def __init__(self, m: Model, seed: int | np.random.Generator | None = None) -> None:
+        self._layout = discover(m, seed)
         self._records = {
             v.name: Record(v.distribution, v.shape, v.dtype, v.has_data, v.value, v.span)
             for v in self._layout.variables.values()
@@ -65,9 +65,12 @@ class VarInfo(Mapping[str, Record]):
         for name, record in self.items():
             variable = self._layout.variables[name]
             place = f"{record.slice.start}:{record.slice.stop}" if record.slice else ""
-            distribution = brief(record.distribution) + ", ..." * (len(variable.statements) > 1)
+            distribution = brief(record.distribution, digits=4) + ", ..." * (
+                len(variable.statements) > 1
+            )
             shape, dtype = str(record.shape), str(record.dtype)
-            yield name, _kind(variable), shape, dtype, place, distribution, brief(record.value, 40)
+            value = brief(record.value, 40, digits=4)
+            yield name, _kind(variable), shape, dtype, place, distribution, value
 
 
 def _kind(variable: Variable) -> str:

@@ -109,3 +109,14 @@ def test_ipython_cells(tmp_path):
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=root)
     truth = normal(0.5, [0, 9], 2) + normal([1, 2], 0.5).sum()
     assert np.array(output.split(), float) == pytest.approx(truth)
+
+
+def test_an_error_in_a_cell_names_the_cell_and_hides_our_frames(run_script, tmp_path):
+    cell = "from ppl import *\n@model\ndef bad():\n    x = ~Normal(mu=0)\nVarInfo(bad())"
+    shown = run_script(
+        "from IPython.core.interactiveshell import InteractiveShell\n"
+        f"shell = InteractiveShell.instance(ipython_dir={str(tmp_path)!r})\n"
+        f"shell.run_cell({cell!r}, store_history=True)"
+    ).stdout
+    assert "at Cell In[1], line 4:" in shown and "VarInfo(bad())" in shown
+    assert "survey" not in shown
