@@ -20,7 +20,7 @@ from ppl.language.run import Run
 from ppl.tracing import Traced
 from ppl.tracing.array import is_live
 from ppl.tracing.cells import CONSTANT, Ledger
-from ppl.workflow.forward import Forward, Masks
+from ppl.workflow.forward import Forward, ForwardRun, Masks
 from ppl.workflow.generator import BulkGenerator
 from ppl.workflow.schedule import Schedule
 from ppl.workflow.stages import Rows, Stages, recorded, row
@@ -69,14 +69,14 @@ def _draw_in_turn(
     variables = [v for v in layout.variables.values() if v.name in masks or RECORDED in v.roles]
     columns: dict[Variable, list[Any]] = {variable: [] for variable in variables}
     for index in range(len(next(iter(rows.values())))):
-        run = Run(layout, Forward(row(rows, index), masks, rng))
+        run = ForwardRun(layout, Forward(row(rows, index), masks, rng))
         run.execute(model)
         for variable, column in columns.items():
             column.append(run.value_of(variable))
     return {variable.name: variable.typed(column) for variable, column in columns.items()}
 
 
-class Tracing(Run):
+class Tracing(ForwardRun):
     """A run whose observed arrays, even of integers, can hold traced draws."""
 
     def lend(self, array: Any, label: str) -> Any:

@@ -1,4 +1,4 @@
-"""The source of a run that goes forwards, drawing some entries and keeping the others."""
+"""A run that goes forwards, drawing some entries and keeping the others."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,6 +12,7 @@ from ppl.language.layout import (
     Statement,
 )
 from ppl.language.messages import fault, first_position
+from ppl.language.run import Run
 from ppl.language.sources import Source, draw
 from ppl.language.terms import detached
 from ppl.primitives.structure import gather, positions
@@ -67,6 +68,28 @@ class Forward(Source):
         rest = GaussianRandomWalk(cells.shape[-1], walk.scale, walk.drift, known[..., -1])
         drawn = self.take(replace(statement, cells=cells, shape=cells.shape), rest)
         return np.concatenate([known, drawn], axis=-1)
+
+
+class ForwardRun(Run):
+    """A run in which boolean data is redrawn as booleans, so `~y` and `x[y]` keep their meaning."""
+
+    def lend(self, array: Any, label: str) -> Any:
+        return array.copy() if self._is_mask(label, array) else super().lend(array, label)
+
+    def declare(
+        self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
+    ) -> Any:
+        value = super().declare(name, line, operand, holder, keys, is_data)
+        return value != 0 if not keys and self._is_mask(name, holder) else value
+
+    def _is_mask(self, name: str, data: Any) -> bool:
+        variable = self.layout.variables.get(name)
+        if not (isinstance(data, np.ndarray | Traced) and data.dtype == bool):
+            return False
+        if variable is None or variable.distribution is None or not variable.has_data:
+            return False
+        support: Any = variable.distribution.support
+        return support.discrete and bool(np.all((support.lower == 0) & (support.upper == 1)))
 
 
 def _prefix(mask: np.ndarray) -> int:

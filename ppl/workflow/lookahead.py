@@ -14,12 +14,11 @@ from ppl.errors import warn
 from ppl.language.layout import Layout, Variable
 from ppl.language.messages import quote
 from ppl.language.model import Model
-from ppl.language.run import Run
-from ppl.workflow.forward import Forward, Masks
+from ppl.workflow.forward import Forward, ForwardRun, Masks
 from ppl.workflow.stages import Rows, row
 
 
-class Swapped(Run):
+class Swapped(ForwardRun):
     """A run in which some arguments hold other data."""
 
     def __init__(self, layout: Layout, source: Forward, swaps: dict[str, Any]) -> None:
@@ -35,7 +34,8 @@ class Swapped(Run):
         return super().enter(model, prefix)
 
     def lend(self, array: Any, label: str) -> Any:
-        return super().lend(self._swap(array, label), label)
+        other = self._swap(array, label)
+        return super().lend(other.astype(bool) if array.dtype == bool else other, label)
 
     def _swap(self, value: Any, label: str) -> Any:
         other = self.swaps.get(label, value)

@@ -1,7 +1,6 @@
 """Take a distribution apart into arrays, and put it together again with more batch axes."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +31,7 @@ class Template(NamedTuple):
 
 def split(distribution: Distribution, rank: int, arrays: list[Any]) -> Template:
     """Return the template of a distribution of `rank` batch axes, and append its arrays."""
-    if _has_own_constructor(type(distribution)):
+    if not distribution.rebuildable:
         raise TypeError(f"{type(distribution).__name__} cannot be rebuilt from its parameters.")
     event_ndims = {name.rstrip("_"): c.event_ndim for name, c in distribution._constraints}
     parameters = []
@@ -52,21 +51,6 @@ def split(distribution: Distribution, rank: int, arrays: list[Any]) -> Template:
             value = tuple(split(part, inner, arrays) for part in value)
         parameters.append((name, value))
     return Template(type(distribution), distribution.batch_shape, tuple(parameters))
-
-
-@cache
-def _has_own_constructor(kind: type) -> bool:
-    """Tell a user's subclass that may change its arguments, which rebuilding would do twice."""
-    for base in kind.__mro__[:-1]:
-        own = {} if base.__module__.startswith("distributions.") else vars(base)
-        if "__post_init__" in own:
-            return True
-        # The constructor that is generated from declared fields has no file.
-        if "__init__" in own and not (
-            "_fields" in own and own["__init__"].__code__.co_filename == "<string>"
-        ):
-            return True
-    return False
 
 
 def _split_map(part: Any, rank: int, arrays: list[Any]) -> Any:

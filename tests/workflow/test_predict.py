@@ -341,3 +341,24 @@ def test_a_subclass_that_changes_its_arguments_does_so_once():
 
     result = predict(shifted(), constant_trace({"centre": 2.0}, count=200), seed=1)
     assert_normal(result.predictions["y"], 12, 1)
+
+
+@pytest.mark.parametrize("in_a_loop", [False, True])
+@pytest.mark.parametrize("can_be_recorded", [False, True])
+def test_boolean_data_is_redrawn_as_booleans(in_a_loop, can_be_recorded):
+    @model
+    def survival(weight, alive):
+        p = ~Normal(0, 1)
+        if in_a_loop:
+            for i in range(len(alive)):
+                alive[i] = ~Bernoulli(p)
+        else:
+            alive = ~Bernoulli(p)
+        lost = deterministic(np.sum(weight * ~alive if can_be_recorded else weight[~alive]))
+
+    weight = np.array([1.0, 10.0, 100.0])
+    m = survival(weight, np.array([True, False, True]))
+    with warnings.catch_warnings(action="error"):
+        result = predict(m, constant_trace({"p": 0.5}, count=50), seed=1)
+    alive = result.posterior_predictive["alive"].values
+    np.testing.assert_array_equal(result.predictions["lost"], (1 - alive) @ weight)
