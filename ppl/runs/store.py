@@ -82,7 +82,8 @@ class Store(Destination):
                 self._open()
 
     def _open(self) -> None:
-        root = zarr.open_group(DurableFiles(self._path), mode="r+")
+        # A copy of the metadata that another program has left would be out of date.
+        root = zarr.open_group(DurableFiles(self._path), mode="r+", use_consolidated=False)
         self._groups: dict[str, Any] = dict(root.groups())
         self._arrays = {group: self._with_room(group) for group in self._plan.groups}
 

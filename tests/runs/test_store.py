@@ -88,6 +88,15 @@ def test_more_draws_extend_a_store_and_fewer_leave_it(store):
     assert contents(store) == before
 
 
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_store_that_was_consolidated_loses_no_draws(store):
+    zarr.consolidate_metadata(store)  # As xarray's to_zarr does when it adds a group.
+    run(store=store, draws=90)
+    run(store=store, draws=60)
+    stored = xr.open_datatree(store, engine="zarr", consolidated=False)
+    assert_same_draws(stored, run(draws=90))
+
+
 def test_an_extension_that_was_cut_short_is_mended(store):
     zarr.open_array(store / "posterior" / "beta", mode="r+").resize((2, 70, 2))
     assert_same_draws(run(store=store, draws=50), run(draws=50))
