@@ -60,8 +60,10 @@ class ModelFunction(Travelling):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __or__(self, values: object) -> "Model":
+    def _refuse_uncalled(self, /, *args: Any, **kwargs: Any) -> "Model":
         return require_model(self)
+
+    __or__ = condition = fix = _refuse_uncalled
 
     def __repr__(self) -> str:
         return f"<model function {self._function.__name__}{self._signature}>"
@@ -85,16 +87,17 @@ class Model(Travelling):
 
     def condition(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Model":
         """Return a model in which the named variables, or elements like "x[0]", are observed."""
-        return self._giving({**(values or {}), **named}, fixed=False)
+        return self._giving(values, named, fixed=False)
 
     def fix(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Model":
         """Return a model in which the named variables or elements are constants, of no density."""
-        return self._giving({**(values or {}), **named}, fixed=True)
+        return self._giving(values, named, fixed=True)
 
     def __or__(self, values: Mapping[str, Any]) -> "Model":
-        return self.condition(values) if isinstance(values, Mapping) else NotImplemented
+        return self.condition(values) if hasattr(values, "keys") else NotImplemented
 
-    def _giving(self, values: dict[str, Any], fixed: bool) -> "Model":
+    def _giving(self, values: Any, named: dict[str, Any], fixed: bool) -> "Model":
+        values = named if values is None else {**values, **named}  # A pandas row or frame will do.
         givens = [Given.parse(key, value, fixed) for key, value in values.items()]
         return Model(self._definition, self._arguments, self._indexes, (*self._givens, *givens))
 

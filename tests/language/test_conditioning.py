@@ -1,6 +1,7 @@
 """`condition`, `|` and `fix`, on whole variables and on elements."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -133,3 +134,14 @@ def test_part_of_one_constrained_draw_is_refused():
         VarInfo(shares().fix({"p[0]": 0.5}))
     with refused("known only in part", at=(shares, "~Dirichlet")):
         VarInfo(shares() | {"p[0]": 0.5})
+
+
+def test_values_may_be_a_pandas_row_or_frame_but_the_model_must_be_called():
+    @model
+    def one():
+        x = ~Normal(0, 1)
+
+    assert logdensity(one().fix(pd.Series({"x": 1.0})), {}) == 0
+    assert VarInfo(one() | pd.DataFrame({"x": [1.0, 2.0]}))["x"].value.tolist() == [1, 2]
+    with refused("has not been called"):
+        one.condition(x=1.0)
