@@ -20,6 +20,7 @@ from samplers.warmup import Stage, schedule
 
 _HISTORY_NUMBERS = 2**22
 _LARGEST_DENSE = 10_000
+_SHARP_BEND = 2.0
 
 # The names under which a chain saves its state. Stored runs rely on them.
 _NUMBERS = tuple(field[0] for field in layout.State._fields_)
@@ -82,7 +83,7 @@ class Chain:
 
     def _start(self, rng: np.random.Generator, init: Any) -> None:
         frame = self._frame
-        find_start(self.move_to, frame.dim, init, rng)
+        self.move_to(find_start(self.move_to, frame.dim, init, rng))
         words = rng.bit_generator.random_raw(4).tolist()
         frame.random_0, frame.random_1, frame.random_2, frame.random_3 = words
         # Where the gradient is steep, the target is probably narrow.
@@ -207,11 +208,10 @@ class Chain:
         if stage.averages_step_size:
             self._settle_step_size()
         if stage.learns_metric:
-            if self._wanted_metric != "diag":
-                with np.errstate(all="ignore"):
-                    self._refit_metric()
-            if self._wanted_metric == "auto" and stage.end == self._last_window_end:
-                self._guard_against_divergences()
+            with np.errstate(all="ignore"):
+                bend = 1.0 if self._wanted_metric == "diag" else self._refit_metric()
+            if stage.end == self._last_window_end:
+                self._guard_against_divergences(bend)
             newer = self.vectors[_WINDOWS["next_window"]]
             self.vectors[_WINDOWS["window"]] = newer
             newer.fill(0)
@@ -228,31 +228,39 @@ class Chain:
         frame.step_size = frame.settled_step_size = step_size
         frame.log_step_size_sum = frame.log_step_size_count = 0
 
-    def _guard_against_divergences(self) -> None:
-        """Give back some of the longer steps that a full metric allows, if they enter a funnel."""
-        if self.metric.kind != "diag" and self._frame.window_divergences:
-            self._frame.target_accept = (1 + self._frame.target_accept) / 2
-            self._frame.settled_step_size = 0.0
+    def _guard_against_divergences(self, bend: float) -> None:
+        """Halve the rejection rate aimed for, at each sign of a funnel.
 
-    def _refit_metric(self) -> None:
+        The warm-up may not have seen its narrow end, where a step that is too long leaves a chain
+        stuck.
+        """
+        frame = self._frame
+        if signs := (frame.window_divergences > 0) + (bend > _SHARP_BEND):
+            frame.target_accept = 1 - (1 - frame.target_accept) / 2**signs
+            frame.settled_step_size = 0.0
+
+    def _refit_metric(self) -> float:
+        """Choose a metric from the window. Return the target's bend, or 1 if nothing changes."""
         frame = self._frame
         available = min(frame.window_count, len(self.history))
         count = estimation.affordable_draws(available, frame.dim, self._estimation_budget())
         # A metric from fewer draws than the present one would probably be worse.
         if count == 0 or count < self.metric.draws:
-            return
+            return 1.0
         window = self.history[
             np.arange(frame.iteration - count, frame.iteration) % len(self.history)
         ]
         spectrum = estimation.estimate(window[:, 0], window[:, 1], self.vectors[layout.SCALE])
         if spectrum is None:
-            return
+            return 1.0
         metric = estimation.choose(spectrum, self._wanted_metric, self._target.cost)
         # A chain that stays diagonal is left exactly as metric="diag" would have it.
-        if metric.kind != "diag" or self.metric.kind != "diag":
-            self.metric = metric if metric.kind == "diag" else metric._replace(draws=count)
-            self.vectors[layout.SCALE] = spectrum.scale
-            frame.needs_step_size = True
+        if metric.kind == self.metric.kind == "diag":
+            return 1.0
+        self.metric = metric if metric.kind == "diag" else metric._replace(draws=count)
+        self.vectors[layout.SCALE] = spectrum.scale
+        frame.needs_step_size = True
+        return spectrum.bend
 
     def _estimation_budget(self) -> float:
         frame = self._frame

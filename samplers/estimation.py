@@ -22,6 +22,8 @@ _LARGEST_AUTO_DENSE = 1000
 _WORTHWHILE_GAIN = 1.08
 # A metric's cost is certain and its benefit is not, so predicted gains are raised to this power.
 _TRUST = 0.7
+# Fitted, like the trust, to the gains seen on hierarchical and nonlinear models.
+_BEND_PENALTY, _LARGEST_PENALTY = 1.2, 5.0
 # Metrics are weighed for a run of this length. The true one would make the draws depend on it.
 _TYPICAL_DRAWS = 1000
 
@@ -36,6 +38,8 @@ class Spectrum(NamedTuple):
         misfit: along each direction, sd(draws) * sd(gradients). It is 1 along the axes of a
             normal target, and no metric with these directions can lower it.
         other_misfit: the same, for a typical direction across all of those.
+        bend: the largest 1 / |correlation| of draws and gradients along a direction. It is 1 for
+            a normal target however badly the draws mix, and grows as ridges curve.
     """
 
     scale: np.ndarray
@@ -43,6 +47,7 @@ class Spectrum(NamedTuple):
     variances: np.ndarray
     misfit: np.ndarray
     other_misfit: float
+    bend: float
 
 
 def estimate(draws: np.ndarray, gradients: np.ndarray, scale: np.ndarray) -> Spectrum | None:
@@ -67,19 +72,25 @@ def estimate(draws: np.ndarray, gradients: np.ndarray, scale: np.ndarray) -> Spe
     except np.linalg.LinAlgError:
         return None
 
-    along = np.square(held_out @ directions).mean(axis=1)
+    projected = window @ directions
+    along = np.square(projected[:, split:]).mean(axis=1)
     confirmed = np.sqrt(along[0] / along[1])
     variances = np.clip(confirmed, np.minimum(variances, 1), np.maximum(variances, 1))
     if not np.all((variances > 0) & (variances < np.inf)):
         return None
 
     misfit = np.maximum(np.sqrt(along[0] * along[1]), 1)
+    spread = np.sqrt(np.square(projected).sum(axis=1).prod(axis=0))
+    bend = float(np.max(spread / np.abs(projected.prod(axis=0).sum(axis=0))))
     other_misfit = 1.0
     if others := dim - len(variances):
         across = np.einsum("kni,kni->k", held_out, held_out) / (count - split) - along.sum(axis=1)
         other_misfit = max(1.0, float(np.sqrt(abs(across[0] * across[1]))) / others)
+        bend **= 0.5  # Directions from so few draws are inexact, which also lowers correlations.
     order = np.argsort(-np.abs(np.log(variances)))
-    return Spectrum(scale, directions[:, order], variances[order], misfit[order], other_misfit)
+    return Spectrum(
+        scale, directions[:, order], variances[order], misfit[order], other_misfit, bend
+    )
 
 
 def _solve(window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -124,7 +135,9 @@ def choose(spectrum: Spectrum, wanted: str, gradient_cost: float) -> Metric:
         return steps[rank] * (gradient_cost + leapfrog_cost(kind, dim, rank))
 
     kind, rank = best = min(options, key=time)
-    doubt = (steps[0] / steps[rank]) ** (1 - _TRUST)
+    # No matrix straightens a curved ridge, and trajectories under a full one turn back too soon.
+    penalty = min(_LARGEST_PENALTY, spectrum.bend**_BEND_PENALTY)
+    doubt = (steps[0] / steps[rank]) ** (1 - _TRUST) * penalty
     if wanted == "auto" and not time(("diag", 0)) > time(best) * doubt * _WORTHWHILE_GAIN:
         return Metric()
     return stretch(kind, spectrum.directions[:, :rank], spectrum.variances[:rank])

@@ -17,7 +17,7 @@ class NUTS:
     Args:
         warmup: how many draws tune the step size and the metric; None is 300.
         target_accept: the mean acceptance rate that tuning aims for. A higher one takes
-            smaller steps, which is slower and diverges less.
+            smaller steps, which is slower and diverges less. Signs of a funnel raise it.
         max_depth: a trajectory has fewer than `2 ** max_depth` steps.
         metric: "diag" learns a scale for each coordinate, "dense" all correlations too, and
             "lowrank" the strongest few. "auto" picks whichever promises most for its cost.

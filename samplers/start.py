@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 ATTEMPTS = 100
+_CANDIDATES = 8
+_HOPELESS = 100
 
 
 class StartError(ValueError):
@@ -60,14 +62,22 @@ def find_start(
     init: Any,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Return the first proposed point at which `evaluate` is finite, or raise StartError."""
+    """Return the first proposed point that is fit to start from, or raise StartError."""
     attempts = ATTEMPTS if init is None or callable(init) else 1
+    candidates = []
     for _ in range(attempts):
         point = _propose(dim, init, rng)
         value, gradient = evaluate(point)
         if math.isfinite(value) and np.isfinite(gradient).all():
-            return point
-    raise StartError(point, "gradient" if math.isfinite(value) else "density", attempts)
+            candidates.append((value, point))
+            if init is not None or len(candidates) == _CANDIDATES:
+                break
+    if not candidates:
+        raise StartError(point, "gradient" if math.isfinite(value) else "density", attempts)
+    # Coming down from a log density like -1e12 can outlast the warm-up. To take the best point
+    # instead would gather the chains, and hide other modes from R-hat.
+    best = max(value for value, _ in candidates)
+    return next(x for value, x in candidates if best - value <= _HOPELESS * (1 + abs(best)))
 
 
 def _propose(dim: int, init: Any, rng: np.random.Generator) -> np.ndarray:

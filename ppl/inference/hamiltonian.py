@@ -39,7 +39,7 @@ class Hamiltonian:
         self, values: Mapping[str, Any], rng: np.random.Generator, stop: ctypes.c_int64
     ) -> Chain:
         try:
-            return self._chain(rng, partial(self._density._start, values), stop)
+            return self._chain(rng, partial(self._density._start, values) if values else None, stop)
         except StartError as error:
             self.raise_pending()
             raise ModelError(

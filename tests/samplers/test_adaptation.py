@@ -8,6 +8,7 @@ import pytest
 
 from samplers import NUTS, estimation, run_chains
 from samplers.settings import METRICS
+from samplers.start import find_start
 from samplers.warmup import schedule
 from tests.samplers import targets
 
@@ -116,16 +117,58 @@ def test_auto_is_no_worse_than_diag_on_a_funnel():
     assert auto.stats["diverging"].mean() < diag.stats["diverging"].mean() + 0.002
 
 
-def test_auto_aims_higher_where_a_full_metric_meets_divergences():
-    precision = np.linalg.inv([[1, 0.999], [0.999, 1]])
-
+def test_a_chain_that_diverges_late_in_its_warmup_aims_higher():
     def cut_off(x):
-        return (-x @ precision @ x / 2 if x[0] < 2 else -np.inf), -precision @ x
+        return (-x @ x / 2 if x[0] < 2 else -np.inf), -x
 
-    auto, dense = (
-        run_chains(cut_off, 2, NUTS(metric=metric), 300, seed=0) for metric in ("auto", "dense")
+    cut, whole = (
+        run_chains(density, 2, NUTS(metric="diag"), 300, seed=0).stats["acceptance_rate"].mean()
+        for density in (cut_off, targets.python_normal)
     )
-    assert auto.stats["acceptance_rate"].mean() > dense.stats["acceptance_rate"].mean() + 0.03
+    assert whole < 0.86 < 0.88 < cut
+
+
+def test_bend_is_one_for_a_normal_and_larger_on_a_curved_ridge():
+    rng = np.random.default_rng(0)
+    a, noise = rng.standard_normal((2, 200))
+
+    def bend(curve):
+        """Return the bend where b is normal about 3a + curve * a**2, with a scale of 0.1."""
+        draws = np.column_stack([a, 3 * a + curve * a**2 + 0.1 * noise])
+        gradients = np.column_stack([10 * noise * (3 + 2 * curve * a) - a, -10 * noise])
+        return estimation.estimate(draws, gradients, np.ones(2)).bend
+
+    assert bend(0) == pytest.approx(1, abs=1e-3)
+    assert bend(0.5) > 3
+
+
+def test_auto_is_no_worse_than_diag_on_curved_ridges():
+    # A non-centred hierarchy with strong data: each scale * z is pinned.
+    effects = np.random.default_rng(0).standard_normal((2, 6))
+
+    def hierarchy(x):
+        scale, z = np.exp(x[:2, None]), x[2:].reshape(2, 6)
+        pull = (effects - scale * z) / 0.15**2
+        value = x[:2].sum() - (np.sum(scale**2) + np.sum(z**2) + 0.15**2 * np.sum(pull**2)) / 2
+        by_scale = 1 - scale[:, 0] ** 2 + np.sum(pull * scale * z, axis=1)
+        return value, np.append(by_scale, pull * scale - z)
+
+    auto, diag = (
+        run_chains(hierarchy, 14, NUTS(metric=metric), 500, chains=2, seed=0)
+        for metric in ("auto", "diag")
+    )
+    sizes = [targets.effective_size(run.positions[..., :2]).min() for run in (auto, diag)]
+    assert sizes[0] > sizes[1] / 2
+    assert auto.stats["diverging"].mean() < diag.stats["diverging"].mean() + 0.005
+
+
+def test_a_start_is_neither_hopeless_nor_the_best_point():
+    def steep(x):
+        return -x @ x / 2 - np.exp(20 * x[0]), -x - 20 * np.exp(20 * x[0])
+
+    starts = np.array([find_start(steep, 1, None, np.random.default_rng(i)) for i in range(200)])
+    assert starts.max() < 0.3
+    assert starts.min() < -1.9
 
 
 def test_auto_scales_to_a_hundred_thousand_dimensions():
