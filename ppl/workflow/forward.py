@@ -8,6 +8,7 @@ import numpy as np
 
 from distributions import Distribution, GaussianRandomWalk
 from ppl.language.arrays import snapshot
+from ppl.language.data import member
 from ppl.language.layout import (
     Statement,
 )
@@ -71,10 +72,25 @@ class Forward(Source):
 
 
 class ForwardRun(Run):
-    """A run in which boolean data is redrawn as booleans, so `~y` and `x[y]` keep their meaning."""
+    """A run whose data can hold the new draws.
+
+    Boolean data is redrawn as booleans, so that `~y` and `x[y]` keep their meaning.
+    """
 
     def lend(self, array: Any, label: str) -> Any:
-        return array.copy() if self._is_mask(label, array) else super().lend(array, label)
+        if names := array.dtype.names:
+            types = {name: self._dtype(array[name], member(label, name)) for name in names}
+            return array.astype([(name, types[name], array.dtype[name].shape) for name in names])
+        variable = self.layout.variables.get(label)
+        if variable and variable.has_data:
+            return array.astype(self._dtype(array, label))
+        return super().lend(array, label)
+
+    def _dtype(self, array: Any, label: str) -> np.dtype:
+        variable = self.layout.variables.get(label)
+        if not variable or not variable.has_data or self._is_mask(label, array):
+            return array.dtype
+        return np.result_type(array, variable.dtype)
 
     def declare(
         self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool

@@ -362,3 +362,16 @@ def test_boolean_data_is_redrawn_as_booleans(in_a_loop, can_be_recorded):
         result = predict(m, constant_trace({"p": 0.5}, count=50), seed=1)
     alive = result.posterior_predictive["alive"].values
     np.testing.assert_array_equal(result.predictions["lost"], (1 - alive) @ weight)
+
+
+def test_an_integer_field_of_a_record_array_does_not_truncate_its_replicates():
+    @model
+    def scores(table):
+        centre = ~Normal(0, 1)
+        table["y"] = ~Normal(centre * table.x, 1)
+        total = deterministic(np.sum(table["y"]))
+
+    m = scores(np.rec.fromarrays([[1, 2], [3, 4]], names="x,y"))
+    result = predict(m, constant_trace({"centre": 0.5}, count=20), seed=1)
+    replicates = result.posterior_predictive["table.y"].values
+    np.testing.assert_allclose(result.predictions["total"], replicates.sum(axis=-1))
