@@ -84,31 +84,34 @@ def advance_together(
                     entry = (chains[index].iteration, index, max(1, int(turn * growth)))
                     heapq.heappush(waiting, entry)
 
-    def work(finished: threading.Event) -> None:
+    def work(running: threading.Lock) -> None:
         try:
             take_turns()
         except BaseException as error:
             errors.append(error)
             stop.value = 1
         finally:
-            finished.set()
+            running.release()
 
-    # Events, because an interrupted `Thread.join` can mistake a live thread for a dead one.
-    workers = [threading.Event() for _ in range(min(cores, len(chains)))]
+    # Bare locks, held while each worker runs. Ctrl-C inside `Event.wait` can leave the event locked
+    # for ever, and inside `Thread.join` can mistake a live thread for a dead one.
+    workers = [threading.Lock() for _ in range(min(cores, len(chains)))]
     try:
-        for finished in workers:
+        for running in workers:
+            running.acquire()
             # The context carries the caller's `np.errstate`.
-            job = functools.partial(contextvars.copy_context().run, work, finished)
+            job = functools.partial(contextvars.copy_context().run, work, running)
             threading.Thread(target=job, name="sampler", daemon=True).start()
-        for finished in workers:
-            while not finished.wait(_POLL_SECONDS):
+        for running in workers:
+            while not running.acquire(timeout=_POLL_SECONDS):
                 poll()
+            running.release()
     except BaseException:
         stop.value = 1
         # A worker inside one very slow gradient is left to finish it and stop by itself.
         deadline = time.perf_counter() + _GRACE_SECONDS
-        for finished in workers:
-            finished.wait(max(0.0, deadline - time.perf_counter()))
+        for running in workers:
+            running.acquire(timeout=max(0.0, deadline - time.perf_counter()))
         raise
     if errors:
         raise errors[0]

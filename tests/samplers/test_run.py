@@ -280,3 +280,36 @@ def test_bad_values_are_named(make, message):
 def test_bad_types_are_named(arguments, message):
     with pytest.raises(TypeError, match=message):
         run_chains(*arguments)
+
+
+def test_ctrl_c_inside_the_threading_module_never_hangs(run_script):
+    result = run_script(
+        """
+import ctypes, faulthandler, itertools, sys, threading, time
+from samplers.threads import advance_together
+
+class Chain:
+    iteration, step_cost = 0, 1.0
+
+    def advance(self, iterations):
+        time.sleep(0.005)
+        self.iteration += iterations
+
+faulthandler.dump_traceback_later(60, exit=True)
+for moment in range(40):
+    calls = itertools.count()
+
+    def interrupt(frame, event, argument):
+        if frame.f_code.co_filename == threading.__file__ and next(calls) == moment:
+            raise KeyboardInterrupt
+
+    sys.settrace(interrupt)
+    try:
+        advance_together([Chain(), Chain()], 5, 2, ctypes.c_int64(0), lambda: None)
+    except (KeyboardInterrupt, RuntimeError):  # The second, from within Thread.start.
+        print("stopped")
+    sys.settrace(None)
+"""
+    )
+    assert result.returncode == 0, result.stderr
+    assert "stopped" in result.stdout
