@@ -19,7 +19,7 @@ from ppl.inference.chains import Chains, Process, State, Stretch
 from ppl.inference.options import Options
 from ppl.inference.processes import process_of
 from ppl.language import Model
-from ppl.remote.tasks import Workers, finished, holding_warnings
+from ppl.remote.tasks import Workers, holding_warnings
 from samplers.threads import single_threaded_blas
 
 _TASK_SECONDS = 1.0
@@ -92,7 +92,7 @@ class RemoteChains:
                 submit(chain, None if self._is_sent else self._job)
             self._is_sent = True
             while pending:
-                for task in finished(pending):
+                if task := self._workers.finished():
                     chain = pending.pop(task)
                     if (result := self._workers.result(task)) is None:
                         submit(chain, self._job)

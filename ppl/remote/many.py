@@ -14,7 +14,7 @@ from ppl.inference.options import SEED_BITS, Options
 from ppl.inference.progress import ProgressBar
 from ppl.inference.sampling import require_sampler, run_sampler, sample
 from ppl.language import Model, require_model
-from ppl.remote.tasks import Workers, finished, holding_warnings
+from ppl.remote.tasks import Workers, holding_warnings
 from ppl.traces import Trace
 
 # A fit's trace, or the exception that ended it, and its warnings.
@@ -125,7 +125,7 @@ def _on(
             except Exception as error:  # It cannot travel, or the executor has broken.
                 yield index, (error, [])
         while pending:
-            for task in finished(pending):
+            if task := workers.finished():
                 yield pending.pop(task), _attempt(workers.result, task)
             poll()
     finally:

@@ -2,10 +2,11 @@
 
 import sys
 import traceback
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pickle import PicklingError
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from ppl.errors import held_warnings, warn
@@ -33,12 +34,23 @@ class Workers:
             )
         self._executor = executor
         self._is_local = isinstance(executor, ThreadPoolExecutor)
+        # Not `concurrent.futures.wait`: Ctrl-C can leave it holding a lock that the executor needs.
+        self._finished: SimpleQueue[Future] = SimpleQueue()
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future:
         if self._is_local:
-            return self._executor.submit(function, *args)
-        # As bytes both ways: a process pool breaks if it cannot unpickle a task or a result.
-        return self._executor.submit(_run, dumps((function, args)))
+            future = self._executor.submit(function, *args)
+        else:  # As bytes both ways: a process pool breaks if it cannot unpickle a task or a result.
+            future = self._executor.submit(_run, dumps((function, args)))
+        future.add_done_callback(self._finished.put)
+        return future
+
+    def finished(self) -> Future | None:
+        """Return the next task to finish, or None if none does in a moment."""
+        try:
+            return self._finished.get(timeout=_POLL_SECONDS)
+        except Empty:
+            return None
 
     def result(self, future: Future) -> Any:
         """Return what a finished task returned, or raise what it raised."""
@@ -48,12 +60,6 @@ class Workers:
         if error is not None:
             raise error
         return value
-
-
-def finished(futures: Collection[Future]) -> list[Future]:
-    """Wait a moment for some of the futures to finish, and return those that have."""
-    wait(futures, _POLL_SECONDS, FIRST_COMPLETED)
-    return [future for future in futures if future.done()]
 
 
 @contextmanager
