@@ -11,6 +11,7 @@ import resource
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -76,18 +77,33 @@ def recurrence(steps):
     return compile_and_call(lambda: garch(1.0, np.random.default_rng(0).standard_normal(steps)))
 
 
-def gradient(name, ad):
+def ratio(first, second):
+    """Compare two short calls in turns, so that both meet the same disturbances."""
+    times = np.array([(best_time(first), best_time(second)) for _ in range(200)]).min(axis=0)
+    return times[0] / times[1]
+
+
+def at_a_point(name, ad, method):
     import ppl
 
     density = ppl.LogDensity(posteriors.posterior(name), ad)
-    x = np.full(density.dim, 0.1)
-    return best_time(lambda: density.value_and_grad(x), 500)
+    return partial(getattr(density, method), np.full(density.dim, 0.1))
 
 
-def wells_in_numpy():
+def loop_against_twin(name):
+    return ratio(
+        *(at_a_point(twin, "compiled", "value_and_grad") for twin in (f"{name}_loop", name))
+    )
+
+
+def tape_against_numpy():
+    """Compare with the model run on plain arrays, and with its formula as one line of NumPy."""
     X, y = posteriors.arguments("wells")
     beta, sign = np.full(X.shape[1], 0.1), 1.0 - 2 * y
-    return best_time(lambda: -np.logaddexp(0, sign * (0.1 + X @ beta)).sum(), 500)
+    tape, plain = (
+        at_a_point("wells", "reverse", method) for method in ("value_and_grad", "__call__")
+    )
+    return ratio(tape, plain), ratio(tape, lambda: -np.logaddexp(0, sign * (0.1 + X @ beta)).sum())
 
 
 def two_chains(cores):
@@ -130,12 +146,12 @@ def main():
     peer = alone(logistic_in_numpyro, 1_000_000)
     print(f"\nA million rows are {megabytes:.0f} MB. NumPyro's gradient: {1e3 * peer:.3g} ms.")
     for name in ("wells", "radon"):
-        ratio = alone(gradient, f"{name}_loop", "compiled") / alone(gradient, name, "compiled")
-        print(f"A gradient of {name}_loop costs {ratio:.2f} times one of {name}.")
-    ratio = alone(gradient, "wells", "reverse") / alone(wells_in_numpy)
-    print(f'A "reverse" gradient of wells costs {ratio:.2f} times its density in plain NumPy.')
-    ratio = apart(two_chains, 1) / apart(two_chains, 2)
-    print(f"Two chains of irt_2pl run {ratio:.2f} times as fast on two cores as on one.")
+        cost = alone(loop_against_twin, name)
+        print(f"A gradient of {name}_loop costs {cost:.2f} times one of {name}.")
+    plain, formula = alone(tape_against_numpy)
+    print(f'A "reverse" gradient of wells costs {plain:.2f} plain runs, or {formula:.2f} formulas.')
+    gain = apart(two_chains, 1) / apart(two_chains, 2)
+    print(f"Two chains of irt_2pl run {gain:.2f} times as fast on two cores as on one.")
 
 
 if __name__ == "__main__":

@@ -44,6 +44,14 @@ class _Program:
             raise error
 
 
+class _Buffers:
+    """The arrays of one call. They are kept, as finding an address can cost more than the call."""
+
+    def __init__(self, shape: tuple[int, ...], workspace: np.ndarray) -> None:
+        self.x, self.gradient, self.workspace = np.empty(shape), np.empty(shape), workspace
+        self.addresses = [array.ctypes.data for array in (self.x, self.gradient, workspace)]
+
+
 class GradientProgram(_Program):
     """A graph's one scalar output, and its gradient for the first input.
 
@@ -68,26 +76,25 @@ class GradientProgram(_Program):
         self.cost = code.work * _NANOSECONDS_PER_INSTRUCTION
         self.address = self._compile("double")
         self._function = ctypes.CFUNCTYPE(ctypes.c_double, *_POINTERS)(self.address)
-        self._idle: list[np.ndarray] = []  # workspaces that no thread is using
+        self._idle: list[_Buffers] = []  # those that no thread is using
 
     def workspace(self) -> np.ndarray:
         return aligned(self._memory.size)
 
     def __call__(self, x: np.ndarray, *inputs: np.ndarray) -> tuple[float, np.ndarray]:
-        x = np.ascontiguousarray(x, float)
         _require_shapes([x.shape, *map(np.shape, inputs)], self._shapes)
         try:
-            workspace = self._idle.pop()
+            buffers = self._idle.pop()
         except IndexError:
-            workspace = self.workspace()
+            buffers = _Buffers(x.shape, self.workspace())
+        buffers.x[...] = x
         if inputs:
             flat = np.concatenate(inputs, axis=None)
-            workspace[: len(flat)] = flat
-        gradient = np.empty(x.shape)
-        value = self._function(x.ctypes.data, gradient.ctypes.data, workspace.ctypes.data)
-        self._idle.append(workspace)
+            buffers.workspace[: len(flat)] = flat
+        result = self._function(*buffers.addresses), buffers.gradient.copy()
+        self._idle.append(buffers)
         self.raise_pending()
-        return value, gradient
+        return result
 
 
 class MapProgram(_Program):
