@@ -10,7 +10,6 @@ import numpy as np
 from distributions.bijectors.base import Bijector
 from ppl.approximate.gaussian import push
 from ppl.density import LogDensity
-from ppl.errors import ModelError
 from samplers.start import StartError, find_start
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -46,8 +45,4 @@ class Target:
         try:
             return find_start(density._prepared, self.dim, partial(density._start, values), rng)
         except StartError as error:
-            raise ModelError(
-                f"The optimiser cannot start: the {error.failed} is not finite at any of the "
-                f"{error.attempts} points tried. At the last:\n{density._explain(error.point)}\n"
-                "If it is finite somewhere, start there with init={name: value}."
-            ) from None
+            raise density._no_start(error, "The optimiser") from None

@@ -18,6 +18,7 @@ from ppl.language.model import Model
 from ppl.language.run import Run
 from ppl.language.sources import NEAR_ORIGIN, Choice, Unconstrained, Values
 from ppl.language.varinfo import VarInfo
+from samplers import StartError
 
 _START_ATTEMPTS = 50
 
@@ -90,6 +91,14 @@ class LogDensity(FlatDensity):
 
     def _explain(self, x: np.ndarray) -> str:
         return self._diagnose(x, lambda x: self._prepared(x)[1])
+
+    def _no_start(self, error: StartError, what: str) -> ModelError:
+        """Return the error that names the statement at which every start failed."""
+        return ModelError(
+            f"{what} cannot start: the {error.failed} is not finite at any of the "
+            f"{error.attempts} points tried. At the last:\n{self._explain(error.point)}\n"
+            "If it is finite somewhere, start there with init={name: value}."
+        )
 
     def _other_points(self) -> list[np.ndarray]:
         return [self._layout.point + np.random.default_rng(0).normal(0, 0.01, self.dim)]

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ppl.density import LogDensity
-from ppl.errors import ModelError
 from ppl.inference.chains import State
 from ppl.language import Model
 from samplers import HMC, NUTS, StartError
@@ -42,12 +41,7 @@ class Hamiltonian:
             return self._chain(rng, partial(self._density._start, values) if values else None, stop)
         except StartError as error:
             self.raise_pending()
-            raise ModelError(
-                f"Sampling cannot start: the {error.failed} is not finite at any of the "
-                f"{error.attempts} points tried. At the last:\n"
-                f"{self._density._explain(error.point)}\n"
-                "If it is finite somewhere, start there with init={name: value}."
-            ) from None
+            raise self._density._no_start(error, "Sampling") from None
 
     def restore(self, state: State, stop: ctypes.c_int64) -> Chain:
         return self._chain(state, None, stop)

@@ -11,8 +11,7 @@ from ppl.inference.options import Options
 from ppl.runs.checkpoint import ATTRIBUTE, GROUP, Checkpoint
 from ppl.runs.plan import Plan
 from ppl.traces import Trace, build_trace
-
-Arrays = Mapping[str, np.ndarray]
+from ppl.traces.convergence import Arrays
 
 # At most this many numbers are held in memory only to be checked for convergence.
 CHECKED_NUMBERS = 2**24
