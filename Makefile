@@ -3,13 +3,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: example test lint
+.PHONY: example test notebooks lint
 
 example: $(VENV)/.installed-package
 	$(VENV)/bin/python examples/eight_schools.py
 
 test: $(VENV)/.installed-test
 	$(VENV)/bin/python -m pytest -n 2 --dist worksteal
+
+notebooks: $(VENV)/.installed-test
+	$(VENV)/bin/python -m notebooks.execute
 
 lint: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff check .
