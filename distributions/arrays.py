@@ -106,7 +106,7 @@ def spread(value: Array, shape: Shape) -> Array:
         return value if value.shape == shape else np.broadcast_to(value, shape)
     if not shape:
         return np.asarray(value)[()]
-    return value if np.shape(value) == shape else np.broadcast_to(value, shape).copy()
+    return value if np.shape(value) == shape else np.full(shape, value)
 
 
 def as_shape(shape: Any) -> Shape:

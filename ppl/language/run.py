@@ -106,12 +106,6 @@ class Run:
 
     def lend(self, array: Any, label: str) -> Any:
         """Return what the function gets in place of an array of its data."""
-        if self.source.redraws:
-            variable = self.layout.variables.get(label)
-            if variable and variable.has_data:  # It must be able to hold the new draws.
-                return array.astype(np.result_type(array, variable.dtype))
-            if array.dtype.names:
-                return array.copy()
         if label in self.layout.written and array.dtype.kind == "f" and type(array) is not Traced:
             return writable(array)
         return array.copy() if self.layout.copies else snapshot(array)
