@@ -108,6 +108,16 @@ def test_a_loop_with_too_many_patterns_goes_one_operation_at_a_time(monkeypatch)
     assert_agrees(lambda x: with_gaps(x, 200), 4)
 
 
+def test_a_state_may_start_from_several_arrays():
+    def f(x):
+        state = np.concatenate([np.sin(x[:2]), np.exp(x[2:])])
+        for t in range(60):
+            state = 0.99 * np.sin(state) + 0.01 * x[t % 4] * data[t]
+        return np.sum(state**2)
+
+    assert_agrees(f, 4)
+
+
 def test_ten_thousand_steps():
     x = np.array([0.3, -0.2, 0.5, 0.1])
     value, gradient = prepared(lambda x: volatility(x, 10_000), 4)(x)

@@ -4,7 +4,7 @@ Tables say where each step reads and writes, so lags, nested loops and branches 
 special cases. The derivative is another such loop, run backwards.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,21 +12,9 @@ import numpy as np
 
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
-from ppl.primitives.core import Array, Primitive, Shape, add_all, shape_of, size_of
+from ppl.primitives.core import Array, Primitive, Shape, shape_of, size_of
 from ppl.primitives.graph import Graph, Node, ancestors, batch, is_a, pull_back, replay
-from ppl.primitives.structure import (
-    concatenate,
-    gather,
-    picked,
-    positions,
-    reduce_sum,
-    reshaped,
-    scatter,
-    starts_of,
-)
-
-# A larger cotangent is added up inside the loop, rather than stored for every step.
-_LARGEST_DEFERRED = 16
+from ppl.primitives.structure import concatenate, gather, positions
 
 
 class Body(NamedTuple):
@@ -69,99 +57,62 @@ class Loop(Primitive):
     def vjp(
         self, cotangent: Array, wanted: Sequence[bool], output: Array, *pieces: Array, plan: Plan
     ) -> Sequence[Array]:
-        results = np.concatenate([body.writes.ravel() for body in plan.bodies])
         reads = [cotangent]
-        adjoints = [_Adjoint(body, output, results) for body in plan.bodies]
-        bodies = [adjoint.step(reads) for adjoint in adjoints]
-        carried = loop(*reads, plan=Plan(bodies, plan.order[::-1], accumulate=True))
-        terms = [term for adjoint in adjoints for term in adjoint.afterwards(carried)]
-        written = np.concatenate([body.writes.ravel() for body in bodies])
-
-        def cotangent_of(piece: Array, start: int) -> Array:
-            size, parts = size_of(piece), []
-            if ((start <= written) & (written < start + size)).any():
-                parts.append(gather(carried, start + np.arange(size)))
-            for values, cells in terms:
-                if len(inside := np.flatnonzero((start <= cells) & (cells < start + size))):
-                    parts.append(
-                        scatter(picked(values, inside), cells.flat[inside] - start, size=size)
-                    )
-            return reshaped(add_all(parts), shape_of(piece)) if parts else None
-
-        return [
-            cotangent_of(piece, start) if needed else None
-            for piece, start, needed in zip(pieces, starts_of(pieces), wanted, strict=True)
-        ]
+        bodies = [_adjoint(body, output, reads) for body in plan.bodies]
+        result = loop(*reads, plan=Plan(bodies, plan.order[::-1], accumulate=True))
+        return concatenate.vjp(result, wanted, output, *pieces)
 
 
-class _Adjoint:
-    """The derivative of one body, of which as little as possible is left in the reverse loop.
+def _adjoint(body: Body, memory: Array, pieces: list[Array]) -> Body:
+    """Return the step that carries cotangents back, and add what else it reads to `pieces`.
 
     Partial derivatives do not depend on the cotangents, so those of all steps are computed
-    beforehand, as array operations. Cotangents that no step reads are computed afterwards.
+    beforehand, as array operations. Only multiplying and adding is left in the loop.
     """
+    builder = Builder(SIMPLIFY)
+    inputs = [builder.input(x.shape) for x in body.graph.inputs]
+    outputs = replay(body.graph, *inputs)
+    seeds = [builder.input(shape_of(y)) for y in outputs]
+    slots = np.flatnonzero(body.active)
+    results = pull_back(
+        ancestors(outputs), zip(outputs, seeds, strict=True), [inputs[slot] for slot in slots]
+    )
+    found = [
+        (slot, result)
+        for slot, result in zip(slots, results, strict=True)
+        if isinstance(result, Node)
+    ]
+    results = [result for _, result in found]
 
-    def __init__(self, body: Body, memory: Array, results: np.ndarray) -> None:
-        self.body, builder = body, Builder(SIMPLIFY)
-        inputs = [builder.input(x.shape) for x in body.graph.inputs]
-        outputs = replay(body.graph, *inputs)
-        self.seeds = [builder.input(shape_of(y)) for y in outputs]
-        slots = np.flatnonzero(body.active).tolist()
-        found = pull_back(
-            ancestors(outputs), zip(outputs, self.seeds, strict=True), [inputs[i] for i in slots]
-        )
-        self.inside: dict[int, Node] = {}
-        self.after: dict[int, Node] = {}
-        for slot, cotangent in zip(slots, found, strict=True):
-            if isinstance(cotangent, Node):
-                can_wait = (
-                    cotangent.size <= _LARGEST_DEFERRED
-                    and not np.isin(body.reads[:, slot], results).any()
-                )
-                (self.after if can_wait else self.inside)[slot] = cotangent
-        self.values: dict[Node, tuple[Array, bool]] = {}
-        for x, column in zip([*inputs, *outputs], [*body.reads.T, *body.writes.T], strict=True):
-            if isinstance(x, Node):
-                self.values[x] = _all_steps(memory, column, x.shape)
-
-    def _for_all_steps(self, wanted: Node) -> tuple[Array, bool]:
-        for node in ancestors([wanted], self.values):
-            self.values[node] = batch(
-                node, [self.values[x] if isinstance(x, Node) else (x, False) for x in node.args]
+    in_loop = set(seeds)
+    partials: dict[Node, None] = {}
+    for node in ancestors(results):
+        if any(isinstance(x, Node) and x in in_loop for x in node.args):
+            in_loop.add(node)
+            partials.update(
+                (x, None) for x in node.args if isinstance(x, Node) and x not in in_loop
             )
-        return self.values[wanted]
 
-    def step(self, pieces: list[Array]) -> Body:
-        """Return the step that carries cotangents back, and add what else it reads to `pieces`."""
-        in_loop = set(self.seeds)
-        partials: dict[Node, None] = {}
-        for node in ancestors(self.inside.values()):
-            if any(isinstance(x, Node) and x in in_loop for x in node.args):
-                in_loop.add(node)
-                partials.update(
-                    (x, None) for x in node.args if isinstance(x, Node) and x not in in_loop
-                )
-        columns, rows = [], np.arange(len(self.body.reads))
-        for node in partials:
-            value, stacked = self._for_all_steps(node)
-            columns.append(sum(map(size_of, pieces)) + rows * node.size * stacked)
-            pieces.append(value)
-        graph = Graph([*self.seeds, *partials], list(self.inside.values()))
-        reads, writes = (
-            np.column_stack([self.body.writes, *columns]),
-            self.body.reads[:, list(self.inside)],
+    values = {
+        x: _all_steps(memory, column, x.shape)
+        for x, column in zip(inputs, body.reads.T, strict=True)
+    }
+    for y, column in zip(outputs, body.writes.T, strict=True):
+        if isinstance(y, Node):
+            values[y] = _all_steps(memory, column, y.shape)
+    for node in ancestors(partials, values):
+        values[node] = batch(
+            node, [values[x] if isinstance(x, Node) else (x, False) for x in node.args]
         )
-        return Body(graph, reads[::-1], writes[::-1], ())
+    columns = []
+    for node in partials:
+        value, stacked = values[node]
+        columns.append(sum(map(size_of, pieces)) + np.arange(len(body.reads)) * node.size * stacked)
+        pieces.append(value)
 
-    def afterwards(self, carried: Array) -> Iterator[tuple[Array, np.ndarray]]:
-        """Yield the other cotangents, each with the addresses of its elements."""
-        for seed, column in zip(self.seeds, self.body.writes.T, strict=True):
-            self.values[seed] = _all_steps(carried, column, seed.shape)
-        for slot, node in self.after.items():
-            (value, stacked), starts = self._for_all_steps(node), self.body.reads[:, slot]
-            if stacked and (starts == starts[0]).all():
-                value, starts = reduce_sum(value, axes=(-len(value.shape),)), starts[:1]
-            yield value, starts[:, None] + np.arange(node.size)
+    reads = np.column_stack([body.writes, *columns])
+    writes = body.reads[:, [slot for slot, _ in found]]
+    return Body(Graph([*seeds, *partials], results), reads[::-1], writes[::-1], ())
 
 
 def _all_steps(memory: Array, addresses: np.ndarray, shape: Shape) -> tuple[Array, bool]:
