@@ -210,6 +210,8 @@ def _reads(tree: ast.AST, names: Names) -> frozenset[str]:
             name in _ABOUT_SHAPE
         ):
             return frozenset()
+        case ast.Call(ast.Attribute(distribution, "expand")):
+            return _reads(distribution, names)
     for generator in getattr(tree, "generators", ()):  # A comprehension has names of its own.
         names = dict(names)
         _write(generator.target, _reads(generator.iter, names), names)

@@ -83,9 +83,9 @@ def columns(df, extra):
     df["y"] = ~Normal(df.x, df["error"])
     spreads = np.ones((3, 3))
     np.fill_diagonal(spreads, a**2)
-    b = ~Normal(np.sum(df["x"]), 1)
+    b = ~Normal(np.sum(df["x"]), 1).expand(int(df.error.max()))
     for i in range(3):
-        extra["z"][i] = ~Normal(b, spreads[i, i])
+        extra["z"][i] = ~Normal(b[0], spreads[i, i])
 
 
 GRAPHS = [
