@@ -75,7 +75,7 @@ class PythonTarget:
 
         def view(address: int) -> np.ndarray:
             if address not in views:
-                views[address] = np.frombuffer((ctypes.c_double * dim).from_address(address))
+                views[address] = np.asarray((ctypes.c_double * dim).from_address(address))
             return views[address]
 
         def callback(position: int, gradient: int, _workspace: int) -> float:

@@ -24,7 +24,7 @@ def call_python(frame: Frame, node: Node, *args: Array, **params: Any) -> None:
         frame.write(x, block.offset(start))
 
     def run(address: int) -> None:
-        memory = np.frombuffer((ctypes.c_double * size).from_address(address))
+        memory = np.asarray((ctypes.c_double * size).from_address(address))
         result, *traced = (
             memory[at : at + x.size].reshape(x.shape) for x, at in zip(layout, starts, strict=True)
         )

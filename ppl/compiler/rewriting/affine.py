@@ -96,7 +96,7 @@ def same_norm(x: Node) -> Array:
             block[np.arange(len(block)), columns[node][part(index, start)]] += part(weight, start)
         if not np.isfinite(block).all():
             return None
-        factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+        factor = np.asarray(np.linalg.qr(np.vstack([factor, block]), mode="r"))
     theta = concatenate(*[gather(node, np.flatnonzero(mask)) for node, mask in used.items()])
     return (
         reshaped(matmul(factor[:, :-1], reshaped(theta, (width, 1))), (len(factor),))
