@@ -1,4 +1,4 @@
-"""Time each engine on each suite model, then write the report.
+"""Time each engine on each suite model and write the report, then run the other benchmarks.
 
     python -m benchmarks.run --data FOLDER
 
@@ -12,6 +12,8 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
@@ -27,6 +29,8 @@ ONE_THREAD = {
 }
 # These fill a cache once for each install: our sampler's machine code, and Stan's header.
 ONCE_PER_INSTALL = {"ours": "ours", "ours_no_rewrites": "ours", "stan": "stan"}
+# Each prints its tables. They follow a run of the whole suite.
+OTHERS = ("scaling", "idioms", "workflow")
 
 
 def measure(engine: str, model: str, chains: int, short: float, seeds: list[int]) -> list[dict]:
@@ -63,13 +67,20 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def main() -> int:
-    arguments = parse_arguments()
-    if arguments.data:
-        os.environ["POSTERIORDB"] = str(Path(arguments.data).resolve())
-    if hasattr(os, "sched_setaffinity"):  # Child processes inherit it.
-        core = max(os.sched_getaffinity(0)) if arguments.core is None else arguments.core
-        os.sched_setaffinity(0, {core})
+@contextmanager
+def one_core(core: int | None) -> Iterator[None]:
+    """Hold this process and its children to a core, where the system can."""
+    if not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores) if core is None else core})
+    yield
+    os.sched_setaffinity(0, cores)
+
+
+def run_suite(arguments: argparse.Namespace) -> bool:
+    """Return whether any fit failed."""
     for package in ("ppl", "distributions", "samplers", "benchmarks"):
         compileall.compile_dir(ROOT / package, quiet=1)
     for engine in {ONCE_PER_INSTALL.get(engine) for engine in arguments.engines} - {None}:
@@ -98,6 +109,20 @@ def main() -> int:
             if results and results[0]["sample_s"] > arguments.short:
                 break
     write_report(arguments.out)
+    return failed
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    if arguments.data:
+        os.environ["POSTERIORDB"] = str(Path(arguments.data).resolve())
+    with one_core(arguments.core):
+        failed = run_suite(arguments)
+    if arguments.models == NAMES and arguments.engines == list(ENGINES):
+        for name in OTHERS:
+            with (arguments.out / f"{name}.md").open("w") as file:
+                command = [sys.executable, "-m", f"benchmarks.{name}"]
+                failed |= subprocess.run(command, cwd=ROOT, stdout=file).returncode != 0
     return int(failed)
 
 
