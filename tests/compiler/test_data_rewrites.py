@@ -6,6 +6,10 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
+from ppl.compiler.recording import record
+from ppl.compiler.rewriting.data import with_data_reduced
+from ppl.primitives.graph import ancestors
+from ppl.tracing import resolve
 from tests.compiler.checks import assert_agrees, prepared
 
 rng = np.random.default_rng(0)
@@ -58,6 +62,18 @@ def test_less_work_gives_the_same_answer(name, monkeypatch):
 )
 def test_other_sums_are_left_right(f):
     assert_agrees(f, 4)
+
+
+def test_nested_sums_do_not_multiply_the_code():
+    def forward_algorithm(x):
+        states = np.tile(x[:3], (200, 1))
+        for seen in flag[:2400].reshape(12, 200, 1):
+            states = np.tanh(np.sum(states[:, :, None] * x[3:].reshape(3, 3), axis=1) + seen * x[0])
+        return np.sum(np.exp(states[:, 0]))
+
+    graph = record(lambda x: [resolve(forward_algorithm)(x)], [np.zeros(12)]).graph
+    assert len(ancestors(with_data_reduced(graph).outputs)) <= len(ancestors(graph.outputs))
+    assert_agrees(forward_algorithm, 12)
 
 
 def test_missing_data_is_not_hidden():

@@ -24,6 +24,8 @@ Result = TypeVar("Result")
 
 # A row may be a sum of up to this many terms, and lie this many operations deep.
 WIDEST, _DEEPEST = 256, 60
+# Nested sums and gathers multiply the paths to an array, and each path taken becomes code.
+_MOST_VISITS = 1_000
 
 
 class Walk(Generic[Result]):
@@ -66,7 +68,7 @@ class Walk(Generic[Result]):
     def _visit(
         self, x: Node, index: np.ndarray, visit: Callable[[Array, np.ndarray], Result], depth: int
     ) -> Result:
-        if x.size < self.size or depth > _DEEPEST:
+        if x.size < self.size or depth > _DEEPEST or len(self._seen) > _MOST_VISITS:
             return self.opaque(x, index)
         if is_a(x, reshape, broadcast):
             return visit(x.args[0], within(x.args[0], x, index))
