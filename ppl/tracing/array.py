@@ -181,7 +181,10 @@ class Traced:
         if self.dtype != FLOAT:
             return np.asarray(concrete(value, "an index or a choice"), self.dtype)
         if isinstance(value, Value):
-            refuse_to_drop(f"a value that depends on a parameter is {conversion}")
+            refuse_to_drop(
+                f"a value that depends on a parameter is {conversion}",
+                "Use NumPy's functions on it instead, .copy() an array before writing to it",
+            )
         return value
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

@@ -127,12 +127,28 @@ def _adopt(value: Any, probe: bool = False) -> Any:
     references = sys.getrefcount(value)
     if probe:
         return references
-    unshared = type(value) is np.ndarray and value.base is None and references == _UNSHARED
+    unshared = type(value) is np.ndarray and references == _UNSHARED and _has_own_memory(value)
     return as_buffer(value) if unshared and state.run is not None else value
+
+
+def _has_own_memory(array: np.ndarray) -> bool:
+    """Also accept the only view of a new array, which is what `np.roll` and others return."""
+    return array.base is None or (
+        array.flags.writeable
+        and type(array.base) is np.ndarray
+        and array.base.base is None
+        and array.flags.forc  # or else its elements might overlap
+        and _base_references(array) == _ONLY_VIEW
+    )
+
+
+def _base_references(view: np.ndarray) -> int:
+    return sys.getrefcount(view.base)
 
 
 # What counts as one reference differs between versions of Python.
 _UNSHARED = _adopt(np.empty(0), probe=True)
+_ONLY_VIEW = _base_references(np.empty(1)[:])
 
 HELPERS: dict[str, object] = {
     "_ppl_resolve": resolve,

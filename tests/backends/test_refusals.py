@@ -71,6 +71,25 @@ def test_a_write_into_an_outside_array_is_refused(ad):
 
 
 @tracing_backends
+def test_a_view_takes_a_write_only_if_nothing_else_holds_its_memory(ad):
+    def lags(x):
+        recent = np.linspace(1, 2, 2)
+        for value in x:
+            recent = np.roll(recent, 1)
+            recent[0] = value * recent[1]
+        return recent[0]
+
+    def through_a_view(x):
+        table = SHARED.reshape(2, 2)
+        table[0, 0] = x[0]
+        return SHARED.sum()
+
+    assert grad(lags, ad)(X) == pytest.approx(X.prod() / X)
+    with pytest.raises(ModelError, match=r"\.copy\(\)"):
+        grad(through_a_view, ad)(X)
+
+
+@tracing_backends
 def test_scipy_stats_points_to_our_distributions(ad):
     with pytest.raises(ModelError, match=r"scipy.stats.*logpdf"):
         grad(lambda mu: scipy.stats.norm.logpdf(1.0, mu), ad)(0.5)
