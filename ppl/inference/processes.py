@@ -12,16 +12,20 @@ from samplers import HMC, MH, NUTS
 
 def process_of(model: Model, sampler: Any, options: Options) -> Process:
     """Compile the model as the sampler needs it. None stands for the default sampler."""
-    varinfo = None
-    if sampler is None or isinstance(sampler, NUTS | HMC):
-        try:
-            return Hamiltonian(model, sampler or NUTS(), options.ad)
-        except DiscreteLatentError as error:
-            if sampler is not None:
-                raise
-            varinfo = error.varinfo
-    elif not isinstance(sampler, MH):
+    if isinstance(sampler, NUTS | HMC):
+        return Hamiltonian(model, sampler, options.ad)
+    if isinstance(sampler, MH):
+        return _gibbs_process(model, sampler, options.ad)
+    if sampler is not None:
         return sampler._process(model, options)
+    try:
+        return Hamiltonian(model, NUTS(), options.ad)
+    except DiscreteLatentError as error:
+        varinfo = error.varinfo
+    return _gibbs_process(model, None, options.ad, varinfo)
+
+
+def _gibbs_process(*args: Any) -> Process:
     from ppl.gibbs.process import GibbsProcess  # Most fits never load it.
 
-    return GibbsProcess(model, sampler, options.ad, varinfo)
+    return GibbsProcess(*args)
