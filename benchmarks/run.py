@@ -68,7 +68,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 @contextmanager
-def one_core(core: int | None) -> Iterator[None]:
+def one_core(core: int | None = None) -> Iterator[None]:
     """Hold this process and its children to a core, where the system can."""
     if not hasattr(os, "sched_setaffinity"):
         yield

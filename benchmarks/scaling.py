@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.run import ONE_THREAD
+from benchmarks.run import ONE_THREAD, one_core
 from benchmarks.suite import posteriors
 
 
@@ -119,8 +119,8 @@ def two_chains(cores):
 
 
 def on_one_core(function, *arguments):
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    return function(*arguments)
+    with one_core():
+        return function(*arguments)
 
 
 def apart(function, *arguments):
