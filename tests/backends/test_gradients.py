@@ -60,7 +60,7 @@ def test_a_new_shape_or_view_keeps_the_cells(ad):
     assert grad(f, ad)(np.array([2.0, 3.0])) == pytest.approx([3, 2])
 
 
-@pytest.mark.parametrize("ad", BACKENDS)
+@every_backend
 def test_an_unselected_nan(ad):
     assert value_and_grad(lambda x: np.where(x > 0, np.sqrt(x), 0), ad)(-1.0) == (0, 0)
 
