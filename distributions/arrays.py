@@ -38,7 +38,7 @@ def as_array(value: Any) -> Array:
             return np.stack([as_array(item) for item in value])
     elif isinstance(value, np.ndarray):
         value = np.ma.filled(value.astype(_FLOAT), np.nan)
-    elif hasattr(kind, "__array_function__"):
+    elif _is_duck_array(kind):
         return value
     elif value is None or isinstance(value, str):
         raise TypeError(f"expected a number or an array of numbers, not {value!r}")
@@ -48,7 +48,12 @@ def as_array(value: Any) -> Array:
 def _holds_duck_array(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_holds_duck_array, value))
-    return not isinstance(value, _PLAIN) and hasattr(type(value), "__array_function__")
+    return not isinstance(value, _PLAIN) and _is_duck_array(type(value))
+
+
+def _is_duck_array(kind: type) -> bool:
+    """Tell arrays that must stay as they are from containers of plain data."""
+    return hasattr(kind, "__array_function__") and not hasattr(kind, "to_numpy")
 
 
 def is_plain(value: Array) -> bool:
@@ -116,7 +121,12 @@ def as_shape(shape: Any) -> Shape:
     sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
     if not all(isinstance(size, int | np.integer) and size >= 0 for size in sizes):
         raise ValueError(f"a shape is made of non-negative integers, not {shape!r}")
-    return tuple(map(int, sizes))
+    return tuple(map(as_size, sizes))
+
+
+def as_size(size: int | np.integer) -> int:
+    """Return a Python integer. One of a subclass stays as it is, since it may name its axis."""
+    return size if isinstance(size, int) and not isinstance(size, bool) else int(size)
 
 
 def sum_last(value: Array, count: int) -> Array:

@@ -14,6 +14,7 @@ from distributions.arrays import (
     always,
     as_array,
     as_shape,
+    as_size,
     broadcast_shapes,
     is_plain,
     quiet,
@@ -121,7 +122,7 @@ class Distribution:
             raise ValueError(
                 f"{self._name}'s {name} must give a whole dimension of at least 1, not {size!r}"
             )
-        self.event_shape = (int(size),)
+        self.event_shape = (as_size(size),)
         return int(size)
 
     @property
@@ -179,7 +180,7 @@ class Distribution:
                 f"cannot expand {self._name} from batch shape {old} to {shape}: "
                 "expand takes the whole new batch shape, to which the old one must broadcast"
             )
-        if shape == old:
+        if shape == old and all(type(size) is int for size in shape):
             return self
         expanded = object.__new__(type(self))
         expanded.__dict__.update(self.__dict__, batch_shape=shape, _expanded=True)

@@ -12,7 +12,7 @@ from ppl.backends import grad, value_and_grad
 from ppl.density import LogDensity, logdensity, loglikelihood, logprior
 from ppl.errors import ConvergenceWarning, ModelError, ModelWarning
 from ppl.inference import Prior, sample
-from ppl.language import VarInfo, deterministic, factor, model, observe
+from ppl.language import VarInfo, deterministic, factor, levels, model, observe
 from ppl.notebook import load_ipython_extension, unload_ipython_extension  # noqa: F401
 from ppl.traces import summarize
 from ppl.tracing.custom import primitive
@@ -68,6 +68,7 @@ __all__ = [
     "deterministic",
     "factor",
     "grad",
+    "levels",
     "logdensity",
     "loglikelihood",
     "logprior",

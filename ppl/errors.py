@@ -81,10 +81,14 @@ def is_ours(frame: FrameType) -> bool:
     return _is_our_file(_file_of(frame))
 
 
+def _passes_calls_on(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] in ("numpy", "functools")
+
+
 def calling_frame() -> FrameType:
     """Return the frame that called into this library: a model may be in an installed package."""
     frame = sys._getframe(1)
-    while frame.f_back and is_ours(frame):
+    while frame.f_back and (is_ours(frame) or _passes_calls_on(frame)):
         frame = frame.f_back
     return frame
 

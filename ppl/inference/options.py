@@ -7,6 +7,7 @@ from random import SystemRandom
 from typing import Any
 
 from ppl.backends.choice import require_backend
+from ppl.inference.labelling import labels_for
 from ppl.language.layout import LATENT, RECORDED, Layout
 from ppl.traces import Labels
 from samplers.settings import require_count
@@ -77,10 +78,7 @@ class Options:
         """Check `coords` and `dims` against the variables that a trace of this model can hold."""
         observed = [variable for variable in layout.variables.values() if variable.has_data]
         variables = [*layout.having(LATENT, RECORDED), *observed]
-        shapes = {v.name: v.shape for v in variables}
-        given = Labels(shapes, self.coords, self.dims)
-        rows = layout.row_labels(given.dims)
-        return Labels(shapes, rows | dict(self.coords or {}), self.dims) if rows else given
+        return labels_for(layout, variables, self.coords, self.dims)
 
     def kept(self, layout: Layout) -> list[str]:
         """Return the latents and deterministics to store, in the model's order."""

@@ -7,6 +7,7 @@ takes latent values from one of the `sources`, and adds up `terms`.
 
 from ppl.language.model import Model, model, require_model
 from ppl.language.statements import deterministic, factor, observe
+from ppl.language.text import levels
 from ppl.language.varinfo import VarInfo
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "VarInfo",
     "deterministic",
     "factor",
+    "levels",
     "model",
     "observe",
     "require_model",

@@ -3,7 +3,15 @@
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
+from ppl.errors import Location, calling_location
+
 if TYPE_CHECKING:
     from ppl.language.run import Run
 
 current_run: "ContextVar[Run | None]" = ContextVar("current_run", default=None)
+
+
+def doubt(problem: str, advice: str, location: Location | None = None) -> None:
+    """Have the running model warn of something, if this is the run that checks it."""
+    if (run := current_run.get()) is not None and run.doubts is not None:
+        run.doubts.setdefault(problem, (location or calling_location(), advice))

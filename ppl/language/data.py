@@ -7,29 +7,33 @@ import numpy as np
 
 from ppl.errors import user_location
 from ppl.language.arrays import DATES, NotNumeric, as_numbers, frozen_copy, is_instance
-from ppl.language.messages import brief, fault
+from ppl.language.axes import Alignment, Axes, axes_of, listed_axes
+from ppl.language.factors import Factor
+from ppl.language.messages import fault
 from ppl.language.table import NUMBERS_ADVICE, Frame, Table
+from ppl.language.text import as_factor
 from ppl.tracing import Traced
 
 
 class Binder:
-    """Converts the arguments of one call, and keeps their pandas indexes by label.
+    """Converts the arguments of one call, and keeps the `axes` of those that have labels.
 
     With `share`, read-only arrays are taken as they are: within a run they are already ours.
     """
 
     def __init__(self, share: bool = False) -> None:
         self.share = share
-        self.indexes: dict[str, Any] = {}
-        self._frames: set[str] = set()
-        self._labelled: dict[str, Any] = {}
+        self.axes: dict[str, Axes] = {}
+        self._alignment = Alignment()
 
     def bind(self, value: Any, label: str) -> Any:
         """Return the model's own copy of `value`; what is no data passes through."""
-        if is_instance(value, "pandas", "Series", "DataFrame"):
-            self._align(value, label)
-        elif is_instance(value, "xarray", "DataArray"):
-            self._align_axes(value, label)
+        if isinstance(value, Factor):
+            return value
+        if axes := axes_of(value, label):
+            self.axes[label] = axes
+            # The order of a frame's columns matters only if it is used as a matrix.
+            self._alignment.add(axes[:1] if _is_frame(value) else axes, value.shape)
         if _is_frame(value):
             return Frame(value, label)
         if isinstance(value, dict):
@@ -49,6 +53,8 @@ class Binder:
 
     def _array(self, value: Any, label: str) -> Any:
         try:
+            if (factor := as_factor(value)) is not None:
+                return factor
             array = as_numbers(value)
         except NotNumeric as error:
             if isinstance(error.item, (str, bytes, complex, *DATES)):
@@ -56,55 +62,11 @@ class Binder:
                 raise fault(user_location(), problem, NUMBERS_ADVICE) from None
             # A ragged list, or one of functions, distributions or records.
             return [self.bind(item, member(label, index)) for index, item in enumerate(value)]
+        for axes in listed_axes(value, label) if isinstance(value, list | tuple) else ():
+            self._alignment.add(axes)
         if self.share and isinstance(array, np.ndarray) and not array.flags.writeable:
             return array
         return frozen_copy(array)
-
-    def _align(self, value: Any, label: str) -> None:
-        """Refuse rows that pandas would pair by label, since we pair them by position."""
-        index = value.index
-        if value.ndim == 2:
-            self._frames.add(label)
-        for other_label, other in self.indexes.items():
-            if len(other) != len(index) or other.equals(index):
-                continue
-            if self._frames & {label, other_label} and not index.isin(other).all():
-                continue  # A frame's unrelated index says nothing about the order of its rows.
-            row = next((i for i in range(len(index)) if index[i] != other[i]), 0)
-            raise fault(
-                user_location(),
-                f"{other_label} and {label} have the same length but different indexes: row {row} "
-                f"is labelled {brief(other[row])} in one and {brief(index[row])} in the other.",
-                f"A model pairs rows by position. Align them, as with {label}.loc[{other_label}"
-                ".index], or pass .to_numpy() if the order is right.",
-            )
-        self.indexes[label] = index
-
-    def _align_axes(self, value: Any, label: str) -> None:
-        """Refuse entries that xarray would pair otherwise, where no shape would give it away."""
-        for other_label, other in self._labelled.items():
-            is_transposed = value.dims != other.dims and set(value.dims) == set(other.dims)
-            if (is_transposed and value.shape == other.shape) or any(
-                len(index) == len(other.indexes[dim]) and not index.equals(other.indexes[dim])
-                for dim, index in value.indexes.items()
-                if dim in other.dims and dim in other.indexes
-            ):
-                raise fault(
-                    user_location(),
-                    f"{other_label} and {label} differ in their coordinates or the order of their "
-                    f"dimensions, {other.dims} and {value.dims}.",
-                    "A model pairs entries by position. Align them with xarray.align and "
-                    ".transpose, or pass .to_numpy() if the order is right.",
-                )
-        self._labelled[label] = value
-
-
-def labels_of(index: Any) -> np.ndarray | None:
-    """Return a pandas index as labels, unless it only counts from 0 or cannot tell rows apart."""
-    if not index.is_unique or np.array_equal(index, range(len(index))):
-        return None
-    has_zone = getattr(index, "tz", None) is not None  # A trace's file can store none.
-    return np.asarray(index.tz_convert(None) if has_zone else index)
 
 
 def member(label: str, key: object) -> str:
@@ -113,11 +75,9 @@ def member(label: str, key: object) -> str:
 
 
 def lent(value: Any, label: str, lend: Callable[[Any, str], Any]) -> Any:
-    """Return a bound argument for one run: new containers, with each array passed to `lend`."""
-    if isinstance(value, np.ndarray | Traced):
+    """Return a bound argument for one run: new containers, with the data passed to `lend`."""
+    if isinstance(value, np.ndarray | Traced | Factor | Frame):
         return lend(value, label)
-    if isinstance(value, Frame):
-        return Table(value, lend)
     if isinstance(value, dict):
         return {key: lent(item, member(label, key), lend) for key, item in value.items()}
     if isinstance(value, list):

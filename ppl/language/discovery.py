@@ -9,9 +9,11 @@ import numpy as np
 from ppl.errors import Location
 from ppl.language import doubts
 from ppl.language.arrays import untraced
+from ppl.language.coding import Recoder
 from ppl.language.context import current_run
 from ppl.language.diagnosis import as_error, findings
 from ppl.language.failures import as_model_error, is_numerical, is_read_only
+from ppl.language.following import SharedAxis
 from ppl.language.layout import LEFT_OUT, RECORDED, Layout
 from ppl.language.messages import element, fault, first_position, words_at
 from ppl.language.model import Model, require_model
@@ -26,23 +28,28 @@ _FAR = ((0, 30), (-30, 0), (-30, 30), (0, 1e3), (-1e3, 0), (0, 1e6), (-1e6, 0), 
 
 
 def discover(
-    model: Model, seed: int | np.random.Generator | None = 0, fills: bool = False
+    model: Model,
+    seed: int | np.random.Generator | None = 0,
+    fills: bool = False,
+    recoder: Recoder | None = None,
 ) -> Layout:
     """Run a model on plain arrays, with every check and warning, and return its layout.
 
     `fills` is for a caller that draws all missing data, discrete or not: that is then latent, and
-    no cause for a warning.
+    no cause for a warning. A `recoder` puts the data in the terms of a fit.
     """
     model = require_model(model)
     if outer := current_run.get():
         outer.note_use(model)
     rng = np.random.default_rng(seed)
-    surveys = partial(_surveys, model, rng, fills)
+    surveys = partial(_surveys, model, rng, recoder or Recoder(), fills)
     survey = _most_usable(surveys())
     if complete := _not_really_missing(survey, surveys()):
         survey = _most_usable(surveys(complete))
+    _check_columns(survey)
     _check_repeatable(model, survey)
     _check_tests(survey)
+    doubts.warn_of_doubts(survey)
     doubts.warn_of_negative_indexes(survey, surveys())
     if not fills:
         doubts.warn_of_missing_data(survey)
@@ -51,16 +58,26 @@ def discover(
 
 
 def _surveys(
-    model: Model, rng: np.random.Generator, fills: bool, complete: frozenset[str] = frozenset()
+    model: Model,
+    rng: np.random.Generator,
+    recoder: Recoder,
+    fills: bool,
+    complete: frozenset[str] = frozenset(),
 ) -> Iterator[Survey]:
     """Yield a survey for each point at which the model runs to its end."""
     copies = completed = False
     failure = None
     regions = [*_NEAR, *_FAR]
     while regions:
-        survey = Survey(Choice(rng, regions[0]), copies, complete, fills)
+        survey = Survey(Choice(rng, regions[0]), recoder, copies, complete, fills)
         try:
             survey.execute(model)
+        except SharedAxis as shared:
+            other = survey.intake.factors.get(shared.axis.source)
+            if other is None or other.levels.axis is not shared.axis:  # It was counted outside.
+                raise shared.refusal from None
+            recoder.share(other.levels, shared.levels)
+            continue
         except Exception as error:
             if is_read_only(error) and not copies:
                 copies = True
@@ -73,6 +90,7 @@ def _surveys(
             yield survey
         del regions[0]
     if failure and not completed:
+        _check_columns(survey, has_failed=True)
         restated = as_model_error(failure, model)
         if restated is None:
             raise failure
@@ -91,6 +109,7 @@ def _most_usable(surveys: Iterator[Survey]) -> Survey:
         found = {finding.key: finding for finding in findings(survey.suspects)} if recurring else {}
         recurring = [f for f in recurring if f.key in found and f.recurs_in(found[f.key])]
     if recurring:
+        _check_columns(first)
         raise as_error(recurring[0], first)
     return first
 
@@ -109,6 +128,13 @@ def _not_really_missing(survey: Survey, others: Iterator[Survey]) -> frozenset[s
             if here.shape != there.shape or np.any(here & ~there):
                 found.add(name)
     return frozenset(found)
+
+
+def _check_columns(survey: Survey, has_failed: bool = False) -> None:
+    """Refuse a frame that lacks a fitted column, unless the model can do without its values."""
+    error = survey.intake.lacking(survey.layout.variables.keys())
+    if error and (has_failed or survey.suspects or survey.sightings.tested or not survey.missing):
+        raise error
 
 
 def _check_repeatable(model: Model, survey: Survey) -> None:

@@ -11,6 +11,7 @@ from types import CodeType, FunctionType
 import numpy as np
 
 from ppl.errors import Location, ModelWarning, warn
+from ppl.language.factors import Factor
 from ppl.language.layout import LATENT, LEFT_OUT, Variable
 from ppl.language.messages import count, quote
 from ppl.language.model import Model
@@ -33,6 +34,11 @@ def warn_of_negative_indexes(survey: Survey, surveys: Iterator[Survey]) -> None:
             warnings.warn_explicit(message, ModelWarning, *location)
 
 
+def warn_of_doubts(survey: Survey) -> None:
+    for problem, (location, advice) in (survey.doubts or {}).items():
+        warn(f"{problem}\n{quote(location)}\n{advice}")
+
+
 def warn_of_missing_data(survey: Survey) -> None:
     lines = []
     for name, number in survey.missing.items():
@@ -53,7 +59,11 @@ def warn_of_ignored_data(model: Model, survey: Survey) -> None:
     mentions = _mentions(code)
     for name, value in model._arguments.items():
         is_unused = not mentions[name] and not name.startswith("_")
-        if is_unused and isinstance(value, np.ndarray | Frame) and "locals" not in code.co_names:
+        if (
+            is_unused
+            and isinstance(value, np.ndarray | Frame | Factor)
+            and "locals" not in code.co_names
+        ):
             target = f'{name}["y"]' if isinstance(value, Frame) else name
             warn(
                 f"The model {model._name} never uses its data {name}.\n"

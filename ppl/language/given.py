@@ -2,14 +2,18 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl.errors import Location, user_location
 from ppl.language.arrays import NotNumeric, as_numbers, frozen_copy
+from ppl.language.axes import Axes, Axis, axes_of, is_counting, is_reordering, positions_by_label
+from ppl.language.levels import label_of
 from ppl.language.messages import fault
 from ppl.language.table import NUMBERS_ADVICE
+from ppl.language.text import as_factor
 
 _AXIS = r"(?:-?\d+|(?:-?\d+)?:(?:-?\d+)?(?::(?:-?\d+)?)?)"
 _KEY = re.compile(rf"(.+?)((?:\[{_AXIS}(?:,{_AXIS})*\])*)")
@@ -20,10 +24,11 @@ class Given(NamedTuple):
 
     key: str
     name: str
-    part: tuple[int | slice, ...]
+    part: tuple[int | slice | np.ndarray, ...]
     value: Any
     fixed: bool
     location: Location
+    axes: Axes = ()
 
     @classmethod
     def parse(cls, key: object, value: Any, fixed: bool) -> "Given":
@@ -33,11 +38,50 @@ class Given(NamedTuple):
             problem = f"{key!r} is not the name of a variable."
             raise fault(location, problem, 'Use strings such as "x", "x[0]" or "a.x".')
         axes = re.findall(r"[^][,]+", match[2])
+        if isinstance(value, Mapping):
+            import pandas as pd
+
+            value = pd.Series(value)
+        own = axes_of(value, f"the value given for {key}")
         try:
-            value = frozen_copy(as_numbers(value))
+            factor = as_factor(value)
+            value = frozen_copy(as_numbers(value)) if factor is None else factor
         except NotNumeric as error:
             raise fault(location, error.describe(str(key)), NUMBERS_ADVICE) from None
-        return cls(str(key), match[1], tuple(map(_axis, axes)), value, fixed, location)
+        return cls(str(key), match[1], tuple(map(_axis, axes)), value, fixed, location, own)
+
+    def by_label(self, axes: Axes, rows: Sequence[Axis] = ()) -> "Given":
+        """Match a labelled value to a variable with these axes, or else to some of the `rows`."""
+        own, value = self.axes, self.value
+        if self.part or not own or len(axes or own) != len(own):
+            return self
+        axes = axes or (None,) * len(own)
+        names, wanted = ([axis and axis.name for axis in side] for side in (own, axes))
+        if None not in names and set(names) == set(wanted):
+            order = [names.index(name) for name in wanted]
+            own, value = tuple(own[i] for i in order), value.transpose(order)
+        index, left, is_whole = [], [], True
+        for ours, axis, length in zip(own, axes, value.shape, strict=True):
+            found = self._positions(ours, axis, rows)
+            index.append(np.arange(length) if found is None else found)
+            left.append(ours if found is None else None)
+            is_whole &= found is None or not (axis and axis.is_levels) or length == len(axis.labels)
+        if not is_whole:
+            return self._replace(part=np.ix_(*index), value=value, axes=())
+        return self._replace(value=value[np.ix_(*map(np.argsort, index))], axes=tuple(left))
+
+    def _positions(self, own: Axis | None, axis: Axis | None, rows: Sequence[Axis]) -> Any:
+        """Return where the entries along one axis belong, or None if labels do not say."""
+        # The numbers that pandas makes up may not be meant as labels: `Alignment` judges those.
+        if own is None or own.labels is None or is_counting(own.labels):
+            return None
+        if axis and axis.is_levels:
+            labels = own.labels.to_flat_index().map(label_of)
+            return positions_by_label(labels, axis, self.key, self.location)
+        for labels in (other.labels for other in (axis, *rows) if other):
+            if labels is not None and labels.is_unique and is_reordering(own.labels, labels):
+                return labels.get_indexer(own.labels)
+        return None
 
 
 def canonical(name: str) -> str:

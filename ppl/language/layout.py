@@ -1,6 +1,6 @@
 """What a model declares: its variables, their statements, and their place in a flat vector."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,8 @@ import numpy as np
 from distributions import Distribution
 from ppl.errors import Location
 from ppl.language.arrays import as_numbers, stack
+from ppl.language.axes import Axes, Axis
+from ppl.language.coding import Coding, Recoder
 from ppl.language.messages import element, first_position
 
 Shape = tuple[int, ...]
@@ -100,6 +102,8 @@ class Variable:
     is_open: bool = False
     #: The labels that pandas gave the rows of its data.
     labels: np.ndarray | None = None
+    #: What is known of each of its axes, or nothing.
+    axes: Axes = ()
     #: Entries that no statement declares, and that hold no number either.
     blank: Any = None
     #: Its value at the point where the model was discovered, and its data with NaN if unobserved.
@@ -163,6 +167,11 @@ class Layout:
     #: Whether the model writes into its arguments, and so needs copies; and those that it changed.
     copies: bool = False
     written: set[str] = field(default_factory=set)
+    #: What gives its data the codes and order of a fit, and what a fit of it would then record.
+    recoder: Recoder = field(default_factory=Recoder)
+    coding: Callable[[], Coding] = Coding
+    #: Every labelled axis of its data.
+    axes: list[Axis] = field(default_factory=list)
     #: How many statements each run must execute.
     required: int = 0
     #: The flat point at which the model was discovered.
@@ -171,11 +180,6 @@ class Layout:
     def having(self, *roles: int) -> list[Variable]:
         """Return the variables with an entry in any of `roles`."""
         return [v for v in self.variables.values() if not v.roles.isdisjoint(roles)]
-
-    def row_labels(self, dims: Mapping[str, Sequence[str]]) -> dict[str, np.ndarray]:
-        """Return pandas' labels by dimension, given the names of the variables' axes."""
-        labelled = ((name, self.variables[name].labels) for name in dims)
-        return {dims[name][0]: labels for name, labels in labelled if labels is not None}
 
     def place(self) -> None:
         """Give each continuous latent one stretch of the flat vector, in order of its entries."""

@@ -9,8 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from ppl.errors import calling_location, user_location
+from ppl.language.axes import Axes
 from ppl.language.context import current_run
 from ppl.language.data import Binder
+from ppl.language.factors import Factor
 from ppl.language.given import Given
 from ppl.language.messages import brief, fault
 from ppl.language.table import Frame
@@ -52,7 +54,7 @@ class ModelFunction(Travelling):
                 arguments[name] = [binder.bind(v, f"{name}[{i}]") for i, v in enumerate(value)]
             else:
                 arguments[name] = binder.bind(value, name)
-        bound = Model(self, arguments, binder.indexes, ())
+        bound = Model(self, arguments, binder.axes, ())
         if run is not None:
             run.note_binding(bound, calling_location())
         return bound
@@ -76,14 +78,19 @@ class Model(Travelling):
         self,
         definition: ModelFunction,
         arguments: dict[str, Any],
-        indexes: dict[str, Any],
+        axes: dict[str, Axes],
         givens: tuple[Given, ...],
     ) -> None:
         self._definition = definition
         self._arguments = arguments
-        self._indexes = indexes  # Of the pandas arguments, by name.
+        self._axes = axes  # Of the arguments that have labels.
         self._givens = givens
         self._name = definition._function.__name__
+
+    def _rows(self) -> dict[str, Any]:
+        """Return the index of each pandas argument."""
+        firsts = {name: axes[0] for name, axes in self._axes.items()}
+        return {name: axis.labels for name, axis in firsts.items() if axis and not axis.name}
 
     def condition(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Model":
         """Return a model in which the named variables, or elements like "x[0]", are observed."""
@@ -99,7 +106,7 @@ class Model(Travelling):
     def _giving(self, values: Any, named: dict[str, Any], fixed: bool) -> "Model":
         values = named if values is None else {**values, **named}  # A pandas row or frame will do.
         givens = [Given.parse(key, value, fixed) for key, value in values.items()]
-        return Model(self._definition, self._arguments, self._indexes, (*self._givens, *givens))
+        return Model(self._definition, self._arguments, self._axes, (*self._givens, *givens))
 
     def __invert__(self) -> Any:
         from ppl.language.statements import unrewritten  # It builds on this module.
@@ -152,4 +159,6 @@ def require_model(candidate: object) -> Model:
 def _outline(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.size > 4:
         return f"{value.dtype}{list(value.shape)}"
+    if isinstance(value, Factor):
+        return f"factor{list(value.shape)}"
     return f"frame{brief(value.names)}" if isinstance(value, Frame) else brief(value, 40)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections import Counter
+from copy import copy
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,8 +11,10 @@ import numpy as np
 from distributions import Distribution
 from ppl.errors import Location, ModelError
 from ppl.language.arrays import as_numbers, snapshot
+from ppl.language.axes import Axes
 from ppl.language.context import current_run
 from ppl.language.data import lent, member
+from ppl.language.factors import Factor
 from ppl.language.layout import (
     FIXED,
     LATENT,
@@ -27,7 +30,7 @@ from ppl.language.messages import fault, subscript
 from ppl.language.model import Model
 from ppl.language.rewrite import beneath_decorators
 from ppl.language.sources import Source
-from ppl.language.table import Table
+from ppl.language.table import Frame, Table
 from ppl.language.terms import Terms
 from ppl.tracing import Traced, writable
 
@@ -53,6 +56,8 @@ class Run:
     """Executes a model whose layout is known. `Survey` is the run that finds it, with checks."""
 
     scope: Scope
+    #: In the run that checks the model: what to warn of, each with its line and advice.
+    doubts: dict[str, tuple[Location, str]] | None = None
 
     def __init__(self, layout: Layout, source: Source, terms: Terms | None = None) -> None:
         self.layout = layout
@@ -89,7 +94,11 @@ class Run:
         function = beneath_decorators(definition._function, self.version)
         data = frozenset(name for name, value in model._arguments.items() if value is not None)
         file = inspect.unwrap(definition._function).__code__.co_filename
-        arguments = {k: lent(v, prefix + k, self.lend) for k, v in model._arguments.items()}
+
+        def lend(value: Any, label: str) -> Any:
+            return self.argument(value, label, model._axes.get(label.removeprefix(prefix), ()))
+
+        arguments = {k: lent(v, prefix + k, lend) for k, v in model._arguments.items()}
         call = inspect.BoundArguments(definition._signature, arguments)  # type: ignore[arg-type]
         outer = vars(self).get("scope")
         self.scope = Scope(model, prefix, file, data, function is not None)
@@ -103,6 +112,22 @@ class Run:
         from ppl.language.statements import rewritten  # Its helpers call back into runs.
 
         return rewritten(function)
+
+    def argument(self, value: Any, label: str, axes: Axes) -> Any:
+        """Return what the function gets in place of a frame, a factor or an array."""
+        recoder = self.layout.recoder
+        if isinstance(value, Frame):
+            return Table(value, label, recoder.columns(label, value.names), self.argument)
+        if isinstance(value, Factor) and value.levels.source:  # An outer model passed it on.
+            return Factor(self.lend(value.raw, label), value.levels)
+        value, axes = recoder(value, label, axes) if label else (value, axes)
+        return self.labelled(value, label, axes)
+
+    def labelled(self, value: Any, label: str, axes: Axes) -> Any:
+        """Lend a factor or an array that is in the terms of the fit."""
+        if isinstance(value, Factor):
+            return Factor(self.lend(value.raw, label), copy(value.levels))
+        return self.lend(value, label) if label else value
 
     def lend(self, array: Any, label: str) -> Any:
         """Return what the function gets in place of an array of its data."""
@@ -150,9 +175,13 @@ class Run:
                 self.holders[name] = holder
             value = self.evaluate(statement, operand, current)
             if statement.role == OBSERVED and statement.given is None and not self.source.redraws:
-                return current if keys or isinstance(current, Table) else value
+                return current if keys or isinstance(current, Table | Factor) else value
             if statement.shape:  # The model may write into what it gets.
                 value = value.copy()
+            if not keys and (levels := self.layout.recoder.levels.get(name)):
+                value = Factor(value, levels)
+            elif not keys and isinstance(holder, Factor):
+                value = Factor(value, holder.levels)
         if keys:
             pick(holder, keys[:-1])[keys[-1]] = value
         return value

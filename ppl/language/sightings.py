@@ -4,6 +4,7 @@ Some faults show only outside the `~` statements: a cell that was written before
 a negative index from the data, a test of a missing value, a silent rounding, a forgotten `~`.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ import numpy as np
 from distributions import Distribution
 from ppl.errors import Location, calling_location
 from ppl.language.context import current_run
+from ppl.language.factors import Factor
+from ppl.language.following import Follower, sized
 from ppl.language.messages import brief, element, fault, first_position
 from ppl.language.table import Table
 
@@ -34,6 +37,7 @@ class Sightings:
         self.tests_for_nan = False
         #: The first line that called a distribution's `logpdf`.
         self.density: Location | None = None
+        self.follower = Follower()
 
     def is_unwritten(self, array: np.ndarray, keys: tuple[Any, ...]) -> bool:
         """Tell whether the cells at `keys` are as blank as when their array was made."""
@@ -61,11 +65,37 @@ def allocate(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if function is np.empty or function is np.empty_like:
             array.fill(np.nan if array.dtype.kind == "f" else 0)  # So that reading it shows.
         current_sightings().fresh[id(array)] = array, np.zeros(array.shape, bool)
-    return array
+    return _labelled(array, args)
+
+
+def sizing(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _labelled(function(*args, **kwargs), args)
+
+
+def _labelled(array: Any, args: tuple[Any, ...]) -> Any:
+    """Give a new array the axes of the sizes, or of the array, that it was made from."""
+    follower = current_sightings().follower
+    return follower.put(array, follower.of(args[0]) or sized(args[0])) if args else array
+
+
+def elementwise(function: Callable[..., Any], /, *operands: Any, **options: Any) -> Any:
+    result = function(*operands, **options)
+    if isinstance(result, np.ndarray) and (follower := current_sightings().follower):
+        if function in (operator.matmul, np.matmul):
+            return follower.product(result, *operands[:2])
+        return follower.elementwise(result, operands)
+    return result
+
+
+def transposed(holder: Any) -> Any:
+    follower = current_sightings().follower
+    return follower.put(holder.T, follower.of(holder)[::-1])
 
 
 def storing(value: Any, holder: Any, name: str) -> Any:
     """Refuse a silent rounding, as into the `np.zeros_like` of data that happen to be integers."""
+    if isinstance(value, Factor) and isinstance(holder, np.ndarray) and holder.dtype.kind == "f":
+        value = value.numbers()
     is_float = isinstance(value, float | np.ndarray) and np.result_type(value).kind == "f"
     if is_float and isinstance(holder, np.ndarray) and holder.dtype.kind in "iu":
         rounded = np.asarray(value != np.floor(value))
@@ -87,14 +117,21 @@ def writing(holder: Any, key: Any) -> Any:
 
 
 def read(holder: Any, key: Any, holder_text: str, key_text: str) -> Any:
+    parts = key if type(key) is tuple else (key,)
+    if Factor in map(type, parts) and isinstance(holder, np.ndarray):
+        current_sightings().follower.check_index(holder, key, holder_text)
     try:
         value = holder[key]
-    except IndexError as error:
-        _refuse_index(holder, key, holder_text, key_text, error)
+    except (IndexError, TypeError) as error:
+        _refuse_level(parts, holder_text, error)
+        if isinstance(error, IndexError):
+            _refuse_index(holder, key, holder_text, key_text, error)
         raise
-    if type(key) is int or not isinstance(holder, np.ndarray):
+    if not isinstance(holder, np.ndarray):
         return value
-    for part in key if type(key) is tuple else (key,):
+    if isinstance(value, np.ndarray) and (follower := current_sightings().follower):
+        follower.indexed(value, holder, key)
+    for part in () if type(key) is int else parts:
         if isinstance(part, np.signedinteger):
             if part < 0:
                 _note_negative(holder, part, holder_text, key_text)
@@ -115,14 +152,30 @@ def _entry(key_text: str, position: tuple[int, ...]) -> str:
     return element(key_text if key_text.isidentifier() else f"({key_text})", position)
 
 
+def _refuse_level(parts: tuple[Any, ...], holder_text: str, error: Exception) -> None:
+    """Say which level of a factor in a key is missing, or how many levels there are."""
+    for factor in (part for part in parts if isinstance(part, Factor)):
+        source, labels = factor.levels.source, factor.levels.labels
+        if np.any(gaps := factor.isna()):
+            where = element(source, first_position(gaps)) if gaps.shape else f"An entry of {source}"
+            problem = f"{where} is a missing level, so it selects nothing in {holder_text}."
+            advice = "Drop those rows with .dropna(), or give them a level with .fillna(...)."
+            raise fault(calling_location(), problem, advice) from error
+        if "out of" in str(error):
+            problem = f"{source} has {len(labels)} levels, {brief(list(labels))}, but {holder_text} is too short: {error}."
+            advice = f"Give it an entry for each level, as with .expand(levels({source}))."
+            raise fault(calling_location(), problem, advice) from error
+
+
 def _refuse_index(holder: Any, key: Any, holder_text: str, key_text: str, error: Exception) -> None:
     """Say which entry of a one-axis index is at fault, if that can be told."""
     if not isinstance(key, int | float | np.number | np.ndarray) or not np.shape(holder):
         return
     key, size = np.asarray(key), len(holder)
     if key.dtype.kind == "f":
-        bad = np.isnan(key) if np.isnan(key).any() else np.ones(key.shape, bool)
-        advice = "An index must be an integer and not missing: convert it with .astype(int)."
+        bad, advice = np.isnan(key), "It is missing: drop those rows, or fill them in."
+        if not bad.any():
+            bad, advice = ~bad, "An index must be an integer: convert it with .astype(int)."
     elif key.dtype.kind == "i":
         bad = (key >= size) | (key < -size)
         advice = f"Indexes count from 0 to {size - 1}: subtract 1 from codes that start at 1."
@@ -141,6 +194,8 @@ def _refuse_index(holder: Any, key: Any, holder_text: str, key_text: str, error:
 
 def tested(value: Any) -> Any:
     """Note a NaN that is about to pass for true or false, and so vanish."""
+    if isinstance(value, Factor):
+        tested(value.raw)
     if isinstance(value, np.ndarray):
         has_nan = value.dtype.kind == "f" and np.isnan(value).any()
     else:
@@ -151,7 +206,7 @@ def tested(value: Any) -> Any:
 
 
 def where(condition: Any, /, *arms: Any) -> Any:
-    return np.where(tested(condition), *arms)
+    return elementwise(np.where, tested(condition), *arms)
 
 
 def astype(method: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -162,17 +217,20 @@ def astype(method: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def matching(test: Callable[..., Any], /, *operands: Any, **options: Any) -> Any:
-    """Refuse to look for a category's label among its codes, where it is never found."""
+    """Refuse to look for a label among codes, where it is never found."""
     for codes, label in (operands[:2], operands[1::-1]) if len(operands) > 1 else ():
-        if isinstance(label, list | tuple) and label:
-            label = label[0]
+        is_hashed = isinstance(label, set | frozenset | dict)
+        if isinstance(label, list | tuple | set | frozenset | dict) and label:
+            label = next(iter(label))
+        if isinstance(codes, Factor) and is_hashed and not codes.levels.is_text:
+            codes = codes.raw  # As a key, a Categorical's level is its code.
         is_numpy = isinstance(codes, np.ndarray | np.integer)
         if isinstance(label, str) and is_numpy and codes.dtype.kind in "if":
             raise fault(
                 calling_location(),
                 f"This compares numbers, {brief(codes)}, with the text {label!r}, so they never "
-                "match. Inside a model, a Categorical is its codes.",
-                "Make the comparison before you call the model, and pass in its result.",
+                "match.",
+                "Compare the text or the Categorical itself, with a label or a list of labels.",
             )
     return test(*operands, **options)
 
@@ -182,7 +240,7 @@ def rebinding(value: Any, name: str, current: Any, key: object) -> Any:
     if isinstance(value, Distribution):
         if isinstance(current, dict):
             current = current.get(key)
-        if isinstance(current, np.ndarray | float | int | Table):
+        if isinstance(current, np.ndarray | float | int | Table | Factor):
             target = name if key is None else f"{name}[{key!r}]"
             problem = f"This replaces the data in {target}, and observes nothing."
             raise fault(calling_location(), problem, f"Add the ~: {target} = ~...")

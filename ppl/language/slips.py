@@ -11,12 +11,13 @@ import numpy as np
 import distributions
 from distributions import Distribution
 from ppl.errors import calling_location
+from ppl.language.factors import Factor
 from ppl.language.messages import fault
 
 _BY_KEYWORD = {
     "shape size sample_shape": "For several independent draws, write D.expand(n).",
     "observed obs": "To observe y, make it an argument of the model and write y = ~D.",
-    "dims": "Give dims and coords to sample, and the size with D.expand(n).",
+    "dims": "D.expand(levels(df.group)) gives the size, the name and the labels of an axis.",
     "initval": "Give starting values to sample, as init=.",
     "lower upper": "To bound a distribution, write truncated(D, lower, upper).",
     "logit_p logits": "For logits there are BernoulliLogit, BinomialLogit and CategoricalLogit.",
@@ -76,9 +77,9 @@ def advice_for(error: TypeError | AttributeError) -> str | None:
     if isinstance(error.obj, Distribution):
         return "A distribution has logpdf, logcdf, logsf and expand. For its value, write x = ~D."
     series = getattr(sys.modules.get("pandas"), "Series", None)
-    if isinstance(error.obj, np.ndarray) and hasattr(series, error.name or ""):
+    if isinstance(error.obj, np.ndarray | Factor) and hasattr(series, error.name or ""):
         return (
-            "Inside a model, a Series or a column is a NumPy array, and a Categorical is already "
-            f"its codes. Leave out .{error.name}, or use it before you call the model."
+            "Inside a model, a Series or a column is an array. "
+            f"Leave out .{error.name}, or use it before you call the model."
         )
     return None

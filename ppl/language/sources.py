@@ -9,7 +9,8 @@ import numpy as np
 from distributions import Distribution
 from ppl.errors import user_location
 from ppl.language.arrays import NotNumeric, as_numbers
-from ppl.language.given import canonical
+from ppl.language.axes import axes_of
+from ppl.language.given import Given, canonical
 from ppl.language.layout import FIXED, LATENT, OBSERVED, Layout, Statement, Variable
 from ppl.language.messages import brief, fault
 from ppl.language.terms import total
@@ -178,6 +179,8 @@ def _inverse(statement: Statement, distribution: Distribution, value: Any, stric
 def _checked(variable: Variable, value: Any) -> Any:
     """Return a user's value for a variable in the form in which the model reads it."""
     name, location = variable.name, variable.location
+    if axes_of(value, name):
+        value = Given.parse(name, value, fixed=True).by_label(variable.axes).value
     try:
         value = as_numbers(value)
     except NotNumeric as error:

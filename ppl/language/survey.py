@@ -1,6 +1,9 @@
 """The run that finds a model's variables, and checks each statement against the rules."""
 
+import re
 from collections import Counter, defaultdict
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +11,11 @@ import numpy as np
 from distributions import Distribution
 from ppl.errors import Location
 from ppl.language.arrays import NotNumeric, as_numbers, untraced
-from ppl.language.data import labels_of
+from ppl.language.axes import Axes, labels_of
+from ppl.language.coding import Recoder
+from ppl.language.factors import Factor
 from ppl.language.given import Given, Overlay
+from ppl.language.intake import Intake, check_response
 from ppl.language.layout import (
     LATENT,
     OBSERVED,
@@ -26,10 +32,11 @@ from ppl.language.roles import assign_roles, check_shape
 from ppl.language.run import Recorded, Run, pick
 from ppl.language.sightings import Sightings
 from ppl.language.sources import Choice
-from ppl.language.table import NUMBERS_ADVICE, Column
+from ppl.language.table import NUMBERS_ADVICE, Column, Frame
 from ppl.language.targets import Parts, check_blank, twice
 from ppl.language.terms import Suspect, Terms
 from ppl.language.watch import watched
+from ppl.tracing import Traced
 
 # Each statement leaves a record, so a runaway loop would otherwise exhaust memory. One over the
 # cells of an array must end, so it gets more room.
@@ -46,10 +53,13 @@ class Survey(Run):
 
     source: Choice
 
-    def __init__(self, source: Choice, copies: bool, complete: frozenset[str], fills: bool) -> None:
+    def __init__(
+        self, source: Choice, recoder: Recoder, copies: bool, complete: frozenset[str], fills: bool
+    ) -> None:
         self.suspects: list[Suspect] = []
-        super().__init__(Layout(copies=copies), source, Terms(self.suspects))
-        self.sightings = Sightings()
+        super().__init__(Layout(copies=copies, recoder=recoder), source, Terms(self.suspects))
+        self.sightings, self.intake, self.doubts = Sightings(), Intake(), {}
+        self._follower = self.sightings.follower
         #: Each array of data by its label: the original, and what the function got.
         self.arrays: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self.missing: Counter[str] = Counter()
@@ -67,10 +77,36 @@ class Survey(Run):
 
     def enter(self, model: Model, prefix: str) -> Any:
         self.note_use(model)
+        if not prefix:
+            self._model = model
         for given in reversed(model._givens):  # Those of outer models come later, and so win.
             name = prefix + given.name
             self._givens[name].insert(0, given._replace(key=prefix + given.key, name=name))
         return super().enter(model, prefix)
+
+    def argument(self, value: Any, label: str, axes: Axes) -> Any:
+        if isinstance(value, Frame):
+            self.intake.add_frame(value, label)
+        own = self._follower.of(value)  # What an outer model knew of it.
+        result = super().argument(value, label, axes)
+        return self._follower.put(result, own) if own and not axes else result
+
+    def labelled(self, value: Any, label: str, axes: Axes) -> Any:
+        result = super().labelled(value, label, axes)
+        # A submodel's arrays may depend on parameters, so only its factors are data for certain.
+        is_outermost = re.split(r"[.\[]", label)[0] in self._model._arguments
+        if isinstance(value, Factor):
+            self.intake.add(Factor(value.raw, result.levels), label, axes)
+        elif is_outermost and not isinstance(value, Traced):
+            self.intake.add(value, label, axes)
+        return self._follower.put(result, axes)
+
+    def declare(
+        self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
+    ) -> Any:
+        value = super().declare(name, line, operand, holder, keys, is_data)
+        is_whole = not keys and not isinstance(operand, Model)
+        return self._follower.put(value, self.layout.variables[name].axes) if is_whole else value
 
     def lend(self, array: Any, label: str) -> Any:
         array = untraced(array)
@@ -120,12 +156,18 @@ class Survey(Run):
         else:
             own_shape = np.shape(_numbers(operand.value, name, location))
         statement = Statement(variable, location, len(self.values), own_shape, reads_data=is_data)
+        if is_data and isinstance(response := holder, Factor):
+            holder = response.raw
+            if not variable.statements:
+                check_response(response, operand, location)
         if keys:
             parts = parts or self._parts.setdefault(name, Parts(statement, holder, keys))
             parts.claim(statement, holder, keys)
         if is_random and not is_data:
             check_blank(statement, location, holder, keys, self.sightings)
         data: Any = _numbers(pick(holder, keys), name, location) if is_data else None
+        if not variable.statements:
+            self._find_axes(variable, operand, holder if keys or is_data else None, bool(keys))
         if not keys:
             shape = self._shape_given(name, np.shape(data) if is_data else own_shape)
             variable.shape = statement.shape = shape
@@ -160,6 +202,10 @@ class Survey(Run):
         if name in self._givens:
             problem = f"{name} comes of observe, so it cannot be given another value."
             raise fault(self._givens[name][0].location, problem, "Call the model with other data.")
+        if not variable.statements:
+            self._find_axes(variable, operand, value, False)
+            if isinstance(value, Factor):
+                check_response(value, operand, location)
         data = _numbers(value, name, location)
         statement = Statement(variable, location, len(self.values), np.shape(data), reads_data=True)
         variable.statements[number] = statement
@@ -188,12 +234,16 @@ class Survey(Run):
         for variable in layout.variables.values():
             if variable.is_call:
                 _join_calls(variable)
+            if len(variable.axes) != len(variable.shape):
+                variable.axes = ()
             self._complete_variable(variable)
             self._label_rows(variable)
         for label, (original, copy) in self.arrays.items():
             if copy is not original and copy.tobytes() != original.tobytes():
                 layout.written.add(label)
         layout.required = self._required
+        rows = {v.shape[0] for v in layout.variables.values() if v.has_data and v.shape}
+        layout.coding, layout.axes = partial(self.intake.coding, rows), self.intake.alignment.axes
         layout.place()
         layout.point = layout.flatten(self.source.coordinates)
 
@@ -220,11 +270,43 @@ class Survey(Run):
 
     def _label_rows(self, variable: Variable) -> None:
         """Give data the index of the Series that it came in, or of its frame."""
-        indexes, name = self.scope.model._indexes, variable.name
+        indexes, name = self.scope.model._rows(), variable.name
         index = indexes.get(name, indexes.get(name.rpartition(".")[0]))
         is_argument = variable.has_data and not variable.is_computed
         if is_argument and index is not None and variable.shape[:1] == (len(index),):
             variable.labels = labels_of(index)
+
+    def _find_axes(self, variable: Variable, operand: Any, data: Any, by_parts: bool) -> None:
+        """Find a variable's axes at its first statement, and match what is given for it to them."""
+        follower = self._follower
+        if isinstance(operand, Recorded):
+            variable.axes = follower.of(data if by_parts else operand.value)
+            return
+        variable.axes = follower.of(data)
+        if not by_parts:
+            own = operand.batch_shape + operand.event_shape
+            shape = own if data is None else getattr(data, "shape", own)
+            parts = [(variable.axes, shape), (follower.of_distribution(operand), own)]
+            variable.axes = follower.joined(shape, parts, variable.location)
+        if givens := self._givens.get(variable.name):
+            givens[:] = [self._matched(given, variable, operand, data) for given in givens]
+
+    def _matched(self, given: Given, variable: Variable, operand: Any, data: Any) -> Given:
+        """Treat a given value as an argument would be, once it is in the variable's order."""
+        is_argument = variable.is_open or data is not None
+        given = given.by_label(variable.axes, self.intake.rows if is_argument else ())
+        if isinstance(given.value, Factor):
+            if (own := self.intake.factors.get(variable.name)) is not None:
+                self.layout.recoder.levels.setdefault(variable.name, own.levels)
+            factor = self.argument(given.value, variable.name, ())
+            check_response(factor, operand, variable.location)
+            given = given._replace(value=factor.codes)
+        axes = tuple(a and replace(a, is_series=a.is_series and is_argument) for a in given.axes)
+        self.intake.alignment.add(axes, np.shape(given.value))
+        if not given.part and (shape := np.shape(given.value)) and len(variable.axes) <= len(shape):
+            parts = [(variable.axes, shape[len(shape) - len(variable.axes) :]), (axes, shape)]
+            variable.axes = self._follower.joined(shape, parts, given.location)
+        return given
 
     def _settle(
         self, statement: Statement, distribution: Distribution, data: Any, holder: Any

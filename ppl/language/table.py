@@ -9,12 +9,12 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ppl.errors import user_location
 from ppl.language.arrays import NotNumeric, as_numbers, frozen_copy, is_instance, stack
+from ppl.language.axes import Axes, axes_of, column_axis
+from ppl.language.factors import Factor
 from ppl.language.messages import fault
+from ppl.language.text import as_factor
 
-NUMBERS_ADVICE = (
-    "Convert it first: text to codes with pd.Categorical or np.unique(..., return_inverse=True), "
-    "dates to elapsed time."
-)
+NUMBERS_ADVICE = "Convert it first: text with pd.to_numeric, and dates to elapsed time."
 _REDUCTIONS = {"mean", "std", "var", "sum", "prod", "min", "max"}
 
 
@@ -53,7 +53,7 @@ class DatasetColumn(Column):
 class Frame:
     """A private copy of a pandas or polars frame or an xarray Dataset, converted on demand.
 
-    On demand, because a frame's unused columns may well hold text.
+    On demand, because a frame's unused columns may well hold dates or long texts.
     """
 
     def __init__(self, frame: Any, label: str) -> None:
@@ -62,40 +62,67 @@ class Frame:
         is_dataset = is_instance(frame, "xarray", "Dataset")
         self.names = list(frame if is_dataset else frame.columns)
         self.column_type = DatasetColumn if is_dataset else Column
-        self._columns: dict[Any, np.ndarray] = {}
+        self.rows = axes_of(self.original, label)[:1] or (None,)
+        self._columns: dict[Any, tuple[Any, Axes]] = {}
 
-    def column(self, name: Any) -> np.ndarray:
+    def __len__(self) -> int:
+        return len(self.original[self.names[0]] if self.names else self.original)
+
+    def column(self, name: Any) -> tuple[Any, Axes]:
+        """Return a column and its axes. One that the frame lacks is all missing."""
         if name not in self._columns:
-            self._columns[name] = frozen_copy(self._convert(name))
+            is_dataset = self.column_type is DatasetColumn and name in self.names
+            axes = axes_of(self.original[name], f"{self.label}.{name}") if is_dataset else self.rows
+            self._columns[name] = frozen_copy(self._convert(name)), axes
         return self._columns[name]
 
     @cached_property
-    def matrix(self) -> np.ndarray:
-        matrix = np.stack([self._convert(name) for name in self.names], axis=-1)
+    def matrix(self) -> tuple[np.ndarray, Axes] | None:
+        """The columns side by side and their axes, unless one is a factor."""
+        columns = [self._convert(name) for name in self.names]
+        if any(isinstance(column, Factor) for column in columns):
+            return None
+        matrix = np.stack(columns, axis=-1)
         matrix.flags.writeable = False
-        return matrix
+        return matrix, (*self.rows, column_axis(self.names, self.label))
 
-    def _convert(self, name: Any) -> np.ndarray:
+    def _convert(self, name: Any) -> Any:
+        if name not in self.names:
+            return np.full(len(self), np.nan)
         try:
-            return np.asarray(as_numbers(self.original[name]))
+            factor = as_factor(self.original[name])
+            return np.asarray(as_numbers(self.original[name])) if factor is None else factor
         except NotNumeric as error:
             problem = error.describe(f"{self.label}[{name!r}]")
             raise fault(user_location(), problem, NUMBERS_ADVICE) from None
 
 
 class Table(NDArrayOperatorsMixin):
-    """One run's view of a frame. `lend(array, label)` prepares each array that it hands out."""
+    """One run's view of a frame, with these `columns`.
 
-    def __init__(self, frame: Frame, lend: Callable[[np.ndarray, str], Any]) -> None:
-        self._frame, self._lend = frame, lend
+    `lend(array, label, axes)` prepares each array that it hands out. One that is made of others has
+    no label.
+    """
+
+    def __init__(
+        self, frame: Frame, label: str, columns: list[Any], lend: Callable[[Any, str, Axes], Any]
+    ) -> None:
+        self._frame, self._label, self._lend = frame, label, lend
         self._picked: dict[Any, Any] = {}
-        self.columns = list(frame.names)
+        self.columns = list(columns)
 
     @cached_property
     def values(self) -> Any:
-        if self._picked or self.columns != self._frame.names:  # They may have been changed.
-            return self[self.columns].values
-        return self._lend(self._frame.matrix, self._frame.label)
+        frame = self._frame
+        # Columns that were handed out may have been changed.
+        if self._picked or self.columns != frame.names or frame.matrix is None:
+            return self._side_by_side(self.columns)
+        return self._lend(frame.matrix[0], self._label, frame.matrix[1])
+
+    def _side_by_side(self, names: list[Any]) -> Any:
+        columns = map(self._column, names)
+        matrix = stack([x.numbers() if isinstance(x, Factor) else x for x in columns]).T
+        return self._lend(matrix, "", (*self._frame.rows, column_axis(names, self._label)))
 
     def to_numpy(self, dtype: Any = None) -> Any:
         return self.values if dtype is None else self.values.astype(dtype)
@@ -105,7 +132,7 @@ class Table(NDArrayOperatorsMixin):
         return len(self), len(self.columns)
 
     def __len__(self) -> int:
-        return len(self._frame.original[self._frame.names[0]]) if self._frame.names else 0
+        return len(self._frame)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.values)
@@ -114,10 +141,12 @@ class Table(NDArrayOperatorsMixin):
         return name in self.columns
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, Factor) and key.levels.is_text:  # Names that came as an argument.
+            key = key.label.tolist() if key.shape else key.label
         if isinstance(key, str):
             return self._column(key)
         if isinstance(key, list) and key and all(name in self.columns for name in key):
-            return self._viewed(stack([self._column(name) for name in key]).T)
+            return self._viewed(self._side_by_side(key))
         return self._matrix_for(key)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -155,8 +184,8 @@ class Table(NDArrayOperatorsMixin):
                 "Do other work on it before you call the model.",
             )
         if name not in self._picked:
-            array = self._lend(self._frame.column(name), f"{label}.{name}")
-            self._picked[name] = self._viewed(array)
+            array, axes = self._frame.column(name)
+            self._picked[name] = self._viewed(self._lend(array, f"{self._label}.{name}", axes))
         return self._picked[name]
 
     def _matrix_for(self, key: Any) -> Any:

@@ -21,12 +21,22 @@ _ALLOCATORS = (np.zeros, np.empty, np.full, np.zeros_like, np.empty_like, np.ful
 _CONSTRUCTORS = (deterministic, *(getattr(distributions, name) for name in distributions.__all__))
 _STAND_INS = {
     id(np.where): sightings.where,
+    id(np.ones): partial(sightings.sizing, np.ones),
     id(np.isin): partial(sightings.matching, np.isin),
     **{id(function): partial(sightings.allocate, function) for function in _ALLOCATORS},
     **{id(function): partial(checked_call, function) for function in _CONSTRUCTORS},
 }
 _FUNCTIONS = {np.ufunc, FunctionType, BuiltinFunctionType, MethodType}
 _NAN_TESTS = {"isnan", "isfinite", "isna", "notna"}
+_OPERATORS = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.USub: operator.neg,
+}
 _MATCHES = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -46,6 +56,8 @@ def _watching(function: Any) -> Any:
         current_sightings().density = calling_location()
     elif name == "astype" and isinstance(getattr(function, "__self__", None), np.ndarray):
         return partial(sightings.astype, function)
+    if type(function) is np.ufunc and (function.signature is None or function is np.matmul):
+        return partial(sightings.elementwise, function)
     if type(function) is FunctionType and is_user_file(function.__code__.co_filename):
         return recompile(function, _transform_helper, _HELPERS) or function
     return function
@@ -96,6 +108,23 @@ class Expressions(ast.NodeTransformer):
             node.slice = call("writing", ast.Name(node.value.id, ast.Load()), key)
         return node
 
+    def visit_BinOp(self, node: ast.BinOp | ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        operands = [node.left, node.right] if isinstance(node, ast.BinOp) else [node.operand]
+        if type(node.op) not in _OPERATORS or all(isinstance(x, ast.Constant) for x in operands):
+            return node
+        return ast.copy_location(call(type(node.op).__name__, *operands), node)
+
+    visit_UnaryOp = visit_BinOp
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        is_transpose = node.attr == "T" and isinstance(node.ctx, ast.Load)
+        return ast.copy_location(call("transposed", node.value), node) if is_transpose else node
+
+    def visit_MatchValue(self, node: ast.AST) -> ast.AST:
+        return node  # A pattern can hold no call.
+
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         is_nan_test = ast.dump(node.left) == ast.dump(node.comparators[0])  # As in `x != x`.
         self.generic_visit(node)
@@ -122,11 +151,13 @@ def _tested(node: ast.expr) -> ast.expr:
 _HELPERS = {
     **STATEMENT_HELPERS,
     **{f"_ppl_{k.__name__}": partial(sightings.matching, test) for k, test in _MATCHES.items()},
+    **{f"_ppl_{k.__name__}": partial(sightings.elementwise, op) for k, op in _OPERATORS.items()},
     "_ppl_locals": locals,
     "_ppl_read": sightings.read,
     "_ppl_rebinding": sightings.rebinding,
     "_ppl_storing": sightings.storing,
     "_ppl_tested": sightings.tested,
+    "_ppl_transposed": sightings.transposed,
     "_ppl_watching": _watching,
     "_ppl_writing": sightings.writing,
 }

@@ -47,6 +47,7 @@ def build_datasets(
         "created_at": datetime.now(UTC).isoformat(),
         "inference_library": "tilde-ppl",
         "trace_format_version": FORMAT_VERSION,
+        **labels.attrs,
         **attrs,
     }
     return {

@@ -21,7 +21,10 @@ class Labels:
         shapes: Shapes,
         coords: Mapping[str, Any] | None = None,
         dims: Mapping[str, str | Sequence[str | None]] | None = None,
+        attrs: Mapping[str, str] | None = None,
     ) -> None:
+        #: What else the trace must record of its data's labels.
+        self.attrs = dict(attrs or {})
         coords, dims = _mapping("coords", coords), _mapping("dims", dims)
         for name in dims.keys() - shapes.keys():
             raise ValueError(f"dims names {name!r}, but the variables are {', '.join(shapes)}.")

@@ -5,14 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ppl.errors import ModelError
-from ppl.language.discovery import discover
-from ppl.language.layout import LATENT, Layout, Variable
-from ppl.language.messages import fault
-from ppl.language.model import Model
+from ppl.language.coding import ATTRIBUTE, Coding
+from ppl.language.layout import Variable
 from ppl.traces import Trace
 from ppl.traces.labels import SAMPLE_DIMS
-from ppl.workflow.stages import Rows
 
 #: The names of an array's own axes, with the labels along each.
 Axes = dict[str, np.ndarray]
@@ -36,6 +32,8 @@ class Fit:
         self.count = self.shape[0] * self.shape[1]
         if not self.count:
             raise ValueError("The trace holds no draws.")
+        text = self.posterior.attrs.get(ATTRIBUTE)
+        self.coding = Coding() if text is None else Coding.decode(text)
 
     def __contains__(self, name: str) -> bool:
         return name in self.posterior.data_vars
@@ -45,40 +43,10 @@ class Fit:
         values = self.posterior[name].transpose(*SAMPLE_DIMS, ...).values
         return values.reshape(self.count, *values.shape[2:])
 
-    def latent(self, variable: Variable, advice: str) -> np.ndarray:
-        """Return the draws of a latent, or refuse a trace that has none of its shape."""
-        name = variable.name
-        if name not in self:
-            held = ", ".join(map(str, self.posterior.data_vars))
-            problem = (
-                f"The trace has no draws of the latent variable {name}, only of {held}. "
-                f"It is from another model, or keep= left {name} out."
-            )
-            raise fault(variable.location, problem, advice)
-        draws = self.draws(name)
-        if draws.shape[1:] != variable.shape:
-            problem = f"{name} has shape {variable.shape} here, but {draws.shape[1:]} in the trace."
-            raise fault(variable.location, problem, advice)
-        return variable.typed(draws)
-
-    def latents(self, layout: Layout) -> Rows:
-        """Return the draws of all latents, and of missing data if it is what was fitted."""
-        rows = {}
-        for variable in layout.having(LATENT):
-            if not variable.has_data:
-                advice = "Pass the model that was fitted, and a trace that keeps all its latents."
-                rows[variable.name] = self.latent(variable, advice)
-            elif self._completes(variable):
-                rows[variable.name] = self.draws(variable.name)
-        return rows
-
-    def _completes(self, variable: Variable) -> bool:
-        """Tell whether the posterior holds this very data, with its missing entries sampled."""
-        if variable.name not in self or not self.has_observed(variable):
-            return False
-        # That is not yet proof: `predict` puts held-out data into `observed_data`.
-        first, is_known = self.draws(variable.name)[0], ~np.isnan(variable.data)
-        return first.shape == variable.shape and bool(np.all((first == variable.data)[is_known]))
+    def shape_of(self, name: str) -> tuple[int, ...] | None:
+        """Return the shape that a variable has in the trace, if it is there."""
+        axes = self.axes(name)
+        return None if axes is None else tuple(map(len, axes.values()))
 
     def has_observed(self, variable: Variable) -> bool:
         """Tell whether the trace lists the very data that a variable has now."""
@@ -127,13 +95,3 @@ class Fit:
 def _group(trace: Trace, name: str) -> Any:
     group: Any = getattr(trace, name, None)
     return group.to_dataset() if hasattr(group, "children") else group
-
-
-def layout_for(model: Model, fills: bool, advice: str) -> Layout:
-    """Discover a model, adding `advice` if an index is out of range, as for an unseen group."""
-    try:
-        return discover(model, fills=fills)
-    except ModelError as error:
-        if not isinstance(error.__cause__, IndexError):
-            raise
-        raise ModelError(f"{error}\n{advice}") from error.__cause__

@@ -17,7 +17,8 @@ from ppl.language.sources import Values
 from ppl.language.terms import Entry, Terms, detached, merge, merging_kind
 from ppl.primitives.structure import is_identity, positions
 from ppl.traces import Trace
-from ppl.workflow.fit import Axes, Fit, layout_for
+from ppl.workflow.fit import Axes, Fit
+from ppl.workflow.matching import Match
 from ppl.workflow.naming import axes_of
 from ppl.workflow.stages import evaluate
 
@@ -31,8 +32,8 @@ def pointwise_loglikelihood(m: Model, trace: Trace) -> Trace:
     dropped, and the terms of each named factor. `m` may hold other data than was fitted.
     """
     m, fit = require_model(m), Fit(trace)
-    layout = layout_for(m, fills=False, advice=_UNSEEN)
-    rows = fit.latents(layout)
+    match = Match(m, fit, _UNSEEN)
+    layout, rows = match.layout, match.latents()
     runs: list[tuple[Scoring, dict[str, Any]]] = []
 
     def terms(values: dict[str, Any]) -> list[Any]:

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import warn
-from ppl.language.layout import Layout, Variable
+from ppl.language.layout import LATENT, OBSERVED, Layout, Variable
 from ppl.language.messages import quote
 from ppl.language.model import Model
+from ppl.language.run import Run
+from ppl.language.sources import Values
 from ppl.workflow.forward import Forward, ForwardRun, Masks
 from ppl.workflow.stages import Rows, row
 
@@ -65,7 +67,7 @@ def warn_of_surprising_reads(
     usual = density(masks, {}, {}) if variables else np.nan
     for variable in variables:
         name, where = variable.name, quote(variable.location)
-        other = _other_data(variable, rows[name][:32])
+        other = _other_data(variable.data, rows[name][:32])
         if _differ(density(masks, {name: other}, {}), usual):
             warn(
                 f"{name} is read before its own statement, so its replicates depend on the "
@@ -81,11 +83,42 @@ def warn_of_surprising_reads(
             )
 
 
+def warn_of_ignored_data(
+    model: Model, layout: Layout, rows: Rows, masks: Masks, replicated: list[Variable]
+) -> None:
+    """Warn where data bears on entries that are drawn for a prediction, since it cannot inform them."""
+    drawn = [layout.variables[name] for name, mask in masks.items() if mask.any()]
+    is_data = {v: v.has_data or v.is_open for v in drawn if v not in replicated}
+    if not any(is_data.values()) or not layout.having(OBSERVED):
+        return  # Redrawing latents to replicate the data is a check, and no prediction.
+
+    def likelihood(values: dict[str, Any]) -> float:
+        first = row(rows, 0) | values
+        for variable in replicated:
+            first[variable.name] = np.where(
+                np.isnan(variable.data), first[variable.name], variable.data
+            )
+        run = Run(layout, Values(layout, {v.name: first[v.name] for v in layout.having(LATENT)}))
+        run.execute(model)
+        return run.likelihood
+
+    for variable in (v for v, is_observable in is_data.items() if not is_observable):
+        name = variable.name
+        other = np.where(masks[name], _other_data(rows[name][0], rows[name][:32]), rows[name][0])
+        if _differ(likelihood({}), likelihood({name: other})):
+            warn(
+                f"{name} is drawn from its distribution alone, although the data of this model "
+                f"bears on it. The predictions ignore that data.\n{quote(variable.location)}\n"
+                "To use it, sample the model on the old and the new rows together, with NaN for "
+                "what is to be predicted."
+            )
+
+
 def _differ(first: float, second: float) -> bool:
     return not np.isclose(first, second, rtol=1e-12, atol=0, equal_nan=True)
 
 
-def _other_data(variable: Variable, replicates: np.ndarray) -> Any:
-    """Return values that the variable could have, and that differ from its data where they can."""
-    differing = np.argmax(replicates != variable.data, axis=0)
+def _other_data(data: Any, replicates: np.ndarray) -> Any:
+    """Return values from among the replicates that differ from the data where they can."""
+    differing = np.argmax(replicates != data, axis=0)
     return np.take_along_axis(replicates, np.asarray(differing)[None], axis=0)[0]

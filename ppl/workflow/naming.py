@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl.language.data import labels_of
+from ppl.inference.labelling import labels_for
+from ppl.language.axes import labels_of
 from ppl.language.layout import Layout
 from ppl.language.model import Model
 from ppl.traces import Labels
@@ -33,14 +34,14 @@ def axes_of(
         if name not in dims:
             dims[name] = [dim if sizes.setdefault(dim, n) == n else None for dim, n in pairs]
         inherited |= {dim: axes[dim] for dim, n in pairs if len(axes[dim]) == n == sizes.get(dim)}
-    named = Labels(shapes, None, dims).dims
+    named = labels_for(layout, variables.values(), None, dims).dims
     for name, variable in variables.items():
         if variable.has_data and variable.shape and name in fit.observed:
             is_blank = np.isnan(variable.data).all()
             if not is_blank and not fit.has_observed(variable):  # Other data has other rows.
                 inherited.pop(named[name][0], None)
-    indexed = layout.row_labels(named) | _predictors_labels(model, layout, named)
-    labels = Labels(shapes, inherited | indexed | coords, dims)
+    inherited |= _predictors_labels(model, layout, named) | _moved_columns(model, layout, named)
+    labels = labels_for(layout, variables.values(), coords, dims, inherited)
     return {name: {dim: labels.coords[dim] for dim in labels.dims[name]} for name in shapes}
 
 
@@ -50,6 +51,18 @@ def _predictors_labels(model: Model, layout: Layout, dims: Mapping[str, tuple[st
         dims[name][0]: labels
         for name, variable in layout.variables.items()
         if variable.is_open and variable.shape
-        for index in model._indexes.values()
+        for index in model._rows().values()
         if len(index) == variable.shape[0] and (labels := labels_of(index)) is not None
+    }
+
+
+def _moved_columns(model: Model, layout: Layout, dims: Mapping[str, tuple[str, ...]]) -> Axes:
+    """Label the axes of observed tables that were put in the fitted order, and not left as given."""
+    return {
+        dim: np.asarray(axis.labels)
+        for name, variable in layout.variables.items()
+        for dim, axis, given in zip(
+            dims[name], variable.axes, model._axes.get(name, ()), strict=False
+        )
+        if axis and given and axis.labels is not None and not axis.labels.equals(given.labels)
     }

@@ -13,14 +13,15 @@ from ppl.language.messages import fault
 from ppl.language.model import Model, require_model
 from ppl.traces import Trace
 from ppl.workflow.drawing import blank, draw_all, random_entries
-from ppl.workflow.fit import Axes, Fit, layout_for
-from ppl.workflow.lookahead import warn_of_surprising_reads
+from ppl.workflow.fit import Axes, Fit
+from ppl.workflow.lookahead import warn_of_ignored_data, warn_of_surprising_reads
+from ppl.workflow.matching import Match
 from ppl.workflow.naming import axes_of
 from ppl.workflow.stages import require_room
 
 _UNSEEN = (
-    "If that is a group which the fit did not see, make the variable longer, and name it in "
-    "extend= to keep the fitted groups or in redraw= to draw all afresh."
+    "For a group that the fit did not see, make its variable longer, as .expand(levels(...)) does, "
+    "and name that in extend= to keep the fitted groups or in redraw= to draw all afresh."
 )
 
 
@@ -50,8 +51,11 @@ def predict(
         dims: dimensions by variable, where they differ from the trace's.
     """
     m, fit, rng = require_model(m), Fit(trace), np.random.default_rng(seed)
-    layout = layout_for(m, fills=True, advice=_UNSEEN)
-    redraw, extend = _names("redraw", redraw, layout), _names("extend", extend, layout)
+    redraw, extend = _names(redraw), _names(extend)
+    match = Match(m, fit, _UNSEEN, fills=True, growing=redraw | extend)
+    layout = match.layout
+    _require_known("redraw", redraw, layout)
+    _require_known("extend", extend, layout)
     for name in redraw & extend:
         raise fault(user_location(), f"{name} is in both redraw and extend.", "Choose one.")
     require_room(fit.count, sum(prod(v.shape) for v in layout.variables.values()))
@@ -60,13 +64,13 @@ def predict(
     for variable in layout.having(LATENT, OBSERVED):
         name = variable.name
         if name in extend:
-            rows[name], masks[name] = _extended(variable, fit)
+            rows[name], masks[name] = match.extended(variable)
             fitted.append(variable)
         elif name in redraw or variable.has_data or _is_left_open(variable, layout, fit):
             rows[name], masks[name] = blank(variable, fit.count), random_entries(variable)
             replicated += [variable] * (OBSERVED in variable.roles)
         else:
-            rows[name] = fit.latent(variable, _ways_out(name))
+            rows[name] = match.latent(variable, _ways_out(name))
             fitted.append(variable)
     if not masks and not layout.having(RECORDED):
         problem = f"The model {m._name} has nothing to predict: the trace holds all its variables."
@@ -78,6 +82,7 @@ def predict(
 
     results = draw_all(m, layout, rows, masks, rng)
     warn_of_surprising_reads(m, layout, rows | results, masks, replicated)
+    warn_of_ignored_data(m, layout, rows | results, masks, replicated)
     for variable in replicated:
         _warn_if_padded(variable, fit)
     replicates = {v.name: (results.pop(v.name), axes[v.name]) for v in replicated}
@@ -95,14 +100,16 @@ def predict(
     )
 
 
-def _names(argument: str, given: Any, layout: Layout) -> set[str]:
-    known = [variable.name for variable in layout.having(LATENT, OBSERVED)]
+def _names(given: Any) -> set[str]:
     is_list = isinstance(given, Iterable) and not isinstance(given, str)
-    names = {canonical(str(name)) for name in (given if is_list else [given])}
+    return {canonical(str(name)) for name in (given if is_list else [given])}
+
+
+def _require_known(argument: str, names: set[str], layout: Layout) -> None:
+    known = [variable.name for variable in layout.having(LATENT, OBSERVED)]
     for name in names.difference(known):
         problem = f"{argument} names {name!r}, which is no random variable of the model."
         raise fault(user_location(), problem, f"Its random variables are: {', '.join(known)}.")
-    return names
 
 
 def _ways_out(name: str) -> str:
@@ -121,28 +128,6 @@ def _is_left_open(variable: Variable, layout: Layout, fit: Fit) -> bool:
     # What comes before the fitted data may be a parameter that keep= left out.
     names = list(layout.variables)
     return fit.observed.keys().isdisjoint(names[names.index(variable.name) :])
-
-
-def _extended(variable: Variable, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
-    """Return rows that hold the entries which are known, and the mask of those to draw."""
-    name, roles = variable.name, variable.entry_roles()
-    rows, mask = blank(variable, fit.count), np.array(roles == LATENT)
-    data = fit.observed[name].values[None] if name in fit.observed else None
-    old = fit.draws(name) if name in fit else data
-    if old is not None:
-        if old.ndim != rows.ndim:
-            problem = f"{name} has shape {variable.shape} here, but {old.shape[1:]} in the trace."
-            advice = f"extend= can lengthen axes but not add or remove them. Use redraw=[{name!r}]."
-            raise fault(variable.location, problem, advice)
-        shared: Any = (..., *map(slice, np.minimum(old.shape[1:], variable.shape)))
-        kept = mask[shared] & ~np.isnan(old[0][shared])
-        if variable.has_data and data is not None:  # Data that is now withheld is to be drawn.
-            kept &= np.isnan(data[0][shared])
-        np.copyto(rows[shared], old[shared], "unsafe", kept)
-        mask[shared] &= ~kept
-    if variable.has_data:
-        np.copyto(rows, variable.data, "unsafe", roles == OBSERVED)
-    return rows, mask
 
 
 def _require_same_order(

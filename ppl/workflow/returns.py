@@ -14,7 +14,8 @@ from ppl.language.run import Run
 from ppl.language.sources import Values
 from ppl.language.terms import Terms
 from ppl.traces import Trace
-from ppl.workflow.fit import Fit, layout_for
+from ppl.workflow.fit import Fit
+from ppl.workflow.matching import Match
 from ppl.workflow.stages import evaluate
 
 _UNSEEN = "A group that the fit did not see has no draws: use predict, with extend=."
@@ -26,8 +27,8 @@ def returned(m: Model, trace: Trace) -> Any:
     A tuple or dict of values gives a tuple or dict of such arrays.
     """
     m, fit = require_model(m), Fit(trace)
-    layout = layout_for(m, fills=False, advice=_UNSEEN)
-    rows = fit.latents(layout)
+    match = Match(m, fit, _UNSEEN)
+    layout, rows = match.layout, match.latents()
     outlines: list[Any] = []
 
     def leaves(values: dict[str, Any]) -> list[Any]:

@@ -179,7 +179,7 @@ def test_ragged_lists_and_named_tuples():
 )
 def test_text_and_dates_name_the_argument(x):
     with refused("x must hold numbers"):
-        counts(x, K)
+        VarInfo(counts(x, K))
 
 
 def test_a_string_may_be_an_option_but_not_data():
@@ -200,7 +200,7 @@ def test_series_whose_indexes_differ_are_refused():
         counts(x, k.sort_index())
     with refused("x and k", "different indexes"):
         counts(x.to_frame(), k.sort_index())
-    assert list(counts(x, k)._indexes["k"]) == LABELS
+    assert list(counts(x, k)._rows()["k"]) == LABELS
 
 
 def test_xarrays_that_would_be_aligned_are_refused():

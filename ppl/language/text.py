@@ -1,0 +1,81 @@
+"""Finding the factors among the ways in which people hold data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import calling_location
+from ppl.language.arrays import NotNumeric, is_instance, is_missing
+from ppl.language.factors import Factor, with_gaps
+from ppl.language.levels import NUMERAL, Levels, Size, label_of
+from ppl.language.messages import brief, fault
+from ppl.tracing import Traced
+
+
+def levels(factor: Any) -> int:
+    """Return how many levels a text column or a Categorical has.
+
+    As a size, in `.expand(...)` or `np.zeros(...)`, it also names and labels that axis.
+    """
+    if not isinstance(factor, Factor):
+        found = as_factor(factor, str(getattr(factor, "name", None) or "level"))
+        if found is None:
+            raise fault(
+                calling_location(),
+                f"levels needs text or a Categorical, not {brief(factor)}.",
+                'If these numbers are labels, convert them with .astype("category") before you '
+                "call the model.",
+            )
+        factor = found
+    factor.levels.looks_numeric = False
+    size = Size(len(factor.levels.labels))
+    size.axis = factor.levels.axis
+    return size
+
+
+def as_factor(value: Any, source: str = "") -> Factor | None:
+    """Return a Categorical or an array of text as a factor, and None for anything else."""
+    if isinstance(value, Traced):
+        return None
+    if is_instance(value, "pandas", "Series", "Index"):
+        value = value.array
+    elif is_instance(value, "xarray", "DataArray"):
+        value = value.data
+    if is_instance(value, "pandas", "Categorical"):
+        labels = tuple(map(label_of, value.categories))
+        return Factor(with_gaps(value.codes), Levels(labels, False, bool(value.ordered), source))
+    if is_instance(value, "polars", "Series") and is_instance(value.dtype, "polars", "Enum"):
+        codes = value.to_physical().cast(int).fill_null(-1).to_numpy()
+        return Factor(with_gaps(codes), Levels(tuple(value.dtype.categories), False, True, source))
+    if isinstance(value, list | tuple):
+        cells = np.array(value, object) if _starts_with_text(value) else np.zeros(0)
+    else:
+        cells = np.asarray(value) if hasattr(type(value), "__array__") else np.zeros(0)
+    if cells.dtype.kind not in "UOT" or not any(isinstance(cell, str) for cell in cells.flat):
+        return None
+    return _from_text(cells, source)
+
+
+def _starts_with_text(items: Sequence[Any]) -> bool:
+    """Tell whether a list holds text, itself or in its first row."""
+    kinds = set(map(type, items))
+    is_nested = bool(items) and isinstance(items[0], list | tuple)
+    return any(issubclass(k, str) for k in kinds) or (is_nested and _starts_with_text(items[0]))
+
+
+def _from_text(cells: np.ndarray, source: str) -> Factor:
+    import pandas as pd
+
+    try:
+        codes, found = pd.factorize(cells.astype(object).ravel())
+    except TypeError:  # A ragged list.
+        raise NotNumeric(cells.tolist()) from None
+    # A blank cell is how a spreadsheet leaves a level out.
+    texts = [None if is_missing(x) or not str(x).strip() else str(x) for x in found]
+    labels = tuple(sorted(set(texts) - {None}))  # type: ignore[type-var]
+    own = Levels(labels, True, False, source)  # type: ignore[arg-type]
+    codes = np.array([own.codes.get(text, -1) for text in [*texts, None]])[codes]  # type: ignore[arg-type]
+    is_numeral = np.array([bool(NUMERAL.fullmatch(str(label))) for label in labels] + [False])
+    own.looks_numeric = bool(0 < 2 * is_numeral[codes].sum() >= np.count_nonzero(codes >= 0))
+    return Factor(with_gaps(codes.reshape(cells.shape)), own)
