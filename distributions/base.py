@@ -292,6 +292,13 @@ class Distribution:
         """Return the log density, for valid parameters and `x` in the support."""
         raise NotImplementedError
 
+    def _marginal(self, x: Array, known: np.ndarray) -> Array:
+        """Return the log density of each event's `known` entries, or None without a formula.
+
+        `x` and `known` have one shape, and the other entries of `x` are zero.
+        """
+        return None
+
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         """Return draws with the batch shape `shape`, to which the parameters broadcast."""
         raise NotImplementedError

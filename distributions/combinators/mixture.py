@@ -105,6 +105,13 @@ class Mixture(Univariate):
             logs = np.where(is_outweighed, -np.inf, logs)
         return _log_weighted_sum(self.weights, logs)
 
+    def _marginal(self, x: Array, known: np.ndarray) -> Array:
+        axis = -len(self.event_shape) - 1
+        shape = (*known.shape[: axis + 1], self.weights.shape[-1], *self.event_shape)
+        each = (np.broadcast_to(np.expand_dims(array, axis), shape) for array in (x, known))
+        logs = self._stacked._marginal(*each)
+        return None if logs is None else _log_weighted_sum(self.weights, logs)
+
     def _logcdf(self, x: Array) -> Array:
         return np.minimum(_log_weighted_sum(self.weights, self._stacked.logcdf(x[..., None])), 0.0)
 

@@ -230,6 +230,11 @@ class Stack(Univariate):
     def _logpdf(self, x: Array) -> Array:
         return self._map(lambda member, piece: member.logpdf(piece), x)
 
+    def _marginal(self, x: Array, known: np.ndarray) -> Array:
+        pieces = (self._layout.split(array, len(self.event_shape)) for array in (x, known))
+        logs = [part._marginal(*own) for part, *own in zip(self._members, *pieces, strict=True)]
+        return None if any(log is None for log in logs) else self._layout.join(iter(logs))
+
     def _logcdf(self, x: Array) -> Array:
         return self._map(lambda member, piece: member.logcdf(piece), x)
 

@@ -86,6 +86,35 @@ class _Elliptical(Distribution):
         factor = cholesky(self.cov) if self.chol is None else self.chol
         return _solve(factor, x - self.loc), half_log_det(factor)
 
+    def _logpdf(self, x: Array) -> Array:
+        return self._from_noise(*self._whiten(x), self.event_shape[0])
+
+    def _from_noise(self, noise: Array, log_det: Array, size: Array) -> Array:
+        """Return the log density of `size` entries, given what `_whiten` makes of them."""
+        raise NotImplementedError
+
+    def _marginal(self, x: Array, known: np.ndarray) -> Array:
+        residual, size = np.where(known, x - self.loc, 0.0), known.shape[-1]
+        if self.scale is not None:
+            log_det = np.sum(np.where(known, np.log(self.scale), 0.0), axis=-1)
+            return self._from_noise(residual / self.scale, log_det, known.sum(-1))
+        cov, patterns = self._matrix(), known
+        rows: Array = ...
+        if cov.ndim == 2:  # Rows with the same gaps share a factorisation.
+            patterns, rows = np.unique(known.reshape(-1, size), axis=0, return_inverse=True)
+            rows = rows.reshape(known.shape[:-1])
+        # A gap becomes an independent standard entry at its mean, which adds nothing.
+        factor = cholesky(np.where(patterns[..., None] & patterns[..., None, :], cov, np.eye(size)))
+        noise = _solve(factor[rows], residual)
+        return self._from_noise(noise, half_log_det(factor)[rows], known.sum(-1))
+
+    def _matrix(self) -> Array:
+        """Return `cov`, however it was given but for `scale`."""
+        if self.precision is not None:
+            inverse = solve_triangular(cholesky(self.precision), np.eye(self.event_shape[0]))
+            return transpose(inverse) @ inverse
+        return self.cov if self.chol is None else self.chol @ transpose(self.chol)
+
     def _colour(self, noise: Array) -> Array:
         if self.scale is not None:
             return self.loc + self.scale * noise
@@ -98,12 +127,7 @@ class _Elliptical(Distribution):
         return self.loc
 
     def _variance(self) -> Array:
-        if self.scale is not None:
-            return np.square(self.scale)
-        if self.precision is not None:
-            inverse = solve_triangular(cholesky(self.precision), np.eye(self.event_shape[0]))
-            return np.sum(np.square(inverse), axis=-2)
-        return diagonal(self.cov) if self.chol is None else np.sum(np.square(self.chol), axis=-1)
+        return diagonal(self._matrix()) if self.scale is None else np.square(self.scale)
 
 
 class MvNormal(_Elliptical):
@@ -125,10 +149,8 @@ class MvNormal(_Elliptical):
         {"loc": [0.0], "cov": [[2.0]]},
     )
 
-    def _logpdf(self, x: Array) -> Array:
-        noise, log_det = self._whiten(x)
-        kernel = -0.5 * np.sum(np.square(noise), axis=-1)
-        return kernel - log_det - self.event_shape[0] * HALF_LOG_2PI
+    def _from_noise(self, noise: Array, log_det: Array, size: Array) -> Array:
+        return -0.5 * np.sum(np.square(noise), axis=-1) - log_det - size * HALF_LOG_2PI
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return self._colour(rng.standard_normal(shape + self.event_shape))
@@ -149,9 +171,8 @@ class MvStudentT(_Elliptical, _HasDegrees):
     examples = ({"df": 9.0, "loc": _LOC, "cov": _COV}, {"df": 9.0, "loc": _LOC, "scale": 1.5})
     extremes = ({"df": 1e12, "loc": _LOC, "cov": _COV}, {"df": 0.3, "loc": _LOC, "chol": _CHOL})
 
-    def _logpdf(self, x: Array) -> Array:
-        noise, log_det = self._whiten(x)
-        df, half_dim = self.df, 0.5 * self.event_shape[0]
+    def _from_noise(self, noise: Array, log_det: Array, size: Array) -> Array:
+        df, half_dim = self.df, 0.5 * size
         normaliser = log_rising(0.5 * df, half_dim) - half_dim * (np.log(df) + LOG_PI)
         kernel = -(0.5 * df + half_dim) * np.log1p(np.sum(np.square(noise), axis=-1) / df)
         return kernel - log_det + normaliser
@@ -193,6 +214,12 @@ class MatrixNormal(Distribution):
         log_det = columns * half_log_det(left) + rows * half_log_det(right)
         kernel = -0.5 * np.sum(np.square(noise), axis=(-2, -1))
         return kernel - log_det - rows * columns * HALF_LOG_2PI
+
+    def _marginal(self, x: Array, known: np.ndarray) -> Array:
+        flat = (*known.shape[:-2], -1)
+        cov = self.row_cov[..., :, None, :, None] * self.column_cov[..., None, :, None, :]
+        cov = np.reshape(cov, (*cov.shape[:-4], *[self.event_shape[0] * self.event_shape[1]] * 2))
+        return MvNormal(0.0, cov)._marginal(np.reshape(x - self.loc, flat), known.reshape(flat))
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         noise = rng.standard_normal(shape + self.event_shape)
@@ -259,6 +286,15 @@ class GaussianRandomWalk(Distribution):
         noise = (x - previous - self.drift[..., None]) / self.scale[..., None]
         kernel = -0.5 * np.sum(np.square(noise), axis=-1)
         return kernel - self.steps * (np.log(self.scale) + HALF_LOG_2PI)
+
+    def _marginal(self, x: Array, known: np.ndarray) -> Array:
+        times = np.arange(1, self.steps + 1)
+        last = np.maximum.accumulate(pad(known * times, before=0.0)[..., :-1], axis=-1).astype(int)
+        previous = np.take_along_axis(x, np.maximum(last - 1, 0), axis=-1)
+        change = x - np.where(last == 0, self.start[..., None], previous)
+        gaps = times - last
+        scale = self.scale[..., None] * np.sqrt(gaps)
+        return MvNormal(self.drift[..., None] * gaps, scale=scale)._marginal(change, known)
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         noise = np.cumsum(rng.standard_normal((*shape, self.steps)), axis=-1)

@@ -14,6 +14,7 @@ from ppl.approximate.target import Target
 from ppl.density import LogDensity
 from ppl.errors import ConvergenceWarning, warn
 from ppl.language import Model, require_model
+from ppl.language.doubts import warn_of_gaps_without_formula
 from ppl.language.failures import is_numerical
 from ppl.language.layout import LATENT, Statement
 from ppl.language.run import Run
@@ -104,6 +105,7 @@ class _Omitting(Unconstrained):
 
 
 def _estimate(density: _Joint, init: Mapping[str, Any] | None, seed: int | None) -> Estimate:
+    warn_of_gaps_without_formula(density._layout, "Maximising over the gaps shrinks the scales")
     target, rng = Target(density), np.random.default_rng(seed)
     starts = [target.start(init, rng) for _ in range(1 if init else RANDOM_STARTS)]
     names = [v.name for v in density._layout.having(LATENT) if v.name not in density.unread]

@@ -16,7 +16,8 @@ def labels_for(
     """Label some variables. `fallback` has coords for the axes that nothing else labels."""
     shapes = {variable.name: variable.shape for variable in variables}
     given = Labels(shapes, None, dims)
-    named, found = {}, {}
+    named: dict[str, list[str]] = {}
+    found: dict[str, Any] = {}
     for name in shapes:
         variable, own = layout.variables[name], list(given.dims[name])
         for number, axis in enumerate(variable.axes):

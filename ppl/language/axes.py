@@ -32,6 +32,12 @@ class Axis:
     is_levels: bool = False
     rows: "Axis | None" = None
 
+    def comes_in(self, other: "Axis") -> bool:
+        """Tell whether these are the levels of a factor whose rows the other axis has."""
+        if self.rows is None or self.rows.labels is None or other.is_levels:
+            return False
+        return self.rows.labels.equals(other.labels)
+
     @cached_property
     def contents(self) -> int:
         """A number that axes with the same labels share, in whatever order."""
@@ -121,7 +127,9 @@ class Alignment:
         if twin is not None:  # Long rows are usually all the same, and need then not be read.
             axis = replace(axis, labels=twin.labels)
         for other in self.axes:
-            if not (_are_rows_of(axis, other) or _are_rows_of(other, axis)):
+            # Factors need agree only where they index one array, and with no rows of their own.
+            are_factors = axis.is_levels and other.is_levels
+            if not (are_factors or axis.comes_in(other) or other.comes_in(axis)):
                 require_paired(other, axis)
         self.axes.append(axis)
 
@@ -136,14 +144,6 @@ class Alignment:
                 "A model pairs entries by position. Put them in one order with .transpose, or "
                 "pass .to_numpy() if this one is meant.",
             )
-
-
-def _are_rows_of(axis: Axis, levels: Axis) -> bool:
-    """Tell whether an axis holds a factor's own rows, which may bear its levels in any order."""
-    if axis.is_levels and levels.is_levels:
-        return True  # Two factors need agree only where they index one array.
-    rows = levels.rows and levels.rows.labels
-    return rows is not None and rows.equals(axis.labels)
 
 
 def positions_by_label(labels: "pd.Index", axis: Axis, what: str, location: Location) -> np.ndarray:

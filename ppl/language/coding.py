@@ -53,7 +53,7 @@ class Coding:
             self.levels[name], value = value.levels, value.raw
         if value.ndim and not value.dtype.names:
             self.rows[name] = len(value), checksum(value)
-        described = []
+        described: list[Any] = []
         for axis, length in zip(axes, value.shape, strict=False):
             labels = axis and axis.labels
             is_kept = labels is not None and length not in observed_rows and not is_counting(labels)
@@ -150,7 +150,7 @@ class Recoder:
         """Return the levels that the fit never saw; None if it knew nothing of the factor."""
         fitted = self.fitted.levels
         known = fitted.get(levels.source) or _by_column(fitted, levels.source)
-        return known and levels.labels[len(known.labels) :]
+        return None if known is None else levels.labels[len(known.labels) :]
 
 
 def _by_column(levels: Mapping[str, Levels], name: str) -> Levels | None:

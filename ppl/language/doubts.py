@@ -12,11 +12,12 @@ import numpy as np
 
 from ppl.errors import Location, ModelWarning, warn
 from ppl.language.factors import Factor
-from ppl.language.layout import LATENT, LEFT_OUT, Variable
-from ppl.language.messages import count, quote
+from ppl.language.layout import LATENT, LEFT_OUT, Layout, Variable
+from ppl.language.messages import brief, count, quote
 from ppl.language.model import Model
 from ppl.language.survey import Survey
 from ppl.language.table import Frame
+from ppl.language.terms import marginal
 
 
 def warn_of_negative_indexes(survey: Survey, surveys: Iterator[Survey]) -> None:
@@ -50,6 +51,22 @@ def warn_of_missing_data(survey: Survey) -> None:
         )
     if lines:
         warn("\n".join(lines))
+
+
+def warn_of_gaps_without_formula(layout: Layout, consequence: str) -> None:
+    """Warn of events that are observed in part, where that part has no density of its own."""
+    for variable in layout.having(LATENT):
+        distribution = variable.distribution
+        if distribution is None or not variable.has_data or not (event := distribution.event_shape):
+            continue
+        if all(s.known_parts(len(event)) is None for s in variable.statements.values()):
+            continue
+        shape = distribution.batch_shape + event
+        if marginal(distribution, np.zeros(shape), np.ones(shape, bool)) is None:
+            warn(
+                f"{variable.name} has rows with gaps, and {brief(distribution)} has no formula for "
+                f"part of a row.\n{quote(variable.location)}\n{consequence}."
+            )
 
 
 def warn_of_ignored_data(model: Model, survey: Survey) -> None:

@@ -17,8 +17,8 @@ from ppl.language.messages import brief, fault
 
 _MOVING = """atleast_1d atleast_2d broadcast_to copy delete expand_dims flatten flip ravel repeat
 reshape roll sort squeeze swapaxes take tile transpose unique"""
-_INDEXING = """argmax argmin argsort amax amin bincount choose empty_like full_like ix_ lexsort max
-min ndim ones_like put put_along_axis ravel_multi_index shape size take take_along_axis zeros_like"""
+_INDEXING = """argmax argmin argsort amax amin bincount choose ix_ lexsort max min put
+put_along_axis ravel_multi_index take take_along_axis"""
 _MOVES, _INDEXES = frozenset(_MOVING.split()), frozenset(_INDEXING.split())
 _ORDERS = (np.less, np.less_equal, np.greater, np.greater_equal)
 

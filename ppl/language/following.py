@@ -108,8 +108,7 @@ class Follower:
             return
         self._checked.add((first, second))
         for levels, other in (first, second), (second, first):
-            rows = levels.rows and levels.rows.labels
-            if rows is not None and not other.is_levels and rows.equals(other.labels):
+            if levels.comes_in(other):
                 raise fault(
                     location or calling_location(),
                     f"This pairs the levels of {levels.source} with the rows of {other.source}, "

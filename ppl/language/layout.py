@@ -59,6 +59,13 @@ class Statement:
     def event_roles(self, event_ndim: int) -> Any:
         return np.max(self.roles, axis=tuple(range(-event_ndim, 0)))
 
+    def known_parts(self, event_ndim: int) -> np.ndarray | None:
+        """Mark the observed entries, if some event is observed only in part."""
+        if self.roles is None or not event_ndim:
+            return None
+        known, axes = self.roles == OBSERVED, tuple(range(-event_ndim, 0))
+        return known if np.any(known.any(axes) != known.all(axes)) else None
+
     def label(self, position: Shape = ()) -> str:
         """Name the entry or event at `position` in this statement by its place in the variable."""
         variable = self.variable

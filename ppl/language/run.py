@@ -261,14 +261,15 @@ class Run:
         roles, value = statement.roles, statement.known(data)
         event_ndim = len(distribution.event_shape)
         events = statement.event_roles(event_ndim)
+        known = None
         if latent is not None:
             value = np.where(roles == LATENT, latent, value)
         elif np.any(roles == LATENT):
-            roles = np.where(roles == LATENT, LEFT_OUT, roles)
             events = np.where(events == LATENT, LEFT_OUT, events)
+            known = statement.known_parts(event_ndim)
         absent = (events == LEFT_OUT)[(..., *[None] * event_ndim)]
         filled = np.where(absent, 0, value) if absent.any() else value
-        self.terms.add_some(statement, distribution, filled, events)
+        self.terms.add_some(statement, distribution, filled, events, known)
         return value
 
     def _redraw(self, statement: Statement, distribution: Distribution, data: Any) -> Any:

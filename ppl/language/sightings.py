@@ -162,7 +162,10 @@ def _refuse_level(parts: tuple[Any, ...], holder_text: str, error: Exception) ->
             advice = "Drop those rows with .dropna(), or give them a level with .fillna(...)."
             raise fault(calling_location(), problem, advice) from error
         if "out of" in str(error):
-            problem = f"{source} has {len(labels)} levels, {brief(list(labels))}, but {holder_text} is too short: {error}."
+            problem = (
+                f"{source} has {len(labels)} levels, {brief(list(labels))}, but {holder_text} is "
+                f"too short: {error}."
+            )
             advice = f"Give it an entry for each level, as with .expand(levels({source}))."
             raise fault(calling_location(), problem, advice) from error
 

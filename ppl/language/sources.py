@@ -20,7 +20,7 @@ Bounds = tuple[float, float]
 NEAR_ORIGIN = (-2.0, 2.0)
 
 # What a distribution raises if it is improper or its parameters are invalid.
-_CANNOT_DRAW = (ValueError, TypeError, NotImplementedError)
+CANNOT_DRAW = (ValueError, TypeError, NotImplementedError)
 
 
 class Source:
@@ -112,7 +112,7 @@ class Choice(Source):
             self.coordinates[statement] = _inverse(statement, distribution, value, strict=True)
             return value
         if self.bounds is None or not statement.size:
-            with suppress(*_CANNOT_DRAW):
+            with suppress(*CANNOT_DRAW):
                 value = distribution.sample(self.rng)
             if not statement.size:
                 return np.zeros(statement.shape, int)[()] if value is None else value
@@ -139,7 +139,7 @@ def draw(statement: Statement, distribution: Distribution, rng: np.random.Genera
     """Draw a statement's value, or say at its line why that cannot be done."""
     try:
         return distribution.sample(rng)
-    except _CANNOT_DRAW as error:
+    except CANNOT_DRAW as error:
         raise fault(
             statement.location,
             f"{statement.label()} cannot be drawn from {brief(distribution)}: {error}",

@@ -48,11 +48,18 @@ class Terms:
             self._add(statement.role, distribution.logpdf(value), statement, distribution, value)
 
     def add_some(
-        self, statement: Statement, distribution: Distribution, value: Any, roles: np.ndarray
+        self,
+        statement: Statement,
+        distribution: Distribution,
+        value: Any,
+        roles: np.ndarray,
+        known: np.ndarray | None = None,
     ) -> None:
-        """Add the density of those events whose role is latent or observed."""
+        """Add the density of the latent and observed events, or of their `known` entries."""
         present = [role for role in (LATENT, OBSERVED) if np.any(roles == role)]
-        terms = distribution.logpdf(value) if present else 0.0
+        terms = None if known is None else marginal(distribution, value, known)
+        if terms is None:
+            terms = distribution.logpdf(value) if present else 0.0
         for role in present:
             self._add(role, np.where(roles == role, terms, 0.0), statement, distribution, value)
 
@@ -85,6 +92,12 @@ class Terms:
         assert self.suspects is not None
         where = statement.order, statement.location, statement.variable.name
         self.suspects.append(Suspect(*where, terms, statement, distribution, value))
+
+
+def marginal(distribution: Distribution, value: Any, known: np.ndarray) -> Any:
+    """Return the log density of the known part of each event, or None if there is no formula."""
+    terms = distribution._marginal(np.where(known, value, 0.0), known)
+    return None if terms is None else distribution._where_valid(terms)
 
 
 def total(terms: list[Any]) -> Any:

@@ -28,7 +28,7 @@ _STAND_INS = {
 }
 _FUNCTIONS = {np.ufunc, FunctionType, BuiltinFunctionType, MethodType}
 _NAN_TESTS = {"isnan", "isfinite", "isna", "notna"}
-_OPERATORS = {
+_OPERATORS: dict[type, Any] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from distributions import Distribution
 from ppl.backends.compiled import collector_paused
 from ppl.language.arrays import as_numbers
+from ppl.language.failures import is_numerical
 from ppl.language.layout import (
     FIXED,
     LATENT,
@@ -13,17 +15,20 @@ from ppl.language.layout import (
     OBSERVED,
     RECORDED,
     Layout,
+    Statement,
     Variable,
 )
 from ppl.language.model import Model
 from ppl.language.run import Run
+from ppl.language.sources import draw
 from ppl.tracing import Traced
 from ppl.tracing.array import is_live
 from ppl.tracing.cells import CONSTANT, Ledger
 from ppl.workflow.forward import Forward, ForwardRun, Masks
 from ppl.workflow.generator import BulkGenerator
+from ppl.workflow.overflow import Overflows
 from ppl.workflow.schedule import Schedule
-from ppl.workflow.stages import Rows, Stages, recorded, row
+from ppl.workflow.stages import OneAtATime, Rows, Stages, recorded, row
 
 
 def random_entries(variable: Variable) -> np.ndarray:
@@ -53,27 +58,82 @@ def draw_all(
 
     `rows` holds each random variable, and is written to where `masks` is true.
     """
+    overflows = Overflows()
     try:
-        computed = _draw_together(model, layout, rows, masks, rng)
-    except Exception:
-        # The model cannot be recorded, or else is at fault, which a plain run reports at its line.
-        computed = None
-    if computed is None:
-        return _draw_in_turn(model, layout, rows, masks, rng)
-    return {name: rows[name] for name in masks} | computed
+        results = _draw_together(model, layout, rows, masks, rng, overflows)
+        results = {name: rows[name] for name in masks} | results
+    except OneAtATime:
+        overflows = Overflows()
+        results = _draw_in_turn(model, layout, rows, masks, rng, overflows)
+    overflows.report(len(next(iter(rows.values()))))
+    return results
 
 
 def _draw_in_turn(
-    model: Model, layout: Layout, rows: Rows, masks: Masks, rng: np.random.Generator
+    model: Model,
+    layout: Layout,
+    rows: Rows,
+    masks: Masks,
+    rng: np.random.Generator,
+    overflows: Overflows,
 ) -> Rows:
     variables = [v for v in layout.variables.values() if v.name in masks or RECORDED in v.roles]
     columns: dict[Variable, list[Any]] = {variable: [] for variable in variables}
     for index in range(len(next(iter(rows.values())))):
-        run = ForwardRun(layout, Forward(row(rows, index), masks, rng))
+        run = SingleDraw(layout, row(rows, index), masks, rng, overflows, index)
         run.execute(model)
         for variable, column in columns.items():
             column.append(run.value_of(variable))
     return {variable.name: variable.typed(column) for variable, column in columns.items()}
+
+
+class SingleDraw(ForwardRun):
+    """A plain run that draws. If an overflow stops it, the variables that remain are NaN."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        values: dict[str, Any],
+        masks: Masks,
+        rng: np.random.Generator,
+        overflows: Overflows,
+        index: int,
+    ) -> None:
+        super().__init__(layout, Forward(values, masks, self._draw))
+        self._rng, self._overflows, self._index = rng, overflows, index
+        self._has_overflowed = self._is_spoiled = False
+
+    def _draw(self, statement: Statement, distribution: Distribution) -> Any:
+        draws = range(self._index, self._index + 1)
+        mended = self._overflows.mended(distribution, statement.variable, draws)
+        if mended is not distribution:
+            self._has_overflowed |= not (faults := mended.invalid_parameters())
+            if self._has_overflowed and any(np.isnan(fault.value).any() for fault in faults):
+                raise OverflowError
+        return draw(statement, mended, self._rng)
+
+    def _note(self, *event: object) -> None:
+        self._has_overflowed = True
+
+    def enter(self, model: Model, prefix: str) -> Any:
+        with np.errstate(over="call", under="call", call=self._note):
+            return super().enter(model, prefix)
+
+    def execute(self, model: Model) -> None:
+        try:
+            super().execute(model)
+        except Exception as error:
+            if not isinstance(error, OverflowError) and not (
+                self._has_overflowed and is_numerical(error)
+            ):
+                raise
+            self._is_spoiled = True
+
+    def value_of(self, variable: Variable) -> Any:
+        if self._is_spoiled and not self.values.keys() >= set(variable.statements.values()):
+            self._overflows.spoiled[variable].add(self._index)
+            return np.full(variable.shape, np.nan)
+        return super().value_of(variable)
 
 
 class Tracing(ForwardRun):
@@ -103,7 +163,12 @@ def _is_computed(variable: Variable, run: Run, rows: Rows) -> bool:
 
 @collector_paused()
 def _draw_together(
-    model: Model, layout: Layout, rows: Rows, masks: Masks, rng: np.random.Generator
+    model: Model,
+    layout: Layout,
+    rows: Rows,
+    masks: Masks,
+    rng: np.random.Generator,
+    overflows: Overflows,
 ) -> Rows:
     """Draw into `rows`, and return the variables that the model computes, in whole or in part."""
     wanted = [v for v in layout.variables.values() if v.name in masks or RECORDED in v.roles]
@@ -135,7 +200,7 @@ def _draw_together(
         for stage in groups:
             live = iter(next(turns))
             for group in stage:
-                group.draw(live, rng, rows[group.variable.name][block])
+                group.draw(live, rng, rows[group.variable.name], block, overflows)
         for result, values in zip(results, next(turns), strict=True):
             result[block] = values
 

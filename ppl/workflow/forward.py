@@ -1,6 +1,6 @@
 """A run that goes forwards, drawing some entries and keeping the others."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,27 +14,26 @@ from ppl.language.layout import (
 )
 from ppl.language.messages import fault, first_position
 from ppl.language.run import Run
-from ppl.language.sources import Source, draw
+from ppl.language.sources import Source
 from ppl.language.terms import detached
 from ppl.primitives.structure import gather, positions
 from ppl.tracing import Traced
 
 #: For each variable that has any, the mask of the entries to draw.
 Masks = Mapping[str, np.ndarray]
+Draw = Callable[[Statement, Distribution], Any]
 
 
 class Forward(Source):
-    """Takes every value from a dict, after drawing into it if there is a generator.
+    """Takes every value from a dict, after drawing into it if it can `draw`.
 
-    Without one, it lists in `wanted` what would be drawn: statement, distribution and value.
+    If not, it lists in `wanted` what would be drawn: statement, distribution and value.
     """
 
     redraws = True
 
-    def __init__(
-        self, values: dict[str, Any], masks: Masks, rng: np.random.Generator | None = None
-    ) -> None:
-        self.values, self.masks, self.rng = values, masks, rng
+    def __init__(self, values: dict[str, Any], masks: Masks, draw: Draw | None = None) -> None:
+        self.values, self.masks, self.draw = values, masks, draw
         self.wanted: list[tuple[Statement, Distribution, Any]] = []
         self._flat = {name: np.reshape(value, -1) for name, value in values.items()}
 
@@ -52,8 +51,8 @@ class Forward(Source):
             if isinstance(distribution, GaussianRandomWalk) and (known := _prefix(mask)):
                 return self._walk_on(statement, distribution, value[..., :known])
             _require_whole_events(statement, distribution, mask)
-        if self.rng is not None:
-            return np.where(mask, draw(statement, distribution, self.rng), value)[()]
+        if self.draw is not None:
+            return np.where(mask, self.draw(statement, distribution), value)[()]
         if isinstance(value, Traced) and (cells is None or statement.shape):
             # One node of its own, as a scalar cell has, by which its readers can be told.
             whole = self.values[variable.name].read()

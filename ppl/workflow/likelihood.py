@@ -9,12 +9,13 @@ import numpy as np
 from distributions import Distribution
 from ppl.errors import Location, user_location, warn
 from ppl.language.arrays import snapshot, stack
+from ppl.language.doubts import warn_of_gaps_without_formula
 from ppl.language.layout import LATENT, OBSERVED, Layout, Statement, Variable
 from ppl.language.messages import fault, quote
 from ppl.language.model import Model, require_model
 from ppl.language.run import Run, changed
 from ppl.language.sources import Values
-from ppl.language.terms import Entry, Terms, detached, merge, merging_kind
+from ppl.language.terms import Entry, Terms, detached, marginal, merge, merging_kind
 from ppl.primitives.structure import is_identity, positions
 from ppl.traces import Trace
 from ppl.workflow.fit import Axes, Fit
@@ -54,6 +55,7 @@ def pointwise_loglikelihood(m: Model, trace: Trace) -> Trace:
             f"The pointwise log likelihood leaves out a factor that has no name:\n{lines}\n"
             'If it is the likelihood of data, write factor(terms, name="...").'
         )
+    warn_of_gaps_without_formula(layout, "Each such row is scored with its imputed values in it")
     if not names:
         problem = f"The model {m._name} observes nothing, so it has no pointwise log likelihood."
         raise fault(user_location(), problem, "Call it with its data, or give its factor a name.")
@@ -89,7 +91,12 @@ class Observations(Terms):
             self._keep(statement, distribution, value)
 
     def add_some(
-        self, statement: Statement, distribution: Distribution, value: Any, roles: np.ndarray
+        self,
+        statement: Statement,
+        distribution: Distribution,
+        value: Any,
+        roles: np.ndarray,
+        known: np.ndarray | None = None,
     ) -> None:
         if np.any(roles == OBSERVED):
             self._keep(statement, distribution, value)
@@ -150,7 +157,9 @@ def _scored(entries: list[Entry]) -> list[tuple[Any, np.ndarray]]:
         cells = np.min(cells, axis=tuple(range(-event_ndim, 0)))
         if statement.roles is not None:
             cells = np.where(statement.event_roles(event_ndim) == OBSERVED, cells, -1)
-        scored.append((distribution.logpdf(value), cells))
+        known = statement.known_parts(event_ndim)
+        terms = None if known is None else marginal(distribution, value, known)
+        scored.append((distribution.logpdf(value) if terms is None else terms, cells))
     for loop in loops.values():
         for group, merged in merge(loop):
             statements, _, values = zip(*group, strict=True)

@@ -59,7 +59,8 @@ def warn_of_surprising_reads(
                     if entry[0].variable.name in names:
                         run.terms.add(*entry)
                 return sum(run.terms.totals())
-        except Exception:  # Numbers on which the model fails have certainly been read.
+        except (ArithmeticError, AssertionError, LookupError, ValueError):
+            # Numbers on which the model fails have certainly been read.
             return np.nan
 
     variables = [variable for variable in replicated if not variable.is_call]
@@ -86,7 +87,7 @@ def warn_of_surprising_reads(
 def warn_of_ignored_data(
     model: Model, layout: Layout, rows: Rows, masks: Masks, replicated: list[Variable]
 ) -> None:
-    """Warn where data bears on entries that are drawn for a prediction, since it cannot inform them."""
+    """Warn where data bears on a latent that is drawn for a prediction, which cannot heed it."""
     drawn = [layout.variables[name] for name, mask in masks.items() if mask.any()]
     is_data = {v: v.has_data or v.is_open for v in drawn if v not in replicated}
     if not any(is_data.values()) or not layout.having(OBSERVED):

@@ -138,7 +138,10 @@ class Match:
             if is_reordering(fitted := axis.labels[: len(old)], old):
                 draws = draws.take(old.get_indexer(fitted), number)
             elif not old.equals(fitted) and old.isin(axis.labels).any():
-                problem = f"The trace has {variable.name} for {dim} {brief(list(old))}, not for {brief(list(fitted))}."
+                problem = (
+                    f"The trace has {variable.name} for {dim} {brief(list(old))}, "
+                    f"not for {brief(list(fitted))}."
+                )
                 raise fault(variable.location, problem, "Pass the whole trace of this model.")
         return draws
 
@@ -229,5 +232,9 @@ class Match:
                 [variable.data[source >= 0][shared], data[source[source >= 0]][shared]]
             )
             if (known := pairs[:, ~np.isnan(pairs).any(axis=0)]).size:
-                return source if np.allclose(*known, rtol=1e-9, atol=0) else np.full(now, -1)
+                return (
+                    source
+                    if np.allclose(known[0], known[1], rtol=1e-9, atol=0)
+                    else np.full(now, -1)
+                )
         return source if all(self._agreements(then, now, skip_observed=True)) else np.full(now, -1)

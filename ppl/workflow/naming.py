@@ -57,7 +57,7 @@ def _predictors_labels(model: Model, layout: Layout, dims: Mapping[str, tuple[st
 
 
 def _moved_columns(model: Model, layout: Layout, dims: Mapping[str, tuple[str, ...]]) -> Axes:
-    """Label the axes of observed tables that were put in the fitted order, and not left as given."""
+    """Label the axes of observed tables that were changed to the fitted order."""
     return {
         dim: np.asarray(axis.labels)
         for name, variable in layout.variables.items()

@@ -11,12 +11,15 @@ from ppl.language.layout import (
     Statement,
     Variable,
 )
+from ppl.language.sources import CANNOT_DRAW
 from ppl.primitives.core import Array
 from ppl.primitives.graph import Node
 from ppl.primitives.structure import positions
 from ppl.tracing import Traced
 from ppl.tracing.array import is_live, lift
 from ppl.workflow.forward import Forward
+from ppl.workflow.overflow import Overflows
+from ppl.workflow.stages import OneAtATime
 from ppl.workflow.templates import Template, build, split
 
 
@@ -38,8 +41,16 @@ class Group:
         is_drawn = self.mask.ravel()[flat]
         self.cells, self.chosen = _as_slice(flat[is_drawn]), _as_slice(np.flatnonzero(is_drawn))
 
-    def draw(self, live: Any, rng: np.random.Generator, target: np.ndarray) -> None:
-        """Draw into some rows of the variable, taking the arrays that vary from `live`."""
+    def draw(
+        self,
+        live: Any,
+        rng: np.random.Generator,
+        rows: np.ndarray,
+        block: slice,
+        overflows: Overflows,
+    ) -> None:
+        """Draw into a block of the variable's rows, taking the arrays that vary from `live`."""
+        target = rows[block]
         count, size = len(target), len(self.statements)
         arrays = (
             (next(live), (count, size if stacked else 1))
@@ -48,7 +59,13 @@ class Group:
             for array, stacked in self.arrays
         )
         distribution = build(self.template, arrays).expand(count, size, *self.template.batch_shape)
-        draws = distribution.sample(rng).reshape(count, -1)
+        try:
+            draws = distribution.sample(rng).reshape(count, -1)
+        except CANNOT_DRAW:
+            mended = overflows.mended(distribution, self.variable, range(block.start, block.stop))
+            if mended is distribution or mended.invalid_parameters():
+                raise OneAtATime from None  # A plain run finds the draw at fault, and its line.
+            draws = mended.sample(rng).reshape(count, -1)
         target.reshape(count, -1)[:, self.cells] = draws[:, self.chosen]
 
 

@@ -1,5 +1,6 @@
 """Evaluate a function of one draw for thousands of draws, from one recording of it."""
 
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from ppl.backends.compiled import collector_paused
 from ppl.compiler.program import MapProgram
 from ppl.compiler.recording import Recording, record
 from ppl.compiler.rolling import rolled
+from ppl.errors import Location, ModelError, is_ours, warn
 from ppl.inference.limits import require_memory
 from ppl.primitives.core import Array, shape_of, size_of
 from ppl.primitives.graph import Graph, Node, ancestors, batch
@@ -33,6 +35,10 @@ _CACHED_NUMBERS = 2**16
 _STORED_NUMBERS = 2**24
 
 
+class OneAtATime(Exception):
+    """The draws cannot be made or evaluated together."""
+
+
 def require_room(count: int, numbers: int) -> None:
     """Refuse results that would have the process killed, and the trace in it lost."""
     require_memory(
@@ -43,8 +49,20 @@ def require_room(count: int, numbers: int) -> None:
 def recorded(f: Function, inputs: Rows) -> Recording:
     """Record `f` on a dict of traced values, each like one row of the inputs."""
     examples = [np.asarray(rows[0]) for rows in inputs.values()]
-    with np.errstate(all="ignore"):
-        return record(lambda *values: f(dict(zip(inputs, values, strict=True))), examples)
+    try:
+        with np.errstate(all="ignore"):
+            return record(lambda *values: f(dict(zip(inputs, values, strict=True))), examples)
+    except ModelError:  # Plain runs can do what a trace refuses, and report a fault at its line.
+        raise OneAtATime from None
+    except Exception as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if is_ours(frame):
+            raise
+        warn(
+            f"{Location.of(frame)} fails on a traced value, so the model runs in Python for each "
+            f"draw, which is slower.\n{type(error).__name__}: {error}"
+        )
+        raise OneAtATime from None
 
 
 class Stages:
@@ -173,7 +191,7 @@ def evaluate(f: Function, inputs: Rows, count: int) -> list[np.ndarray]:
         if not inputs or not first:
             return [np.repeat(result[None], count, axis=0) for result in first]
         if all(result.dtype.kind in "fiub" for result in first):
-            with suppress(Exception):  # The plain calls report a fault of the model.
+            with suppress(OneAtATime):
                 results = _evaluate_recording(f, inputs, count)
                 pairs = zip(results, first, strict=True)
                 if all(np.allclose(a[0], b, rtol=1e-6, equal_nan=True) for a, b in pairs):

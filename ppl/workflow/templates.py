@@ -9,6 +9,7 @@ from distributions import Distribution, Exp, Mixture, Scale, Shift
 from distributions.bijectors.base import Bijector, Composition
 from distributions.combinators.stack import Stack
 from distributions.combinators.transformation import Transformed
+from ppl.workflow.stages import OneAtATime
 
 Shape = tuple[int, ...]
 _MAPS = {Composition: ("outer", "inner"), Shift: ("shift",), Scale: ("scale",), Exp: ()}
@@ -32,7 +33,7 @@ class Template(NamedTuple):
 def split(distribution: Distribution, rank: int, arrays: list[Any]) -> Template:
     """Return the template of a distribution of `rank` batch axes, and append its arrays."""
     if not distribution.rebuildable:
-        raise TypeError(f"{type(distribution).__name__} cannot be rebuilt from its parameters.")
+        raise OneAtATime
     event_ndims = {name.rstrip("_"): c.event_ndim for name, c in distribution._constraints}
     parameters = []
     for name, value in distribution.parameters.items():

@@ -204,8 +204,7 @@ def test_part_of_a_multivariate_normal():
         return stats.multivariate_normal.logpdf(rows, cov=covariance).sum()
 
     assert_density(pair([[1, None], [0.5, 0.2], [None, None]]), expected, 3)
-    with refused("y[1] is missing"):
-        logdensity(pair([1, None]), {})
+    assert logdensity(pair([1, None]), {}) == pytest.approx(stats.norm.logpdf(1))
 
 
 def test_a_whole_row_of_a_constrained_distribution():

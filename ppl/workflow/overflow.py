@@ -1,0 +1,66 @@
+"""Drawing where a vague prior has sent a parameter beyond the range of a double."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from distributions import Distribution
+from ppl.errors import warn
+from ppl.language.layout import Variable
+from ppl.language.messages import quote
+
+# Far enough inside the range that a draw of this size can still be scaled.
+_HUGE = 1e300
+
+
+class Overflows:
+    """The draws of each variable in which a parameter overflowed, and those which that spoiled."""
+
+    def __init__(self) -> None:
+        self.saturated: dict[Variable, set[int]] = defaultdict(set)
+        self.spoiled: dict[Variable, set[int]] = defaultdict(set)
+
+    def mended(self, distribution: Distribution, variable: Variable, draws: range) -> Distribution:
+        """Return a distribution that can be drawn from. A first axis may run over `draws`."""
+        faults = distribution.invalid_parameters()
+        if not faults or not distribution.rebuildable:
+            return distribution
+        for fault in faults:
+            has_rows = len(draws) > 1 and fault.bad.shape[:1] == (len(draws),)
+            rows = (
+                fault.bad.reshape(len(draws), -1).any(axis=1) if has_rows else [True] * len(draws)
+            )
+            self.saturated[variable].update(np.array(draws)[rows].tolist())
+        return _saturated(distribution)
+
+    def report(self, count: int) -> None:
+        lines = [
+            f"- {variable.name} {fate} in {len(draws)} of {count} draws\n{quote(variable.location)}"
+            for fate, found in (
+                ("has a parameter held at the limit", self.saturated),
+                ("is NaN", self.spoiled),
+            )
+            for variable, draws in found.items()
+        ]
+        if lines:
+            warn(
+                "\n".join(["Some numbers overflowed or underflowed:", *lines])
+                + "\nThe priors allow absurd values. Narrow them, or scale the predictors."
+            )
+
+
+def _saturated(part: Any) -> Any:
+    """Return a distribution whose parameters stop short of infinity, and scales of zero."""
+    if isinstance(part, list | tuple):
+        return [_saturated(item) for item in part]
+    if not isinstance(part, Distribution) or not part.rebuildable:
+        return part
+    parameters = {name: _saturated(value) for name, value in part.parameters.items()}
+    for name, constraint in part._constraints:
+        value = getattr(part, name)
+        if value is not None and not np.all(constraint.contains(value)):
+            is_positive = getattr(getattr(constraint, "entries", constraint), "open", False)
+            inside = np.where(is_positive & (value == 0), 1 / _HUGE, value)
+            parameters[name.rstrip("_")] = np.clip(inside, -_HUGE, _HUGE)
+    return type(part)(**parameters).expand(part.batch_shape)
