@@ -30,6 +30,7 @@ from ppl.language.messages import fault, subscript
 from ppl.language.model import Model
 from ppl.language.roles import assign_roles, check_shape
 from ppl.language.run import Recorded, Run, pick
+from ppl.language.runaway import MAX_PARTS, MAX_STATEMENTS
 from ppl.language.sightings import Sightings
 from ppl.language.sources import Choice
 from ppl.language.table import NUMBERS_ADVICE, Column, Frame
@@ -37,11 +38,6 @@ from ppl.language.targets import Parts, check_blank, twice
 from ppl.language.terms import Suspect, Terms
 from ppl.language.watch import watched
 from ppl.tracing import Traced
-
-# Each statement leaves a record, so a runaway loop would otherwise exhaust memory. One over the
-# cells of an array must end, so it gets more room.
-MAX_STATEMENTS = 200_000
-MAX_PARTS = 500_000
 
 
 class Survey(Run):

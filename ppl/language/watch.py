@@ -1,6 +1,7 @@
 """The version of a model's function that a survey runs, which reports on its ordinary code too."""
 
 import ast
+import itertools
 import operator
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType
@@ -12,6 +13,7 @@ import distributions
 from ppl.errors import calling_location, is_user_file
 from ppl.language import sightings
 from ppl.language.rewrite import Statements, call, key_expression, path_of
+from ppl.language.runaway import passes
 from ppl.language.sightings import current_sightings
 from ppl.language.slips import checked_call
 from ppl.language.statements import STATEMENT_HELPERS, deterministic
@@ -136,6 +138,21 @@ class Expressions(ast.NodeTransformer):
             return ast.copy_location(call(kind.__name__, node.left, *node.comparators), node)
         return node
 
+    def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
+        self.generic_visit(node)
+        node.iter = ast.copy_location(call("passes", node.iter), node.iter)
+        return node
+
+    visit_comprehension = visit_For
+
+    def visit_While(self, node: ast.While) -> list[ast.stmt]:
+        self.generic_visit(node)
+        name = f"_ppl_loop_{node.lineno}"
+        start = ast.Assign([ast.Name(name, ast.Store())], call("passes", call("repeat", True)))
+        again = ast.copy_location(call("next", ast.Name(name, ast.Load())), node.test)
+        node.test = ast.BoolOp(ast.And(), [again, node.test])
+        return [ast.copy_location(start, node), node]
+
     def visit_If(self, node: ast.If | ast.IfExp) -> ast.AST:
         self.generic_visit(node)
         node.test = _tested(node.test)
@@ -153,6 +170,9 @@ _HELPERS = {
     **{f"_ppl_{k.__name__}": partial(sightings.matching, test) for k, test in _MATCHES.items()},
     **{f"_ppl_{k.__name__}": partial(sightings.elementwise, op) for k, op in _OPERATORS.items()},
     "_ppl_locals": locals,
+    "_ppl_next": next,
+    "_ppl_passes": passes,
+    "_ppl_repeat": itertools.repeat,
     "_ppl_read": sightings.read,
     "_ppl_rebinding": sightings.rebinding,
     "_ppl_storing": sightings.storing,
