@@ -36,10 +36,10 @@ class JointDensity(FlatDensity):
     """A model's log density on vectors of `split` unconstrained numbers and then the integers.
 
     The integers are run-time inputs of one recording, `graph`, whose first output is the density.
-    If the model has none, `obstacle` says why, and plain runs take its place.
+    Plain runs take its place unless it `compiles`, or if an `obstacle` prevents that.
     """
 
-    def __init__(self, model: Model, varinfo: VarInfo) -> None:
+    def __init__(self, model: Model, varinfo: VarInfo, compiles: bool = True) -> None:
         super().__init__(model, varinfo)
         self.places = Places(self._layout)
         self.split = len(self._layout.point)
@@ -53,10 +53,12 @@ class JointDensity(FlatDensity):
         self.obstacle: ModelError | None = None
         self._choose(None, np.random.default_rng(0), NEAR_ORIGIN)  # This checks the supports.
         try:
-            with np.errstate(all="ignore"), collector_paused():
-                self._record()
+            if compiles:
+                with np.errstate(all="ignore"), collector_paused():
+                    self._record()
         except ModelError as error:
             self.graph, self.obstacle = None, error
+        if self.graph is None:
             self._density = self._plain(slice(0, 1))
 
     def evaluate(self, x: Any, integers: Any) -> tuple[Any, list[Any]]:

@@ -41,7 +41,8 @@ class GibbsProcess:
     ) -> None:
         varinfo = VarInfo(model, seed=0) if varinfo is None else varinfo
         self.model, self.layout = model, varinfo._layout
-        self._density = density = JointDensity(model, varinfo)
+        compiles = ad not in ("reverse", "forward", "finite")
+        self._density = density = JointDensity(model, varinfo, compiles)
         blocks = blocks_of(sampler, self.layout)
         self.sampler = Gibbs(blocks) if sampler is None else sampler
         self.dim, self.warmup = density.dim, _warmup(blocks)

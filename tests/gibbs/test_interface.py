@@ -58,6 +58,30 @@ def test_the_seed_alone_fixes_the_draws():
     assert whole.sample_stats["lp"].values[1, -1] == pytest.approx(logdensity(mixed(), last))
 
 
+@pytest.mark.parametrize(
+    ("sampler", "ad"),
+    [
+        (MH(100), "finite"),
+        (MH(100), "reverse"),
+        (Gibbs({"z": DiscreteGibbs(), "mu": MH(100)}), "forward"),
+    ],
+)
+def test_an_interpreted_backend_means_plain_runs(sampler, ad):
+    kinds = set()
+
+    @model
+    def watched(y):
+        z = ~Bernoulli(0.5)
+        mu = ~Normal(0, 1)
+        kinds.update(map(type, (z, mu)))
+        y = ~Normal(z + 0 * mu, 0.1)
+
+    posterior = sample(watched(1.0), sampler, 50, chains=1, seed=1, ad=ad).posterior
+    assert all(issubclass(kind, np.generic | np.ndarray) for kind in kinds)
+    assert posterior.attrs["ad"] == "none"
+    assert (posterior["z"] == 1).all()
+
+
 def test_chains_stuck_at_their_starts_are_reported():
     @model
     def locked():
