@@ -78,16 +78,17 @@ def summarize(trace: Trace) -> "pd.DataFrame":
         raise ValueError(f"summarize takes the trace that sample returns, not {type(trace)}.")
     import xarray as xr
 
-    # Both generations of ArviZ take a bare Dataset, though not booleans or empty arrays.
-    numbers = {
-        name: draws.astype(int) if draws.dtype == bool else draws
-        for name, draws in group.data_vars.items()
-        if draws.size
-    }
+    # Both generations of ArviZ take a bare Dataset, though no empty arrays.
+    numbers = {name: as_counted(draws) for name, draws in group.data_vars.items() if draws.size}
     kind = "stats" if "pareto_k" in group.attrs else "all"
     with np.errstate(divide="ignore", invalid="ignore"):  # A constant has no R-hat.
         # ArviZ 1 would round to two significant digits, and show the year 1891 as 1900.
         return _load("arviz").summary(xr.Dataset(numbers), kind=kind, round_to="none")
+
+
+def as_counted(draws: Any) -> Any:
+    """Return an array of draws with 0 and 1 in place of booleans, which ArviZ cannot summarise."""
+    return draws.astype(np.int64) if draws.dtype == bool else draws
 
 
 @cache
@@ -115,8 +116,10 @@ def _dataset(group: str, arrays: Mapping[str, np.ndarray], labels: Labels) -> "x
     coords: dict[str, np.ndarray] = {}
     for name, values in arrays.items():
         # A statistic is a scalar, even if the model has an array of the same name.
-        own = () if group.endswith("sample_stats") else labels.dims[name]
-        variables[name] = ((*leading, *own), values)
+        is_statistic = group.endswith("sample_stats")
+        own = () if is_statistic else labels.dims[name]
+        is_variable = group.endswith(("posterior", "prior"))
+        variables[name] = ((*leading, *own), as_counted(values) if is_variable else values)
         coords |= {dim: np.arange(values.shape[axis]) for axis, dim in enumerate(leading)}
         coords |= {dim: labels.coords[dim] for dim in own}
     return xr.Dataset(variables, coords)

@@ -81,6 +81,18 @@ def test_summary_of_booleans_constants_and_empty_arrays():
     assert dict(table["mean"]) == pytest.approx({"x": 0, "positive": 0.5, "one": 1}, abs=0.12)
 
 
+def test_arviz_summarises_a_boolean_deterministic():
+    @model
+    def sign():
+        x = ~Normal().expand(2)
+        positive = deterministic(x > 0)
+
+    trace, prior = sample(sign(), seed=1), sample(sign(), Prior(), seed=1)
+    np.testing.assert_array_equal(trace.posterior["positive"], trace.posterior["x"] > 0)
+    for table in (az.summary(trace), az.summary(prior, group="prior")):
+        assert float(table.loc["positive[1]", "mean"]) == pytest.approx(0.5, abs=0.04)
+
+
 def test_labels_that_netcdf_refuses_become_strings(tmp_path):
     pairs = pd.MultiIndex.from_product([range(4), ["a", "b"]])
     trace = sample(schools(SIGMA), Prior(), 2, coords={"school": pairs}, dims={"z": "school"})
