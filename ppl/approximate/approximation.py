@@ -94,6 +94,8 @@ class Approximation:
             "elbo": elbo(log_weights),
         }
         variables = density._draws(points[chosen])
+        with optimising():
+            attrs |= density._audit().run(points[None, chosen], perf_counter() - began)
         groups = {
             "posterior": {name: variables[name][None] for name in kept},
             "sample_stats": {"lp": log_target[None, chosen]},

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from ppl.language.run import Run
 from ppl.language.sources import Unconstrained
 
 RANDOM_STARTS = 4
+NEIGHBOURS = 5
 # A constrained variable is on its way to a bound if its coordinate, or that one's error, is larger.
 EDGE = 10
 
@@ -47,7 +49,7 @@ def maximum_a_posteriori(
     The search starts from `init`, or else from several random points that `seed` fixes.
     Missing data is left out, unless the model reads it.
     """
-    return _estimate(_Joint(require_model(m), ad), init, seed)
+    return _estimate(_Joint, m, init, seed, ad)
 
 
 def maximum_likelihood(
@@ -57,7 +59,7 @@ def maximum_likelihood(
 
     Priors only set the supports.
     """
-    return _estimate(_Likelihood(require_model(m), ad), init, seed)
+    return _estimate(_Likelihood, m, init, seed, ad)
 
 
 class _Joint(LogDensity):
@@ -104,7 +106,11 @@ class _Omitting(Unconstrained):
         return None if is_omitted else super().take(statement, distribution)
 
 
-def _estimate(density: _Joint, init: Mapping[str, Any] | None, seed: int | None) -> Estimate:
+def _estimate(
+    kind: type[_Joint], m: Model, init: Mapping[str, Any] | None, seed: int | None, ad: Any
+) -> Estimate:
+    began = perf_counter()
+    density = kind(require_model(m), ad)
     warn_of_gaps_without_formula(density._layout, "Maximising over the gaps shrinks the scales")
     target, rng = Target(density), np.random.default_rng(seed)
     starts = [target.start(init, rng) for _ in range(1 if init else RANDOM_STARTS)]
@@ -122,6 +128,7 @@ def _estimate(density: _Joint, init: Mapping[str, Any] | None, seed: int | None)
         mode = find_mode(objective, starts)
         converged = not mode.unsettled.any()
         values = density.constrain(mode.point)
+        density._audit().run(_surroundings(mode, values, rng), perf_counter() - began)
         if converged:
             errors = _standard_errors(density, mode)
         else:
@@ -133,6 +140,17 @@ def _estimate(density: _Joint, init: Mapping[str, Any] | None, seed: int | None)
         mode.value,
         converged,
     )
+
+
+def _surroundings(mode: Mode, values: dict[str, Any], rng: np.random.Generator) -> np.ndarray:
+    """Return the mode and points around it, as a chain: at a peak, wrong slopes may vanish too."""
+    point, lengths = mode.point, np.linalg.norm(mode.factor, axis=0)
+    if mode.unsettled.any():  # On a bound itself, nothing is left but rounding.
+        is_free = np.isin(point, np.concatenate(list(values.values()), axis=None))
+        point = np.where(is_free, point, np.clip(point, -EDGE, EDGE))
+    axes = mode.factor / np.where(mode.unsettled, np.maximum(lengths, 1), 1)  # A ridge has no end.
+    offsets = rng.standard_normal((NEIGHBOURS, len(axes))) @ axes.T
+    return np.vstack([point, point + offsets])[None]
 
 
 def _standard_errors(density: LogDensity, mode: Mode) -> dict[str, Any]:

@@ -37,6 +37,10 @@ class FlatDensity:
         """Return what gives a run the values at a point."""
         raise NotImplementedError
 
+    def _evaluate(self, x: Any) -> tuple[Any, list[Any]]:
+        """Return the log density and the variables for the trace, by running the model."""
+        raise NotImplementedError
+
     def _map(self, xs: np.ndarray) -> list[np.ndarray]:
         """Return the variables for the trace at each row."""
         raise NotImplementedError
@@ -44,6 +48,10 @@ class FlatDensity:
     def _other_points(self) -> Iterable[np.ndarray]:
         """Return points besides the one at which the model was discovered."""
         raise NotImplementedError
+
+    def _beside(self, x: np.ndarray, direction: np.ndarray) -> list[np.ndarray]:
+        """Return points that a fit at `x` might try next."""
+        return [x - direction, x + 2 * direction]
 
     def _total(self, run: Run, source: Unconstrained) -> Any:
         """Return the sum of the terms that count. Point estimates leave some out."""

@@ -79,14 +79,22 @@ class JointDensity(FlatDensity):
 
     def beside(self, point: np.ndarray, span: slice, step: int) -> float:
         """Return the log density with these integers moved a step, or 0 if there is none there."""
-        moved = point.copy()
-        integers, (lower, upper) = moved[self.split :], self.bounds(point)
-        integers[span] = np.clip(integers + step, lower, upper)[span]
+        moved = self._stepped(point, span, step)
         try:
             value = float(self.at(moved[None])[0])
         except Exception:  # No chain need ever come here, so the model may fail.
             return 0.0
         return value if np.isfinite(value) else 0.0
+
+    def _stepped(self, point: np.ndarray, span: slice, step: int) -> np.ndarray:
+        moved = point.copy()
+        integers, (lower, upper) = moved[self.split :], self.bounds(point)
+        integers[span] = np.clip(integers + step, lower, upper)[span]
+        return moved
+
+    def _beside(self, x: np.ndarray, direction: np.ndarray) -> list[np.ndarray]:
+        steps = [self._stepped(x, span, i) for span in self.places.spans.values() for i in (-1, 1)]
+        return [*steps, *super()._beside(x, direction)]
 
     def starts(
         self, values: Mapping[str, Any] | None, rng: np.random.Generator
@@ -141,7 +149,11 @@ class JointDensity(FlatDensity):
         x, integers = self.parts(self.example)
         self.graph = rolled(record(self._results, [x, integers]))
         self._density = self._program(slice(0, 1))
-        if found := disagreement(self.evaluate, self.at(self.example[None])[0], x, [integers]):
+
+        def compiled(x: np.ndarray) -> float:
+            return self._density(x[None], integers[None])[0][0]
+
+        if found := disagreement(self.evaluate, compiled(x), x, [integers], compiled):
             raise CannotCompile(found.description)
 
     def _program(self, which: slice) -> RowMap:
@@ -173,6 +185,10 @@ class JointDensity(FlatDensity):
 
     def _source(self, x: Any) -> Joint:
         return Joint(*self.parts(x), self.places, strict=False)
+
+    def _evaluate(self, x: np.ndarray) -> tuple[float, list[Any]]:
+        density, _, _, *variables = self._results(*self.parts(x))
+        return density, variables
 
     def _map(self, xs: np.ndarray) -> list[np.ndarray]:
         return self._variables(*self.parts(xs))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.backends import prepare
+from ppl.density.audit import Audit
 from ppl.density.constrained import rejecting_nan
 from ppl.density.flat import FlatDensity
 from ppl.density.integers import integer_statements, require_movable
@@ -40,6 +41,7 @@ class LogDensity(FlatDensity):
         _require_continuous(self._varinfo)
         self.dim = len(self._layout.point)
         self._prepared = prepare(ad, self._evaluate, self._layout.point)
+        self._ad = ad
 
     def __call__(self, x: Any) -> float:
         """Return the log density at the flat vector `x`."""
@@ -88,6 +90,9 @@ class LogDensity(FlatDensity):
 
     def _map(self, xs: np.ndarray) -> list[np.ndarray]:
         return self._prepared.outputs(xs)
+
+    def _audit(self) -> Audit:
+        return Audit(self, self._prepared, self._ad, self._prepared.name, np.ones(self.dim, bool))
 
     def _explain(self, x: np.ndarray) -> str:
         return self._diagnose(x, lambda x: self._prepared(x)[1])

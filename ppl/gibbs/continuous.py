@@ -66,13 +66,10 @@ class Conditional:
             return lambda x: prepared(x, *self._inputs(others)), others
         return self._without_gradient(others), others
 
-    def gradient(self, point: np.ndarray) -> np.ndarray:
-        """Return the gradient at a whole point, with zeros for the other latents."""
-        gradient = np.zeros(len(point))
-        if self.prepared is not None:
-            inputs = self._inputs(point[self.others])
-            gradient[self.coordinates] = self.prepared(point[self.coordinates], *inputs)[1]
-        return gradient
+    def value_and_gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the density at a whole point, and its gradient for this block's coordinates."""
+        assert self.prepared is not None
+        return self.prepared(point[self.coordinates], *self._inputs(point[self.others]))
 
     def _compiled(self, graph: Graph, examples: list[np.ndarray]) -> Prepared:
         """Differentiate the model's one recording, as a function of this block."""

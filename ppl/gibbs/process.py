@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl.backends import Prepared
+from ppl.density.audit import Audit
 from ppl.density.joint import JointDensity
 from ppl.errors import ModelError, warn
 from ppl.gibbs.blocks import Blocks, DiscreteGibbs, Gibbs, blocks_of
@@ -56,6 +57,12 @@ class GibbsProcess:
         self._blocks: list[Conditional | Sweep] = []
         self._prepared: list[Prepared] = []
         self._prepare(blocks, ad)
+        self._sloped = [b for b in self._blocks if isinstance(b, Conditional) and b.prepared]
+        has_slope = np.zeros(self.dim, bool)
+        for block in self._sloped:
+            has_slope[block.coordinates] = True
+        backend = self.describe([])["ad"]
+        self.audit = Audit(density, self._value_and_gradient, ad, backend, has_slope)
         if self._prepared:
             load_kernel()
         # The statistics are those of the first block with a gradient, or else of the first walk.
@@ -103,8 +110,7 @@ class GibbsProcess:
                 except StartError:
                     failed = "density or its gradient"
         self.raise_pending()
-        conditionals = [block for block in self._blocks if isinstance(block, Conditional)]
-        reason = self._density._diagnose(point, lambda x: sum(c.gradient(x) for c in conditionals))
+        reason = self._density._diagnose(point, lambda x: self._value_and_gradient(x)[1])
         raise ModelError(
             f"Sampling cannot start: the {failed} is not finite at any of the points tried. "
             f"At the last:\n{reason}\n"
@@ -121,6 +127,13 @@ class GibbsProcess:
 
     def log_density(self, position: np.ndarray) -> float:
         return float(self._density.at(position[None])[0])
+
+    def _value_and_gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return what the blocks compute, with zeros where none of them has a gradient."""
+        value, gradient = None, np.zeros(self.dim)
+        for block in self._sloped:
+            value, gradient[block.coordinates] = block.value_and_gradient(point)
+        return self.log_density(point) if value is None else value, gradient
 
     def probes(self, positions: np.ndarray) -> dict[str, list[float]]:
         """Look a step away too: data that an integer switches off leave no mark where it is."""

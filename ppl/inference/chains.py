@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ppl.density.audit import Audit
 from ppl.inference.options import Options
 from ppl.language import Model
 from ppl.language.layout import Layout
@@ -35,6 +36,8 @@ class Process(Protocol):
     settings: dict[str, Any]
     #: Whether chains run without the GIL.
     is_native: bool
+    #: Holds what the chains compute to plain runs of the model.
+    audit: Audit
 
     def start(
         self, values: Mapping[str, Any], rng: np.random.Generator, stop: ctypes.c_int64

@@ -26,7 +26,7 @@ class Hamiltonian:
         self._density = density = LogDensity(model, ad)
         self._prepared = prepared = density._prepared
         load_kernel()
-        self.layout, self.dim = density._layout, density.dim
+        self.layout, self.dim, self.audit = density._layout, density.dim, density._audit()
         self.warmup = warmup_draws(sampler)
         self.statistics = statistics_of(sampler)
         name = "NUTS" if isinstance(sampler, NUTS) else "HMC"

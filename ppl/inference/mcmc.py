@@ -50,7 +50,10 @@ def sample_posterior(model: Model, sampler: Any, options: Options) -> Trace:
 
         try:
             with single_threaded_blas(), ProgressBar(options.progress) as bar:
-                Driver(process, options, plan, destination, earlier, compile_time).run(bar)
+                driver = Driver(process, options, plan, destination, earlier, compile_time)
+                driver.run(bar)
+            with single_threaded_blas():
+                driver.audit()
             problems = convergence_problems(*destination.to_check())
             trace = destination.trace()
             if problems:
@@ -95,6 +98,10 @@ class Driver:
         self._end = process.warmup + options.draws * options.thin
         self._chains: Any = Chains(process, options, earlier.states if earlier else None)
         self._states: list[State] = self._chains.save()
+        self._attrs: dict[str, Any] = {}
+        # For the audit: the draws of the longest stretch, or else where the chains stand.
+        self._visited = np.array([[state["position"]] for state in self._states])
+        self._began = perf_counter() - compile_time
         if options.executor is not None:
             from ppl.remote.chains import RemoteChains
 
@@ -128,6 +135,12 @@ class Driver:
             length = max(chains.shortest, min(4 * length, fitting))
             self._report(bar)
 
+    def audit(self) -> None:
+        """Audit the finished run, and record that unless this call has changed nothing."""
+        record = self._process.audit.run(self._visited, perf_counter() - self._began)
+        if self._attrs and (checkpoint := self._destination.checkpoint):
+            self._destination.commit(checkpoint, self._attrs | record)
+
     def _next(self, done: int, length: int) -> Stretch:
         """Plan a stretch of about `length` iterations, which ends on a draw that is kept."""
         process, options = self._process, self._options
@@ -153,6 +166,8 @@ class Driver:
         positions, stats = stretch.positions[:, :count], stretch.stats[:, :count]
         is_warmup = stretch.first < process.warmup
         start = stretch.first if is_warmup else (stretch.first - process.warmup) // stretch.thin
+        if not is_warmup and count >= self._visited.shape[1]:
+            self._visited = positions
         variables = {}
         if positions.size:
             for name, values in process.variables(positions.reshape(-1, process.dim)).items():
@@ -174,7 +189,7 @@ class Driver:
             named = named_statistics(stats, process.statistics)
             destination.write(f"{prefix}sample_stats", start, named)
         destination.commit(checkpoint, attrs)
-        self._states = states
+        self._states, self._attrs = states, attrs
         return perf_counter() - began
 
     def _report(self, bar: ProgressBar) -> None:
