@@ -17,7 +17,7 @@ from ppl.inference.progress import ProgressBar
 from ppl.language import Model
 from ppl.runs.checkpoint import Checkpoint
 from ppl.runs.destination import Destination, Memory
-from ppl.runs.identity import probe
+from ppl.runs.identity import positions_of, probe
 from ppl.runs.plan import Plan
 from ppl.traces import Trace, convergence_problems, preload_container
 from samplers.results import named_statistics
@@ -26,6 +26,8 @@ from samplers.threads import iterations_in, single_threaded_blas
 # A stretch draws at most about this many numbers, so that neither a stored run nor what `keep`
 # leaves out is ever in memory all at once.
 BLOCK_SIZE = 2**22
+# A checkpoint keeps the positions of a few draws, at which a later run checks the deterministics.
+_FIRST_DRAWS, _FIRST_NUMBERS = 64, 2**11
 
 
 def sample_posterior(model: Model, sampler: Any, options: Options) -> Trace:
@@ -99,8 +101,10 @@ class Driver:
         self._chains: Any = Chains(process, options, earlier.states if earlier else None)
         self._states: list[State] = self._chains.save()
         self._attrs: dict[str, Any] = {}
-        # For the audit: the draws of the longest stretch, or else where the chains stand.
-        self._visited = np.array([[state["position"]] for state in self._states])
+        self._first_positions = np.empty((options.chains, 0, process.dim))
+        if earlier is not None and earlier.first_positions is not None:
+            self._first_positions = earlier.first_positions
+        self._visited = np.empty((0, 0, 0))  # For the audit: the draws of the longest stretch.
         self._began = perf_counter() - compile_time
         if options.executor is not None:
             from ppl.remote.chains import RemoteChains
@@ -137,7 +141,9 @@ class Driver:
 
     def audit(self) -> None:
         """Audit the finished run, and record that unless this call has changed nothing."""
-        record = self._process.audit.run(self._visited, perf_counter() - self._began)
+        known = [self._visited, self._first_positions, positions_of(self._states)[:, None]]
+        positions = next(rows for rows in known if rows.size)
+        record = self._process.audit.run(positions, perf_counter() - self._began)
         if self._attrs and (checkpoint := self._destination.checkpoint):
             self._destination.commit(checkpoint, self._attrs | record)
 
@@ -166,15 +172,19 @@ class Driver:
         positions, stats = stretch.positions[:, :count], stretch.stats[:, :count]
         is_warmup = stretch.first < process.warmup
         start = stretch.first if is_warmup else (stretch.first - process.warmup) // stretch.thin
-        if not is_warmup and count >= self._visited.shape[1]:
+        if not is_warmup and count > self._visited.shape[1]:
             self._visited = positions
         variables = {}
         if positions.size:
             for name, values in process.variables(positions.reshape(-1, process.dim)).items():
                 variables[name] = values.reshape(*positions.shape[:2], *values.shape[1:])
         draws = max(self._earlier_draws, 0 if is_warmup else start + count)
-        probes = probe(process, states)
-        checkpoint = Checkpoint(self._plan.identity, states, probes, draws, self._sampling_time)
+        probes, first = probe(process, positions_of(states)), self._first_positions
+        room = min(_FIRST_DRAWS, _FIRST_NUMBERS // (len(states) * process.dim)) - start
+        if not is_warmup and states is not self._states and start == first.shape[1] and room > 0:
+            first = np.concatenate([first, positions[:, :room]], axis=1)
+        identity, seconds = self._plan.identity, self._sampling_time
+        checkpoint = Checkpoint(identity, states, probes, draws, seconds, first)
         attrs = {
             "seed": self._options.seed,
             "sampling_time": self._sampling_time,
@@ -189,7 +199,7 @@ class Driver:
             named = named_statistics(stats, process.statistics)
             destination.write(f"{prefix}sample_stats", start, named)
         destination.commit(checkpoint, attrs)
-        self._states, self._attrs = states, attrs
+        self._states, self._attrs, self._first_positions = states, attrs, first
         return perf_counter() - began
 
     def _report(self, bar: ProgressBar) -> None:

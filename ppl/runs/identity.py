@@ -17,7 +17,9 @@ from ppl.language.layout import LATENT, RECORDED
 from ppl.runs.checkpoint import Checkpoint, to_json
 
 # Another processor or backend rounds differently.
-TOLERANCE = 1e-10
+TOLERANCE, _DRAW_TOLERANCE = 1e-10, 1e-6
+# An ill-conditioned model magnifies that. Moving the last digits of a position shows by how much.
+_NUDGE, _NOISE_MARGIN = 1 + 1e-13, 100
 # No variable can have this name.
 _DENSITY = "log density"
 
@@ -39,15 +41,18 @@ def identity_of(
     }
 
 
-def probe(process: Process, states: Sequence[State]) -> dict[str, list[float]]:
-    """Return the log density, and the summed size of each deterministic, where the chains stand."""
-    positions = np.array([state["position"] for state in states])
+def positions_of(states: Sequence[State]) -> np.ndarray:
+    return np.array([state["position"] for state in states])
+
+
+def probe(process: Process, positions: np.ndarray) -> dict[str, list[float]]:
+    """Return the log density, and the summed size of each deterministic, at each position."""
     probes = {_DENSITY: [float(process.log_density(position)) for position in positions]}
     probes |= process.probes(positions)
     if deterministics := process.layout.having(RECORDED):
         variables = process.variables(positions)
         for variable in deterministics:
-            sizes = np.abs(variables[variable.name].reshape(len(states), -1), dtype=float)
+            sizes = np.abs(variables[variable.name].reshape(len(positions), -1), dtype=float)
             probes[variable.name] = sizes.sum(axis=1, where=np.isfinite(sizes)).tolist()
     return probes
 
@@ -57,10 +62,38 @@ def require_same(
 ) -> None:
     """Raise ValueError, saying what differs, unless the checkpoint is of this very run."""
     for difference in _differences(checkpoint, json.loads(to_json(identity)), process):
-        raise ValueError(
-            f"{source} was made with {difference}.\n"
-            "Continue it with the model and arguments that made it, or start a new run."
+        raise _refusal(source, difference)
+
+
+def require_same_draws(
+    process: Process, positions: np.ndarray, draws: Mapping[str, np.ndarray], source: str
+) -> None:
+    """Raise ValueError unless the model gives these (chain, draw, ...) draws at these positions."""
+    rows = positions.reshape(-1, process.dim)
+    now, nudged = process.variables(rows), process.variables(rows * _NUDGE)
+    for name, values in draws.items():
+        old, new, near = (
+            np.reshape(a, now[name].shape).astype(float) for a in (values, now[name], nudged[name])
         )
+        # A tiny number counts in full, unless it is what rounding left of a sum that cancels.
+        with np.errstate(invalid="ignore"):
+            is_steady = (np.abs(near - new) < _DRAW_TOLERANCE * np.abs(new)).all(axis=0)
+        if not _is_same(old, new, near, _DRAW_TOLERANCE, TOLERANCE * ~is_steady):
+            raise _refusal(source, f"another model, or its draws were edited: {name} has changed")
+
+
+def _is_same(old: Any, new: Any, nudged: Any, relative: float, absolute: Any) -> bool:
+    with np.errstate(invalid="ignore"):
+        changes = np.nan_to_num(np.abs(np.subtract(nudged, new)), posinf=0)
+    allowed = absolute + _NOISE_MARGIN * changes.max(axis=0)
+    return bool(np.isclose(new, old, relative, allowed, equal_nan=True).all())
+
+
+def _refusal(source: str, difference: str) -> ValueError:
+    return ValueError(
+        f"{source} was made with {difference}.\n"
+        "Continue it with the model and arguments that made it, or start a new run."
+    )
 
 
 def _differences(checkpoint: Checkpoint, now: dict[str, Any], process: Process) -> Iterator[str]:
@@ -78,10 +111,12 @@ def _differences(checkpoint: Checkpoint, now: dict[str, Any], process: Process) 
             yield f"{name}={then[name]}, not {name}={now[name]}"
     if len(checkpoint.states[0]["position"]) != process.dim:
         yield "another model: its variables have other supports"
-    probes = probe(process, checkpoint.states)
+    positions = positions_of(checkpoint.states)
+    probes, nudged = probe(process, positions), probe(process, positions * _NUDGE)
     for name, old in checkpoint.probes.items():
-        new = probes.get(name, np.nan)
-        if not np.allclose(new, old, rtol=TOLERANCE, atol=TOLERANCE):
+        if name not in probes or not _is_same(
+            old, probes[name], nudged[name], TOLERANCE, TOLERANCE
+        ):
             what = "the log density" if name == _DENSITY else name
             yield f"another model or other data: where its chains stand, {what} has changed"
 

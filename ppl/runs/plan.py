@@ -1,5 +1,6 @@
 """What the trace of a run will hold, known before its first draw."""
 
+from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ from ppl.inference.chains import Process
 from ppl.inference.options import Options
 from ppl.language.layout import LATENT, RECORDED
 from ppl.runs.checkpoint import Checkpoint
-from ppl.runs.identity import identity_of, require_same
+from ppl.runs.identity import identity_of, positions_of, require_same, require_same_draws
 
 
 class Column(NamedTuple):
@@ -40,9 +41,10 @@ class Plan:
         self.chains, self.draws = options.chains, options.draws
         self.observed = process.observed()
         self.identity = identity_of(process, options, self.observed)
+        self._process, self._thin = process, options.thin
+        self._source = "The trace" if options.store is None else f"The store {options.store}"
         if earlier is not None:
-            source = "The trace" if options.store is None else f"The store {options.store}"
-            require_same(earlier, self.identity, process, source)
+            require_same(earlier, self.identity, process, self._source)
         self.labels, kept = options.labels(layout), options.kept(layout)
 
         columns = {v.name: Column(v.shape, v.dtype) for v in layout.having(LATENT, RECORDED)}
@@ -62,3 +64,23 @@ class Plan:
         )
         #: How many numbers one draw takes while it is being named.
         self.width = process.dim + len(process.statistics) + Group(1, columns).numbers
+
+    def settled(self, checkpoint: Checkpoint, group: str) -> int:
+        """Return how many draws of a group lie behind the chains, and are never made again."""
+        iteration, warmup = checkpoint.states[0]["iteration"], self._process.warmup
+        if group.startswith("warmup"):
+            return min(iteration, warmup)
+        return max(0, iteration - warmup) // self._thin
+
+    def require_own(self, groups: Mapping[str, Mapping[str, Any]], checkpoint: Checkpoint) -> None:
+        """Refuse earlier draws that the model does not give at the positions that made them."""
+        group = "posterior" if self.settled(checkpoint, "posterior") else "warmup_posterior"
+        if group not in groups or not (count := self.settled(checkpoint, group)):
+            return
+        known = [(count - 1, positions_of(checkpoint.states)[:, None])]
+        if checkpoint.first_positions is not None and checkpoint.first_positions.size:
+            known.append((0, checkpoint.first_positions))
+        for start, positions in known:
+            rows = slice(start, start + positions.shape[1])
+            draws = {name: array[:, rows] for name, array in groups[group].items()}
+            require_same_draws(self._process, positions, draws, self._source)

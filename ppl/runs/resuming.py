@@ -7,6 +7,7 @@ import numpy as np
 
 from ppl.inference.options import DEFAULT_CHAINS, Options
 from ppl.runs.checkpoint import ATTRIBUTE, GROUP, Checkpoint
+from ppl.runs.integrity import damaged_draws
 from ppl.runs.plan import Plan
 from ppl.traces import Trace
 from ppl.traces.labels import SAMPLE_DIMS
@@ -48,10 +49,10 @@ def _labels(trace: Trace, names: list[str]) -> tuple[dict[str, Any], dict[str, A
 
 def draws_of(trace: Trace, plan: Plan) -> dict[str, dict[str, np.ndarray]]:
     """Return the trace's draws of all that the plan has, by group and name."""
-    made = _checkpoint_of(trace).draws
+    checkpoint = _checkpoint_of(trace)
     groups: dict[str, dict[str, np.ndarray]] = {}
     for group, (planned, columns) in plan.groups.items():
-        draws = planned if group.startswith("warmup") else made
+        draws = planned if group.startswith("warmup") else checkpoint.draws
         variables = getattr(getattr(trace, group, None), "data_vars", {})
         groups[group] = {}
         for name, column in columns.items():
@@ -64,7 +65,18 @@ def draws_of(trace: Trace, plan: Plan) -> dict[str, dict[str, np.ndarray]]:
                     "from it afterwards."
                 )
             groups[group][name] = values
+    for damage in damaged_draws(groups, plan, checkpoint):
+        raise ValueError(f"The trace is damaged: in {damage.path}, {damage.problem}.")
+    plan.require_own(groups, checkpoint)
+    _release(trace)
     return groups
+
+
+def _release(trace: Trace) -> None:
+    """Let go of the file that a loaded trace reads from, so that the longer one can replace it."""
+    for group in trace:
+        trace[group].load().close()
+    getattr(trace, "close", lambda: None)()  # A DataTree's root holds the file too.
 
 
 def _checkpoint_of(trace: Trace) -> Checkpoint:
@@ -75,4 +87,5 @@ def _checkpoint_of(trace: Trace) -> Checkpoint:
             f"{GROUP}.attrs[{ATTRIBUTE!r}], but this {type(trace).__name__} has none. "
             "Load a saved trace with arviz.from_netcdf(path), or continue a store with store=path."
         )
-    return Checkpoint.decode(text, "The trace")
+    damaged = ValueError(f"The trace has a damaged {ATTRIBUTE}, so it cannot go on.")
+    return Checkpoint.decode(text, "The trace", damaged)
