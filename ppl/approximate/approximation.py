@@ -10,9 +10,9 @@ import numpy as np
 from distributions.bijectors.base import Bijector
 from ppl.approximate.gaussian import log_density, push
 from ppl.approximate.importance import elbo, pareto_smooth, resample
-from ppl.approximate.modes import optimising
+from ppl.approximate.modes import ascend, optimising
 from ppl.approximate.target import Target
-from ppl.density import LogDensity
+from ppl.density.unconstrained import WindingDensity
 from ppl.errors import ConvergenceWarning, ModelError, warn
 from ppl.inference.options import Options
 from ppl.inference.progress import ProgressBar
@@ -64,7 +64,7 @@ class Approximation:
 
     def _sample(self, model: Model, options: Options) -> Trace:
         began = perf_counter()
-        density = LogDensity(model, options.ad)
+        density = WindingDensity(model, options.ad)
         compiled = perf_counter()
         labels, kept = options.labels(density._layout), options.kept(density._layout)
         target, rng = Target(density), np.random.default_rng(options.seed)
@@ -73,6 +73,9 @@ class Approximation:
         # Resampling needs spare proposals, or it would repeat many.
         count = max(FEWEST_PROPOSALS, options.draws * (4 if self._resamples else 1))
         with optimising(), ProgressBar(options.progress) as bar:
+            if density._angles.positions.size:
+                density, starts = _on_one_turn(density, target, starts)
+                target.density = density
             fit = self._fit(target, starts, rng, bar)
             points, log_proposal = fit.draw(count, target.dim, rng)
             log_target = target.values(points)
@@ -132,6 +135,16 @@ class Approximation:
                 f"The model has no density at {impossible:.0%} of the draws, which were left out. "
                 "Declare each bound in a prior's support."
             )
+
+
+def _on_one_turn(
+    density: WindingDensity, target: Target, starts: list[np.ndarray]
+) -> tuple[WindingDensity, list[np.ndarray]]:
+    """Put each angle's seam far from the peaks that the starts lead to, and move the starts."""
+    density = density.cut(np.array([ascend(target, start)[-1].point for start in starts]))
+    moved, positions = np.array(starts), density._angles.positions
+    moved[:, positions] = density._angles.coordinates(moved[:, positions])
+    return density, list(moved)
 
 
 def tracked(items: Sequence[Any], bar: ProgressBar, stage: str) -> Iterator[Any]:

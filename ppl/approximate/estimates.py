@@ -12,7 +12,7 @@ from distributions import Distribution
 from ppl.approximate.gaussian import Gaussian
 from ppl.approximate.modes import DIFFERENCE_STEP, Mode, find_mode, optimising
 from ppl.approximate.target import Target
-from ppl.density import LogDensity
+from ppl.density.unconstrained import LogDensity, WindingDensity
 from ppl.errors import ConvergenceWarning, warn
 from ppl.language import Model, require_model
 from ppl.language.doubts import warn_of_gaps_without_formula
@@ -62,7 +62,7 @@ def maximum_likelihood(
     return _estimate(_Likelihood, m, init, seed, ad)
 
 
-class _Joint(LogDensity):
+class _Joint(WindingDensity):
     """The log joint density, without the Jacobian, and without missing data that nothing reads.
 
     Maximising over such data would count each entry as a perfect fit, and shrink the scales.
@@ -157,10 +157,13 @@ def _standard_errors(density: LogDensity, mode: Mode) -> dict[str, Any]:
     """Carry the covariance to the constrained scale by the delta method, exact at a mode."""
     steps = DIFFERENCE_STEP * mode.factor.T
     above, below = density._draws(mode.point + steps), density._draws(mode.point - steps)
-    return {
-        v.name: np.linalg.norm(above[v.name] - below[v.name], axis=0) / (2 * DIFFERENCE_STEP)
-        for v in density._layout.having(LATENT)
-    }
+    errors = {}
+    for name, value in density.constrain(mode.point).items():
+        rise, fall = above[name] - value, value - below[name]
+        # An angle that crosses its seam on one side jumps the other way.
+        changes = np.where(rise * fall < 0, np.minimum(abs(rise), abs(fall)), (rise + fall) / 2)
+        errors[name] = np.linalg.norm(changes, axis=0) / DIFFERENCE_STEP
+    return errors
 
 
 def diagnose(density: LogDensity, mode: Mode) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl.backends.prepared import Gradient
 from ppl.backends.verification import ARRAY, Evaluation, Mismatch, wrong_slope, wrong_value
+from ppl.density.angles import wrapped
 from ppl.density.flat import FlatDensity
 from ppl.density.lines import terms_by_line, traced_lines
 from ppl.errors import Location, ModelError, warn
@@ -59,7 +60,7 @@ class Audit:
         if self._backend in ("finite", "none"):
             return {"audited_points": 0, "audit": "The fit was made of plain runs."}
         began, budget = thread_time(), SHARE * seconds
-        visits = _visits(positions, len(self._density._layout.point))
+        visits = _visits(positions, self._density)
         with np.errstate(all="ignore"):
             for count, (x, direction) in enumerate(visits, start=1):
                 # A plain run may underflow onto a pole, which compiled code rightly avoids.
@@ -153,12 +154,13 @@ class Audit:
         return f"\n{quote(location)}"
 
 
-def _visits(positions: np.ndarray, continuous: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield points, each with the way to another of its chain in the first `continuous` columns.
+def _visits(positions: np.ndarray, density: FlatDensity) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield points, each with the way to another of its chain, but for the integers.
 
     The last draw comes first. Then come the extremes of some coordinates, where faults hide.
     """
     rng, (chains, draws, dim) = np.random.default_rng(0), positions.shape
+    angles, continuous = density._angles.positions, len(density._layout.point)
 
     def rows() -> Iterator[int]:
         yield chains * draws - 1
@@ -175,6 +177,7 @@ def _visits(positions: np.ndarray, continuous: int) -> Iterator[tuple[np.ndarray
             direction = positions[chain, (draw + draws // 2) % draws] - x
             guess = 0.1 * rng.standard_normal(dim)  # for a chain that has not moved
             direction = np.where(direction == 0, guess, direction)
+            direction[angles] = wrapped(direction[angles])
             direction[continuous:] = 0
             yield x, direction
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.density.angles import Winding, angle_positions
 from ppl.errors import Location
 from ppl.language.diagnosis import explain
 from ppl.language.failures import blame, is_numerical
@@ -32,10 +33,19 @@ class FlatDensity:
                 "Declare one with x = ~D, where x is not an argument or is passed as None.",
             )
         self._outputs = self._layout.having(LATENT, RECORDED)
+        self._angles = Winding(np.zeros(0, int))
 
     def _source(self, x: Any) -> Unconstrained:
-        """Return what gives a run the values at a point."""
+        """Return what gives a run the values at a point, whose angles are as in `LogDensity`."""
         raise NotImplementedError
+
+    def _wind(self, example: np.ndarray) -> None:
+        """Let angles cross their seam. The model must run at `example`."""
+        self._angles = Winding(angle_positions(self._model, self._layout, self._source(example)))
+
+    def _read(self, x: Any) -> Unconstrained:
+        """Return what gives a run the values at one of this density's own points."""
+        return self._angles.read(self._source, x)
 
     def _evaluate(self, x: Any) -> tuple[Any, list[Any]]:
         """Return the log density and the variables for the trace, by running the model."""
@@ -69,7 +79,7 @@ class FlatDensity:
         """
         variables = [v for v in self._layout.variables.values() if v.has_data]
         for point in self._other_points() if any(v.is_computed for v in variables) else ():
-            run = Run(self._layout, self._source(point))
+            run = Run(self._layout, self._read(point))
             run.execute(self._model)
             variables = [v for v in variables if not v.is_computed or _is_unmoved(v, run)]
         return {variable.name: np.asarray(variable.data) for variable in variables}
@@ -78,7 +88,7 @@ class FlatDensity:
         """Say why the density or its gradient is not finite at `x`."""
         suspects: list[Suspect] = []
         try:
-            Run(self._layout, self._source(x), Terms(suspects)).execute(self._model)
+            Run(self._layout, self._read(x), Terms(suspects)).execute(self._model)
         except Exception as error:
             entry = blame(error, self._model)
             if entry is None or not is_numerical(error):

@@ -39,7 +39,9 @@ class JointDensity(FlatDensity):
     Plain runs take its place unless it `compiles`, or if an `obstacle` prevents that.
     """
 
-    def __init__(self, model: Model, varinfo: VarInfo, compiles: bool = True) -> None:
+    def __init__(
+        self, model: Model, varinfo: VarInfo, compiles: bool = True, winds: bool = True
+    ) -> None:
         super().__init__(model, varinfo)
         self.places = Places(self._layout)
         self.split = len(self._layout.point)
@@ -49,6 +51,9 @@ class JointDensity(FlatDensity):
             for s in self.places.of
         }
         self.example = np.concatenate([self._layout.point, self.places.flatten(found)])
+        if winds:
+            self._wind(self.example)
+            self.example = self._angles.place(self.example)
         self.graph: Graph | None = None
         self.obstacle: ModelError | None = None
         self._choose(None, np.random.default_rng(0), NEAR_ORIGIN)  # This checks the supports.
@@ -117,7 +122,7 @@ class JointDensity(FlatDensity):
         source = JointChoice(self.places, rng, region, given)
         if self._execute(source) is None:
             return np.concatenate([np.full(self.split, np.nan), self.example[self.split :]])
-        continuous = self._layout.flatten(source.coordinates)
+        continuous = self._angles.place(self._layout.flatten(source.coordinates))
         return np.concatenate([continuous, self.places.flatten(source.integers)])
 
     def _execute(self, source: Any) -> Run | None:
@@ -135,7 +140,7 @@ class JointDensity(FlatDensity):
 
     def _results(self, x: Any, integers: Any, everything: bool = True) -> list[Any]:
         """Return the density, the integers' two bounds, and the variables for the trace."""
-        source = Joint(x, integers, self.places)
+        source = self._angles.read(lambda x: Joint(x, integers, self.places), x)
         run = self._execute(source)
         if run is None:
             return [-np.inf, integers, integers, *(np.full(v.shape, np.nan) for v in self._outputs)]

@@ -19,7 +19,7 @@ from ppl.language.terms import Terms, total
 
 def terms_by_line(density: FlatDensity, x: Any) -> dict[Location, Any]:
     """Return the sum of the terms of each line, in the order in which the lines first ran."""
-    run = _RunByLine(density._layout, density._source(x))
+    run = _RunByLine(density._layout, density._read(x))
     run.lines = defaultdict(Terms)
     run.execute(density._model)
     return {location: sum(terms.totals()) for location, terms in run.lines.items()}

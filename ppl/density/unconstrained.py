@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from copy import copy
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ppl.backends import prepare
+from ppl.density.angles import Cut
 from ppl.density.audit import Audit
 from ppl.density.constrained import rejecting_nan
 from ppl.density.flat import FlatDensity
@@ -36,11 +38,15 @@ class LogDensity(FlatDensity):
     It is -inf wherever the model has no density. `ad` chooses how it is differentiated.
     """
 
+    _winds: ClassVar[bool] = False
+
     def __init__(self, m: Model, ad: Any = "auto") -> None:
         super().__init__(m, VarInfo(m, seed=0))
         _require_continuous(self._varinfo)
         self.dim = len(self._layout.point)
-        self._prepared = prepare(ad, self._evaluate, self._layout.point)
+        if self._winds:
+            self._wind(self._layout.point)
+        self._prepared = prepare(ad, self._evaluate, self._angles.place(self._layout.point))
         self._ad = ad
 
     def __call__(self, x: Any) -> float:
@@ -73,7 +79,7 @@ class LogDensity(FlatDensity):
 
     def _evaluate(self, x: Any) -> tuple[Any, list[Any]]:
         """Return the log density at a plain or traced point, and the variables for the trace."""
-        source = self._source(x)
+        source = self._read(x)
         run = Run(self._layout, source)
         try:
             run.execute(self._model)
@@ -128,13 +134,27 @@ class LogDensity(FlatDensity):
             if not is_numerical(error):
                 raise
             return np.full(self.dim, np.nan)  # The model has no density at these values.
-        return self._layout.flatten(source.coordinates)
+        return self._angles.place(self._layout.flatten(source.coordinates))
 
     def _vector(self, x: Any) -> np.ndarray:
         if isinstance(x, Mapping) or np.shape(x) != (self.dim,):
             problem = f"Expected a flat vector of shape ({self.dim},), but got {brief(x)}."
             raise fault(user_location(), problem, "unconstrain(values) makes one from a dict.")
         return np.array(x, dtype=float)
+
+
+class WindingDensity(LogDensity):
+    """The density that fits use, in which angles can cross their seam."""
+
+    _winds = True
+
+    def cut(self, points: np.ndarray) -> Self:
+        """Return the density on one turn of each angle, with its seam away from these points."""
+        other, positions = copy(self), self._angles.positions
+        other._angles = Cut(positions, points[:, positions])
+        example = other._angles.place(self._layout.point)
+        other._prepared = prepare(self._ad, other._evaluate, example, previous=self._prepared)
+        return other
 
 
 def _require_continuous(varinfo: VarInfo) -> None:

@@ -20,7 +20,7 @@ class _Blockwise:
     def _process(self: Any, model: Model, options: Any) -> "GibbsProcess":
         from ppl.gibbs.process import GibbsProcess  # It reads these classes.
 
-        return GibbsProcess(model, self, options.ad)
+        return GibbsProcess(model, self, options)
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,12 @@ class GibbsChain(SteppingChain):
         # Thinning must hide no divergence, and warm-up must pass none on.
         self._has_diverged = diverged or (self._has_diverged and self.iteration > self._warmup)
 
+    def move_to(self, position: np.ndarray) -> None:
+        """Continue from `position`."""
+        self.position = position
+        for mover in self._movers.values():
+            mover.move_to(position)
+
     def statistics(self) -> np.ndarray:
         row = np.zeros(len(STATISTICS))
         if self._leader is not None:

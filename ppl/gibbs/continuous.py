@@ -114,11 +114,14 @@ class Mover:
         #: One row, of the last update.
         self.stats = np.zeros((1, len(STATISTICS)))
 
+    def move_to(self, point: np.ndarray) -> None:
+        self._inputs[:] = point[self._others]
+        self.chain.move_to(point[self._own])
+
     def update(self, point: np.ndarray) -> None:
         """Make one iteration from `point`, and write the result into it."""
         if self._others.size:
-            self._inputs[:] = point[self._others]
-            self.chain.move_to(point[self._own])
+            self.move_to(point)
         self.chain.record(self._draw, self.stats, self.chain.iteration)
         self.chain.advance(1)
         point[self._own] = self._draw[0]

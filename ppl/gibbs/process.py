@@ -16,6 +16,7 @@ from ppl.gibbs.chain import GibbsChain
 from ppl.gibbs.conditionals import Conditionals
 from ppl.gibbs.continuous import Conditional
 from ppl.gibbs.discrete import Sweep
+from ppl.inference.options import Options
 from ppl.language import Model, VarInfo
 from ppl.tracing.runs import CannotCompile
 from samplers import HMC, MH, NUTS, StartError
@@ -37,16 +38,17 @@ class GibbsProcess:
         self,
         model: Model,
         sampler: Gibbs | MH | DiscreteGibbs | None,
-        ad: Any,
+        options: Options,
         varinfo: VarInfo | None = None,
     ) -> None:
         varinfo = VarInfo(model, seed=0) if varinfo is None else varinfo
         self.model, self.layout = model, varinfo._layout
+        ad = options.ad
         compiles = ad not in ("reverse", "forward", "finite")
-        self._density = density = JointDensity(model, varinfo, compiles)
+        self._density = density = JointDensity(model, varinfo, compiles, options.winds)
         blocks = blocks_of(sampler, self.layout)
         self.sampler = Gibbs(blocks) if sampler is None else sampler
-        self.dim, self.warmup = density.dim, _warmup(blocks)
+        self.dim, self.warmup, self.angles = density.dim, _warmup(blocks), density._angles
         self.settings: dict[str, Any] = {
             "name": "Gibbs",
             "blocks": [[list(names), type(s).__name__, asdict(s)] for names, s in blocks.items()],

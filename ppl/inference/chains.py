@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ppl.density.angles import Winding
 from ppl.density.audit import Audit
 from ppl.inference.options import Options
+from ppl.inference.angles import AngleChain
 from ppl.language import Model
 from ppl.language.layout import Layout
 from samplers.start import generator
@@ -38,6 +40,8 @@ class Process(Protocol):
     is_native: bool
     #: Holds what the chains compute to plain runs of the model.
     audit: Audit
+    #: The coordinates that are angles. If there are any, chains need a method `move_to`.
+    angles: Winding
 
     def start(
         self, values: Mapping[str, Any], rng: np.random.Generator, stop: ctypes.c_int64
@@ -91,11 +95,17 @@ class Chains:
         self._process = process
         self._stop = stop = ctypes.c_int64(0)
         self._cores = options.cores or (available_cores() if process.is_native else 1)
+        self._chains: list[Any]
         if states is None:
             starts = enumerate(options.starts)
             self._chains = [process.start(v, generator(options.seed, i), stop) for i, v in starts]
         else:
             self._chains = [process.restore(state, stop) for state in states]
+        if process.angles.positions.size:
+            self._chains = [
+                AngleChain(chain, process.angles, process.warmup, process.log_density)
+                for chain in self._chains
+            ]
         # Ctrl-C waits while the draws of a stretch are named, which is slow in Python. In machine
         # code the greater cost is that cores wait for each other at the end of a stretch.
         self.seconds, self.shortest = (2.0, 32) if process.is_native else (0.5, 1)

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ppl.density import LogDensity
+from ppl.density.unconstrained import LogDensity, WindingDensity
 from ppl.inference.chains import State
+from ppl.inference.options import Options
 from ppl.language import Model
 from samplers import HMC, NUTS, StartError
 from samplers.chain import Chain
@@ -21,12 +22,15 @@ from samplers.settings import warmup_draws
 class Hamiltonian:
     """The `Process` of NUTS and HMC."""
 
-    def __init__(self, model: Model, sampler: NUTS | HMC, ad: Any) -> None:
+    def __init__(self, model: Model, sampler: NUTS | HMC, options: Options) -> None:
         self.model, self.sampler = model, sampler
-        self._density = density = LogDensity(model, ad)
+        self._density = density = (WindingDensity if options.winds else LogDensity)(
+            model, options.ad
+        )
         self._prepared = prepared = density._prepared
         load_kernel()
-        self.layout, self.dim, self.audit = density._layout, density.dim, density._audit()
+        self.layout, self.dim = density._layout, density.dim
+        self.audit, self.angles = density._audit(), density._angles
         self.warmup = warmup_draws(sampler)
         self.statistics = statistics_of(sampler)
         name = "NUTS" if isinstance(sampler, NUTS) else "HMC"

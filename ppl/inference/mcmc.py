@@ -44,6 +44,8 @@ def sample_posterior(model: Model, sampler: Any, options: Options) -> Trace:
         earlier = earlier or destination.checkpoint
         if earlier is not None and not options.is_seeded:
             options.seed = earlier.identity["seed"]
+        if earlier is not None:
+            options.winds = earlier.identity.get("winds", False)
         start = perf_counter()
         process = process_of(model, sampler, options)
         compile_time = perf_counter() - start

@@ -36,6 +36,8 @@ class Options:
     resume: Any = None
     store: Any = None
     executor: Any = None
+    #: Whether angles may cross their seam. A run that began without that goes on without it.
+    winds: bool = True
 
     def __post_init__(self) -> None:
         for name in ("draws", "chains", "thin"):

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import closing
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -89,7 +89,7 @@ def _checked(**options: Any) -> Options:
     except TypeError as error:
         raise TypeError(f"sample_many() {error}") from None
     call.apply_defaults()
-    return Options(**{field.name: call.arguments[field.name] for field in fields(Options)})
+    return Options(**{k: v for k, v in call.arguments.items() if k not in ("m", "sampler")})
 
 
 def _seeds(seed: int, count: int) -> list[int]:

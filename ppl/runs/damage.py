@@ -57,10 +57,9 @@ def without_checkpoint(path: Path, file: str) -> ValueError:
 
 def _require_form(array: Any, expected: xr.DataArray, draws: int) -> None:
     chains, length, *own = array.shape
-    form = (chains, 0, *own), array.metadata.dimension_names
-    # The first release stored booleans as such.
-    dtype = np.dtype(np.int64) if array.dtype == bool != expected.dtype else array.dtype
-    if form != (expected.shape, expected.dims) or length < draws or dtype != expected.dtype:
+    # Booleans are integers in some stores, depending on the releases that made them.
+    form = (chains, 0, *own), array.metadata.dimension_names, array.dtype.kind == "f"
+    if form != (expected.shape, expected.dims, expected.dtype.kind == "f") or length < draws:
         raise ValueError("its shape, axes or type are altered")
 
 

@@ -38,6 +38,7 @@ def identity_of(
         "thin": options.thin,
         "keep": [v.name for v in variables if options.keep is None or v.name in options.keep],
         "keep_warmup": bool(options.keep_warmup),
+        "winds": options.winds,
     }
 
 
