@@ -90,12 +90,18 @@ def find_mode(objective: Objective, starts: Iterable[np.ndarray]) -> Mode:
         probes = point + PROBE_STEP * np.concatenate([factor.T, -factor.T])
         drops = np.reshape([value - objective(probe)[0] for probe in probes], (2, -1))
         is_parabolic = np.abs(drops / (PROBE_STEP**2 / 2) - 1).max(axis=0) < 0.5
-        unsettled = ~(is_parabolic & (np.abs(slopes) < 10 * TOLERANCE))
+        unsettled = ~(is_parabolic & (np.abs(slopes) < 10 * TOLERANCE)) | _is_rounding(factor)
         # The curvature is accurate once it was measured here, with steps of about the right size.
         is_measured = np.abs(step).max() < TOLERANCE and lengths.min() > 0.1 and lengths.max() < 10
         if is_measured and not unsettled.any():
             break
     return Mode(point, float(value), factor, unsettled)
+
+
+def _is_rounding(factor: np.ndarray) -> np.ndarray:
+    """Mark the axes that have grown so long that their own rounding makes a ridge look curved."""
+    shares = np.nan_to_num(factor / np.abs(factor).max(axis=1, keepdims=True))
+    return (np.abs(shares).max(axis=0) > 0.5) & (np.linalg.cond(shares) > 1e14)
 
 
 def _in_frame(objective: Objective, origin: np.ndarray, factor: np.ndarray) -> Objective:
