@@ -60,7 +60,7 @@ def _callback(name: str) -> Any:
 
     kernel = getattr(incomplete_kernels, name).py_func
     signature = numba.float64(*[numba.float64] * kernel.__code__.co_argcount)
-    return numba.cfunc(signature, cache=True, error_model="numpy")(kernel)
+    return numba.cfunc(signature, **incomplete_kernels.OPTIONS)(kernel)
 
 
 def _map(loop: Any, *arguments: Any) -> Any:

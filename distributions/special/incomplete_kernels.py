@@ -11,13 +11,25 @@ is stated once. Everything compiled is in this file, as numba's cache watches no
 """
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
 
 from distributions.special.gamma import HALF_LOG_TWO_PI, STIRLING_FROM, STIRLING_SERIES
 
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+def _can_cache() -> bool:
+    """Tell whether numba has a folder to write to, without which it refuses `cache=True`."""
+    try:
+        numba.njit(cache=True)(_can_cache)
+    except RuntimeError:
+        return False
+    return True
+
+
+OPTIONS: dict[str, Any] = {"cache": _can_cache(), "error_model": "numpy"}
+_kernel = numba.njit(nogil=True, **OPTIONS)
 
 _STEP = 2.0**-70
 _TOLERANCE = 2.0**-55

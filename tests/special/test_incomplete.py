@@ -1,6 +1,8 @@
 """The incomplete gamma and beta functions, and all their partials, against mpmath."""
 
 import ctypes
+import subprocess
+import sys
 
 import mpmath as mp
 import numpy as np
@@ -143,3 +145,17 @@ def test_ends_of_the_range():
 def test_c_functions_agree(function, arguments):
     prototype = ctypes.CFUNCTYPE(*[ctypes.c_double] * (len(arguments) + 1))
     assert prototype(native_address(function.__name__))(*arguments) == function(*arguments)
+
+
+def test_the_kernels_need_no_folder_to_write_to():
+    program = """
+from numba.core import caching
+
+def refuse(self):
+    raise PermissionError
+
+caching._CacheLocator.ensure_cache_path = refuse
+from distributions.special.incomplete_kernels import OPTIONS, _log
+assert not OPTIONS["cache"] and _log(1 + 0j) == 0
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
