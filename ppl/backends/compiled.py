@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from ppl.backends import reverse
+from ppl.backends.forward import parts_a_tie
 from ppl.backends.prepared import Function, Prepared, scalar
 from ppl.backends.verification import disagreement
-from ppl.compiler.program import GradientProgram, MapProgram
+from ppl.compiler.program import MapProgram, gradient_program
 from ppl.compiler.recording import Recording, record
 from ppl.compiler.rolling import rolled
+from ppl.primitives.factorisations import eigh
 from ppl.primitives.graph import Graph
 from ppl.tracing.runs import CannotCompile, DerivativeError
 from samplers import NativeDensity
@@ -39,7 +41,7 @@ def compiled(
             raise CannotCompile(reason, error.location) from None
         if isinstance(previous, Compiled) and previous.recording.matches(recording):
             return previous
-        prepared = Compiled(f, recording)
+        prepared = Compiled(f, recording, [x, *inputs])
         # A recording never sees the numbers in `x`, so this is as good as a second point.
         value = prepared(x, *inputs)[0]
         if found := disagreement(f, value, x, inputs, lambda v: prepared(v, *inputs)[0]):
@@ -60,17 +62,23 @@ def collector_paused() -> Iterator[None]:
 
 
 class Compiled(Prepared):
-    def __init__(self, f: Function, recording: Recording) -> None:
+    def __init__(self, f: Function, recording: Recording, examples: Sequence[np.ndarray]) -> None:
         self.recording = recording
         self._graph = graph = rolled(recording)
-        self._program = program = GradientProgram(Graph(graph.inputs, graph.outputs[:1]))
+        self._program = program = gradient_program(Graph(graph.inputs, graph.outputs[:1]), examples)
+        self._has_eigh = any(node.primitive is eigh for node in recording.nodes)
         self.native = NativeDensity(
             graph.inputs[0].size, program.address, program.workspace, program.cost
         )
         super().__init__("compiled", f, program)
 
     def __call__(self, x: np.ndarray, *inputs: np.ndarray) -> tuple[float, np.ndarray]:
-        return self._program(x, *inputs)
+        value, gradient = self._program(x, *inputs)
+        if self._has_eigh:
+            with np.errstate(all="ignore"):
+                if parts_a_tie(lambda v: self._f(v, *inputs)[0], x):
+                    gradient[:] = np.nan
+        return value, gradient
 
     @cached_property
     def _map(self) -> MapProgram:

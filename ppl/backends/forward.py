@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.primitives.core import Array, Primitive, Value, align, shape_of
+from ppl.primitives.core import Array, Primitive, Value, align, shape_of, size_of
 from ppl.primitives.structure import broadcasted
 from ppl.tracing.array import Traced, lift
 from ppl.tracing.runs import Run
@@ -25,11 +25,14 @@ class Dual(Value):
 
 
 class Duals(Run):
+    is_bounded = False
+
     def apply(self, primitive: Primitive, args: Sequence[Array], params: dict[str, Any]) -> Array:
         if self.finished:
             self.reject_late_use()
         primals = [x.primal if self.owns(x) else x for x in args]
         output = primitive(*primals, **params)
+        self.count(size_of(output))
         if not primitive.differentiable:
             return output
         tangents = [x.tangent if self.owns(x) else None for x in args]
@@ -45,8 +48,20 @@ def value_and_gradient(f: Callable[[Any], Any], x: np.ndarray) -> tuple[Array, A
     gradient = np.zeros(len(x))
     for start in range(0, max(len(x), 1), _CHUNK):
         count = min(_CHUNK, len(x) - start)
-        with Duals() as run:
+        with Duals(lambda: f(x.copy())) as run:
             value = lift(f(Traced(Dual(run, x, np.eye(count, len(x), start)))))
         if run.owns(value):
             gradient[start : start + count], value = value.tangent, value.primal
     return value, gradient
+
+
+def parts_a_tie(f: Callable[[Any], Any], x: np.ndarray) -> bool:
+    """Tell whether moving `x` parts equal eigenvalues, so that their vectors have no derivative.
+
+    Reverse mode cannot see that, and takes a tie to last. One that does not is a coincidence of 11
+    digits, which needs a point that someone chose: one with round or repeated numbers.
+    """
+    if (x != x.round(6)).all() and len(np.unique(x)) == len(x):
+        return False
+    direction = np.random.default_rng(0).standard_normal(len(x))
+    return np.isnan(value_and_gradient(lambda t: f(x + t * direction), np.zeros(1))[1][0])

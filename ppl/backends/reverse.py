@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ppl.primitives.core import Array, Primitive, shape_of
-from ppl.primitives.graph import Node, pull_back
+from ppl.backends.forward import parts_a_tie
+from ppl.primitives.core import Array, Primitive, shape_of, size_of
+from ppl.primitives.factorisations import eigh
+from ppl.primitives.graph import Node, gradient_of
 from ppl.tracing.array import Traced, lift
 from ppl.tracing.limits import Budget
-from ppl.tracing.runs import Run
+from ppl.tracing.runs import Run, state
 
 
 class Taped(Node):
@@ -20,8 +22,8 @@ class Taped(Node):
 
 
 class Tape(Run):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, plain: Callable[[], object]) -> None:
+        super().__init__(plain)
         self.nodes: list[Node] = []
         self.budget = Budget()
 
@@ -41,6 +43,7 @@ class Tape(Run):
         if self.finished:
             self.reject_late_use()
         value = primitive(*map(self.value_of, args), **params)
+        self.count(size_of(value))
         return self.record(value, primitive, args, params) if primitive.differentiable else value
 
     def concrete(self, value: Any, use: str) -> Array:
@@ -49,9 +52,15 @@ class Tape(Run):
 
 def value_and_gradient(f: Callable[[Any], Any], x: Array) -> tuple[Array, Array]:
     """Differentiate a scalar function of a vector, which an outer trace may be following."""
-    with Tape() as tape:
+    with Tape(state.run.plain if state.run else lambda: f(x.copy())) as tape:
         start = tape.record(x, None, (), {})
         result = lift(f(Traced(start)))
     nodes, tape.nodes = tape.nodes, []  # The nodes refer to the tape: leave no cycle to collect.
-    [gradient] = pull_back(nodes, [(result, np.float64(1))], [start], tape.value_of)
-    return tape.value_of(result), np.zeros(x.shape) if gradient is None else gradient
+    value, gradient = tape.value_of(result), gradient_of(result, start, nodes, tape.value_of)
+    if state.run:  # An outer trace may be following the numbers.
+        return value, gradient
+    if np.isfinite(value) and np.isnan(gradient).any():
+        gradient = gradient_of(result, start, nodes, tape.value_of, past_poles=True)
+    if any(node.primitive is eigh for node in nodes) and parts_a_tie(f, x):
+        gradient = np.full(len(x), np.nan)
+    return value, gradient

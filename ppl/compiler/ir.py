@@ -100,10 +100,11 @@ class Lanes:
         """Return `self * factor + addend`, rounded once where the host can."""
         return self.intrinsic("fmuladd", factor, addend)
 
-    def sum(self) -> Lanes:
-        """Add the lanes, in whatever order is quickest."""
+    def sum(self, in_order: bool = False) -> Lanes:
+        """Add the lanes, from the first to the last or in whatever order is quickest."""
         symbol = f"llvm.vector.reduce.fadd.{self.suffix}"
-        return self.code.call(symbol, [self.code.constant(-0.0), self], flags="reassoc")
+        flags = "" if in_order else "reassoc"
+        return self.code.call(symbol, [self.code.constant(-0.0), self], flags=flags)
 
     def select(self, if_true: Operand, if_false: Operand) -> Lanes:
         """Choose lane by lane; two numbers give doubles."""

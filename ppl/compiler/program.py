@@ -12,9 +12,10 @@ from ppl.compiler.emission.schedule import emit
 from ppl.compiler.ir import Code
 from ppl.compiler.machine import MachineCode
 from ppl.compiler.rewriting.data import with_data_reduced
+from ppl.compiler.rewriting.exactness import exact_nodes
 from ppl.compiler.rewriting.lowering import lowered
 from ppl.primitives.core import Array, shape_of, size_of
-from ppl.primitives.graph import Graph, ancestors, pull_back
+from ppl.primitives.graph import Graph, ancestors, gradient_of
 from ppl.primitives.structure import starts_of
 
 _POINTERS = [ctypes.c_void_p] * 3
@@ -59,17 +60,15 @@ class GradientProgram(_Program):
     The other inputs lie at the start of the workspace. `cost` estimates a call in nanoseconds.
     """
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, past_poles: bool = False) -> None:
         super().__init__()
         graph = with_data_reduced(graph)
         code, (x, *others), (value,) = self._code, graph.inputs, graph.outputs
-        [gradient] = pull_back(ancestors([value]), [(value, np.float64(1))], [x])
-        graph = lowered(
-            Graph(graph.inputs, [value, np.zeros(x.shape) if gradient is None else gradient])
-        )
+        gradient = gradient_of(value, x, ancestors([value]), past_poles=past_poles)
+        graph = lowered(Graph(graph.inputs, [value, gradient]), exact_nodes([value]))
         block = self._memory.allocate(sum(map(size_of, others)))
         pointers = [block.offset(int(start)) for start in starts_of(others)]
-        frame = emit(graph, self._memory, [code.argument("x"), *pointers])
+        frame = emit(graph, self._memory, [code.argument("x"), *pointers], graph.outputs[:1])
         frame.write(graph.outputs[1], code.argument("out"))
         code.write(f"ret {number(frame.scalar(graph.outputs[0]))}")
         self._shapes = [node.shape for node in graph.inputs]
@@ -97,12 +96,20 @@ class GradientProgram(_Program):
         return result
 
 
+def gradient_program(graph: Graph, examples: Sequence[np.ndarray]) -> GradientProgram:
+    """Compile a gradient, `past_poles` if it needs that at the example inputs."""
+    program = GradientProgram(graph)
+    value, gradient = program(*examples)
+    has_poles = math.isfinite(value) and np.isnan(gradient).any()
+    return GradientProgram(graph, past_poles=True) if has_poles else program
+
+
 class MapProgram(_Program):
     """A graph's outputs, for each row of its inputs."""
 
     def __init__(self, graph: Graph) -> None:
         super().__init__()
-        code, graph = self._code, lowered(graph)
+        code, graph = self._code, lowered(graph, exact_nodes(graph.outputs, graph.outputs))
         self._input_shapes = [node.shape for node in graph.inputs]
         self._output_shapes = [shape_of(output) for output in graph.outputs]
         self._ends = np.cumsum([size_of(output) for output in graph.outputs])
@@ -112,7 +119,7 @@ class MapProgram(_Program):
             return [first.offset(int(start)) for start in starts_of(arrays)]
 
         with code.loop(0, code.argument("count", "i64")) as row:
-            frame = emit(graph, self._memory, row_pointers("x", graph.inputs))
+            frame = emit(graph, self._memory, row_pointers("x", graph.inputs), graph.outputs)
             for output, target in zip(
                 graph.outputs, row_pointers("out", graph.outputs), strict=True
             ):

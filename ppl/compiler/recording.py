@@ -27,8 +27,8 @@ class Recorded(Node):
 class Recorder(Run):
     """Follows shapes alone, so no number of the example point can leak into the graph."""
 
-    def __init__(self, root: FrameType) -> None:
-        super().__init__()
+    def __init__(self, root: FrameType, plain: Callable[[], object]) -> None:
+        super().__init__(plain)
         self.nodes: list[Recorded] = []
         self._root: FrameType | None = root
         self._budget = Budget()
@@ -55,6 +55,7 @@ class Recorder(Run):
         node.site = self._site()
         self.nodes.append(node)
         self._budget.spend(node)
+        self.count(node.size)
         return node
 
     def concrete(self, value: Value, use: str) -> Array:
@@ -137,7 +138,7 @@ def _same(a: Array, b: Array) -> bool:
 
 def record(f: Callable[..., Sequence[Any]], examples: Sequence[np.ndarray]) -> Recording:
     """Trace a function that returns a list of arrays, on inputs shaped like `examples`."""
-    with Recorder(sys._getframe()) as recorder:
+    with Recorder(sys._getframe(), lambda: f(*map(np.array, examples))) as recorder:
         results = f(*[recorder.input(example) for example in examples])
         outputs = [lift(result) for result in results]
     nodes, recorder.nodes = recorder.nodes, []  # They refer to the recorder: leave no cycle.

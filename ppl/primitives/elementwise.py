@@ -179,7 +179,7 @@ squared_root = Elementwise(
     examples=_POSITIVES,
     expansion=lambda x: where(less(x, 0.0), math.nan, x),
 )
-cbrt = _ufunc(np.cbrt, lambda y, x: divide(1 / 3, square(y)), examples=_REALS, native="cbrt")
+cbrt = _ufunc(np.cbrt, lambda y, x: divide(1 / 3, square(y)), examples=_REALS)
 power: Elementwise = _ufunc(
     np.power,
     lambda y, a, b: chain(b, power(a, b - 1.0)),
@@ -195,7 +195,11 @@ exp = _ufunc(np.exp, lambda y, x: y, examples=_REALS, native="exp")
 expm1 = _ufunc(np.expm1, lambda y, x: exp(x), examples=_REALS, native="expm1")
 log: Elementwise = _ufunc(np.log, lambda y, x: divide(1.0, x), examples=_POSITIVES, native="log")
 log1p = _ufunc(np.log1p, lambda y, x: divide(1.0, 1.0 + x), examples=_UNIT, native="log1p")
-# The same two on a part of their domains, where the compiler has cheaper forms.
+log2 = _ufunc(np.log2, lambda y, x: divide(1 / math.log(2), x), examples=_POSITIVES, native="log2")
+log10 = _ufunc(
+    np.log10, lambda y, x: divide(1 / math.log(10), x), examples=_POSITIVES, native="log10"
+)
+# `exp` and `log1p` on a part of their domains, where the compiler has cheaper forms.
 exp_negative = Elementwise("exp_negative", np.exp, *exp.partials, examples=(-3.0,), native="exp")
 log1p_unit = Elementwise("log1p_unit", np.log1p, *log1p.partials, examples=(0.3,), native="log1p")
 

@@ -17,6 +17,7 @@ from ppl.primitives.structure import (
     concatenate,
     picked,
     positions,
+    reduce_max,
     reduce_sum,
     starts_of,
 )
@@ -24,6 +25,8 @@ from ppl.primitives.structure import (
 _MATRIX_AXES = (-2, -1)
 # Eigenvalues that are this close, for their size, count as equal.
 _TIE = 1e-11
+# A part of a derivative that is this small, beside its largest part, counts as zero.
+_NEGLIGIBLE = 1e-7
 
 
 class MatrixFunction(Primitive):
@@ -120,19 +123,25 @@ class Eigh(MatrixFunction):
         index = positions(packed.shape)
         return picked(packed, index[..., :-1, :]), picked(packed, index[..., -1:, :])
 
-    def _couplings(self, values: Array) -> Array:
-        """How much of each vector leaks into each other. Equal eigenvalues give NaN."""
+    def _over_gaps(self, x: Array, whole: Array, values: Array) -> Array:
+        """Divide by the gaps between eigenvalues, which gives how much two vectors mix.
+
+        A gap that is mostly rounding would give a number that means nothing. Those vectors count
+        as not mixing if `x` there is no more than the rounding of `whole`, and otherwise give NaN.
+        """
         gaps = values - transposed(values)
-        # A gap that is mostly rounding would give a finite number that means nothing.
         apart = less(_TIE * absolute(values), absolute(gaps))
-        return chain(1 - np.eye(values.shape[-1]), where(apart, divide(1.0, gaps), np.nan))
+        rounding = _NEGLIGIBLE * reduce_max(absolute(whole), axes=_MATRIX_AXES)
+        if_tied = where(less(rounding, absolute(x)), np.nan, 0.0)
+        mixing = where(apart, chain(x, divide(1.0, gaps)), if_tied)
+        return chain(mixing, 1 - np.eye(values.shape[-1]))
 
     def jvp(self, tangents: Sequence[Array], output: Array, a: Array, **params: bool) -> Array:
         vectors, values = self._parts(output)
         rotated = _product(transposed(vectors), tangents[0], vectors)
         # Exact symmetry keeps the change a rotation, however large the couplings.
         rotated = (rotated + transposed(rotated)) * 0.5
-        of_vectors = matmul(vectors, chain(rotated, self._couplings(values)))
+        of_vectors = matmul(vectors, self._over_gaps(rotated, rotated, values))
         of_values = reduce_sum(chain(rotated, np.eye(a.shape[-1])), axes=(-2,))
         return _blocks([[of_vectors], [of_values]])
 
@@ -140,9 +149,10 @@ class Eigh(MatrixFunction):
         self, cotangent: Array, wanted: Sequence[bool], output: Array, a: Array, **params: bool
     ) -> list[Array]:
         (vectors, values), (of_vectors, of_values) = self._parts(output), self._parts(cotangent)
-        inner = chain(matmul(transposed(vectors), of_vectors), self._couplings(values))
-        # The antisymmetric part has no effect, but is so large that its rounding would have one.
-        inner = (inner + transposed(inner)) * 0.5 + chain(of_values, np.eye(a.shape[-1]))
+        overlaps = matmul(transposed(vectors), of_vectors)
+        # This is zero between tied vectors if the result does not depend on how they are chosen.
+        turns = (overlaps - transposed(overlaps)) * 0.5
+        inner = self._over_gaps(turns, overlaps, values) + chain(of_values, np.eye(a.shape[-1]))
         return [if_used(cotangent, _product(vectors, inner, transposed(vectors)))]
 
 

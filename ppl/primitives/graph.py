@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.primitives.core import Array, Shape, Trace, Value, size_of
+from ppl.primitives.core import PRIMITIVES, Array, Primitive, Shape, Trace, Value, size_of
+from ppl.primitives.elementwise import absolute, equal, where
 from ppl.primitives.structure import (
     broadcasted,
     concatenate,
@@ -17,6 +18,9 @@ from ppl.primitives.structure import (
     scatter,
     unbroadcast,
 )
+
+# These are finite at a point where their slope is not.
+_WITH_POLES = {PRIMITIVES[n] for n in ("sqrt", "cbrt", "power", "arcsin", "arccos", "arccosh")}
 
 
 class Node(Value):
@@ -80,15 +84,38 @@ def substitute(items: Iterable[Array], values: dict[Node, Array]) -> list[Array]
     return [values[item] if isinstance(item, Node) else item for item in items]
 
 
+def gradient_of(
+    value: Array,
+    x: Node,
+    nodes: Sequence[Node],
+    primal: Callable[[Array], Array] = lambda x: x,
+    past_poles: bool = False,
+) -> Array:
+    """Return a scalar's gradient.
+
+    The root in `sqrt(a * t - a * t[0])` has an infinite slope where its argument is always zero,
+    and the two infinities make NaN. `past_poles` mends that, by a second pass without them.
+    """
+    seeds = [(value, np.float64(1))]
+    [gradient] = pull_back(nodes, seeds, [x], primal)
+    if gradient is not None and past_poles:
+        [finite] = pull_back(nodes, seeds, [x], primal, flat=_WITH_POLES)
+        return where(equal(gradient, gradient), gradient, finite)
+    return np.zeros(x.shape) if gradient is None else gradient
+
+
 def pull_back(
     nodes: Sequence[Node],
     seeds: Iterable[tuple[Array, Array]],
     inputs: Sequence[Node],
     primal: Callable[[Array], Array] = lambda x: x,
+    flat: Collection[Primitive] = (),
 ) -> list[Array]:
     """Return the inputs' cotangents, or None for zero, given pairs of an output and its own.
 
     `primal` gives what the rules see in place of a node: its value, or the node itself.
+    An infinite slope of one of the `flat` primitives counts as zero, in an array. A lone root
+    of zero is more likely a slip.
     """
     active = set(inputs)
     steps = []
@@ -111,6 +138,8 @@ def pull_back(
         results = node.primitive.vjp(cotangent, wanted, primal(node), *primals, **node.params)
         for arg, needed, result in zip(node.args, wanted, results, strict=True):
             if needed and result is not None:
+                if node.primitive in flat and node.size > 1:
+                    result = where(equal(absolute(result), math.inf), 0.0, result)
                 if result.shape != arg.shape:
                     result = broadcasted(unbroadcast(result, arg.shape), arg.shape)
                 cotangents.add(arg, result)

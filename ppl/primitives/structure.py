@@ -212,6 +212,18 @@ class Cumsum(Linear):
         return cumsum(cotangent, reverse=not reverse)
 
 
+class Cumprod(Primitive):
+    """Running products along the last axis, held constant: a composite gives the derivative."""
+
+    differentiable = False
+
+    def evaluate(self, x: Array) -> Array:
+        return np.cumprod(x, -1)
+
+    def shape(self, x: Array) -> Shape:
+        return x.shape
+
+
 reshape = Reshape("reshape")
 broadcast = Broadcast("broadcast")
 gather = Gather("gather")
@@ -220,6 +232,7 @@ concatenate = Concatenate("concatenate")
 reduce_sum = Sum("sum")
 reduce_max = Max("max")
 cumsum = Cumsum("cumsum")
+cumprod = Cumprod("cumprod")
 
 
 def reshaped(x: Array, shape: Shape) -> Array:

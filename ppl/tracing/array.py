@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import inspect
 import math
+import operator
 from collections.abc import Callable, Iterator
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,46 +15,63 @@ from ppl.primitives.core import Array, Primitive, Shape, Value
 from ppl.primitives.structure import concatenate, reshaped
 from ppl.tracing.cells import CONSTANT, Ledger
 from ppl.tracing.foreign import require_ordinary
+from ppl.tracing.handlers import USE, errors_of, is_caught
 from ppl.tracing.registry import RULES, Rule, rule_for
-from ppl.tracing.runs import concrete, refuse_to_drop, refuse_unknown
+from ppl.tracing.runs import Run, concrete, refuse_to_drop, refuse_unknown, state
 
 FLOAT, INT, BOOL = np.dtype(float), np.dtype(np.intp), np.dtype(bool)
 _SCALARS = {float, int, bool, np.float64, np.int64}
+# Python's own numbers raise where NumPy's give an infinity: each operator, and then its errors.
+_RAISING: dict[np.ufunc, Any] = {
+    np.divide: (operator.truediv, ZeroDivisionError),
+    np.floor_divide: (operator.floordiv, ZeroDivisionError),
+    np.remainder: (operator.mod, ZeroDivisionError),
+    np.power: (operator.pow, ZeroDivisionError, OverflowError),
+}
 
 
 def _operator(ufunc: np.ufunc, swap: bool = False) -> Callable[..., Any]:
-    if swap:
-        return lambda self, other: call(ufunc, (other, self), {})
-    return lambda self, *other: call(ufunc, (self, *other), {})
+    def method(self: Traced, *other: Any) -> Any:
+        args = (*other, self) if swap else (self, *other)
+        if not (self.is_python and all(map(is_python_number, other))):
+            return call(ufunc, args, {})
+        if ufunc in _RAISING and is_caught(_RAISING[ufunc][1:]):
+            _RAISING[ufunc][0](*_numbers_of(args))
+        with np.errstate(all="ignore"):
+            return as_python(call(ufunc, args, {}))
+
+    return method
 
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     """Return an operator's ordinary, reflected and in-place methods."""
+    ordinary = _operator(ufunc)
 
     def in_place(self: Traced, other: Any) -> Any:
         # NumPy's scalars are immutable: `total += x` makes a new one.
         if self.is_scalar:
-            return call(ufunc, (self, other), {})
+            return ordinary(self, other)
         return ufunc(self, other, out=(self,))
 
-    return _operator(ufunc), _operator(ufunc, swap=True), in_place
+    return ordinary, _operator(ufunc, swap=True), in_place
 
 
 class Traced:
     """An array or scalar that may depend on parameters, and behaves as NumPy's would.
 
     It starts as one value. Once it is indexed, viewed or written to, it has cells as well (see
-    `cells.py`), and the value only saves reading them again.
+    `cells.py`), and the value only saves reading them again. `is_python` says that a plain run
+    would have one of Python's numbers here, as from `math.exp`, and not one of NumPy's.
     """
 
-    __slots__ = ("_ids", "_ledger", "_plain", "_read_at", "_shape", "_value", "dtype")
+    __slots__ = ("_ids", "_ledger", "_plain", "_read_at", "_shape", "_value", "dtype", "is_python")
     __array_priority__ = __pandas_priority__ = 1_000_000
 
     def __init__(self, value: Array, dtype: np.dtype = FLOAT) -> None:
         self._value = value
         self._ids: Any = None
         self._shape: Shape = value.shape
-        self.dtype = dtype
+        self.dtype, self.is_python = dtype, False
 
     @classmethod
     def of_cells(cls, ledger: Ledger, ids: np.ndarray, plain: np.ndarray) -> Traced:
@@ -118,7 +135,7 @@ class Traced:
         self._ids, self._plain = ids.reshape(shape), plain.reshape(shape)
         self._shape, self._read_at = self._ids.shape, -1
 
-    shape: Any = property(attrgetter("_shape"), _reshape_in_place)
+    shape: Any = property(operator.attrgetter("_shape"), _reshape_in_place)
 
     @property
     def is_scalar(self) -> bool:
@@ -252,6 +269,8 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = N
         return result if kwargs.get("out") is None else _only(kwargs["out"])
     if not rule:
         refuse_unknown(getattr(function, "__name__", str(function)))
+    if (run := state.run) and run.handlers and not rule.always and ".ndarray." not in rule.name:
+        return _call_under_handlers(run, function, args, kwargs, rule)
     if not kwargs:
         return _follow(rule, function, *args)
     kwargs = dict(kwargs)
@@ -272,6 +291,25 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = N
     return out
 
 
+def _call_under_handlers(
+    run: Run, function: Any, args: Any, kwargs: dict[str, Any], rule: Rule
+) -> Any:
+    """Follow a rule, and raise what the plain function raises if a waiting clause catches that."""
+    may_raise = is_caught(errors_of(rule.name))
+    if may_raise and "out" in kwargs:  # before the rule overwrites an argument
+        function(*_numbers_of(args), **_numbers_of(kwargs))
+    # What the rule does on its way is no business of the user's clauses.
+    handlers, run.handlers = run.handlers, []
+    try:
+        with np.errstate(all="ignore"):
+            result = call(function, args, kwargs, rule)
+    finally:
+        run.handlers = handlers
+    if may_raise and "out" not in kwargs:  # after the rule has refused what it does not cover
+        function(*_numbers_of(args), **_numbers_of(kwargs))
+    return result
+
+
 def _follow(rule: Rule, original: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Apply a rule, and refuse arguments that it does not take."""
     try:
@@ -284,6 +322,31 @@ def _follow(rule: Rule, original: Any, /, *args: Any, **kwargs: Any) -> Any:
                 return original(*plain_of(args), **plain_of(kwargs))
             refuse_unknown(f"{rule.name}, in a form that is not covered ({mismatch})")
         raise
+
+
+def _numbers_of(x: Any) -> Any:
+    """Return a copy of some arguments as a plain run has them, to see if a function raises."""
+    if type(x) in (tuple, list):
+        return type(x)(map(_numbers_of, x))
+    if type(x) is dict:
+        return {key: _numbers_of(item) for key, item in x.items()}
+    if type(x) is not Traced:
+        return x.copy() if type(x) is np.ndarray else x
+    numbers = np.array(concrete(x.read(), USE), x.dtype)
+    return numbers.item() if x.is_python else numbers[()] if x.is_scalar else numbers
+
+
+def is_python_number(x: Any) -> bool:
+    return type(x) in (float, int, bool) or (type(x) is Traced and x.is_python)
+
+
+def as_python(x: Any) -> Any:
+    """Return a number as one of Python's, or if it is traced as standing for one."""
+    if type(x) is not Traced or not is_live(x):
+        return plain_of(x).item() if isinstance(x, Traced | np.generic) else x
+    number = Traced(x.read(), x.dtype)
+    number.is_python = True
+    return number
 
 
 def _only(out: Any) -> Any:

@@ -10,7 +10,8 @@ from ppl.errors import ModelError, user_location
 from ppl.primitives.opaque import Call, WithDerivative, WithPullback
 from ppl.primitives.structure import unbroadcast
 from ppl.tracing.array import FLOAT, Traced, as_array, is_live, lift, plain_of, wrap
-from ppl.tracing.runs import refuse, refuse_to_drop, state
+from ppl.tracing.handlers import USE
+from ppl.tracing.runs import concrete, refuse, refuse_to_drop, state
 
 Function = Callable[..., Any]
 
@@ -49,11 +50,19 @@ def primitive(
                     "Pass each as an array, by position, with vjp= if there are several",
                 )
             arrays, call = _split(args, kwargs)
+            _decline_if_handled(arrays)
             return wrap(operation(*map(lift, arrays), call=call, rows=()))
 
         return traced
 
     return decorate
+
+
+def _decline_if_handled(arrays: list[Any]) -> None:
+    """Stop a recording under any `except` clause, since the user's code may raise anything."""
+    if state.run and state.run.handlers:
+        for x in arrays:
+            concrete(lift(x), USE)
 
 
 def _needs_derivative(x: Any) -> bool:

@@ -2,10 +2,13 @@
 
 `np.zeros(3)`, `math.exp(x)` and `np.array([a, b])` never ask a traced value what to do. So
 `f(...)` becomes `resolve(f)(...)`, which swaps in the traced version, rewrites the user's own
-helpers in turn, and leaves all else alone. With no trace active, the code means what it did.
+helpers in turn, and leaves all else alone. Loops and `except` clauses make themselves known too.
+With no trace active, the code means what it did.
 """
 
 import ast
+import copy
+import itertools
 import operator
 import sys
 from collections.abc import Callable
@@ -18,6 +21,8 @@ import numpy as np
 from ppl.errors import is_user_file
 from ppl.tracing.array import Traced, as_array, call, is_live
 from ppl.tracing.buffers import as_buffer
+from ppl.tracing.handlers import handling, managed_by
+from ppl.tracing.limits import passes
 from ppl.tracing.registry import RULES, rule_for
 from ppl.tracing.runs import state
 from ppl.tracing.source import recompile
@@ -25,9 +30,9 @@ from ppl.tracing.source import recompile
 
 def resolve(function: Any) -> Any:
     """Return what to call in place of `function` while a trace is active."""
-    if state.run is None:
+    if state.run is None and state.trial is None:
         return function
-    if rule := rule_for(function):
+    if state.run and (rule := rule_for(function)):
         return lambda *args, **kwargs: call(function, args, kwargs, rule)
     kind = type(function)
     if kind is FunctionType:
@@ -91,6 +96,7 @@ def _resolve_class(kind: type) -> Callable[..., Any]:
     return construct
 
 
+_LOOP_NUMBERS = itertools.count()
 _SEQUENCES = {list, tuple}
 _ARRAYS = {np.ndarray, np.float64, Traced}
 _OPERATORS = {
@@ -155,6 +161,11 @@ HELPERS: dict[str, object] = {
     "_ppl_getitem": _getitem,
     "_ppl_adopt": _adopt,
     "_ppl_slice": slice,
+    "_ppl_handling": handling,
+    "_ppl_managed_by": managed_by,
+    "_ppl_passes": passes,
+    "_ppl_repeat": itertools.repeat,
+    "_ppl_next": next,
     **{
         f"_ppl_{kind.__name__}": partial(_binary, operation)
         for kind, operation in _OPERATORS.items()
@@ -165,6 +176,16 @@ HELPERS: dict[str, object] = {
 def _helper(name: str, at: ast.AST, *args: ast.expr) -> ast.Call:
     function = ast.copy_location(ast.Name(f"_ppl_{name}", ast.Load()), at)
     return ast.copy_location(ast.Call(function, list(args), []), at)
+
+
+def _kept(name: str, value: ast.expr) -> tuple[ast.expr, ast.expr]:
+    """Return an expression that keeps its value in a new local, and one that reads that."""
+    name = f"_ppl_{name}_{value.lineno}"
+    return ast.NamedExpr(ast.Name(name, ast.Store()), value), ast.Name(name, ast.Load())
+
+
+def _passes(items: ast.expr) -> ast.expr:
+    return _helper("passes", items, items, ast.Constant(next(_LOOP_NUMBERS)))
 
 
 def _key(node: ast.expr) -> ast.expr:
@@ -199,6 +220,41 @@ class _Interceptor(ast.NodeTransformer):
         if literal or type(node.op) not in _OPERATORS:
             return node
         return _helper(type(node.op).__name__, node, node.left, node.right)
+
+    def visit_Try(self, node: ast.Try | ast.TryStar) -> ast.stmt:
+        self.generic_visit(node)
+        if node.handlers:
+            anything = ast.Name("BaseException", ast.Load())
+            classes = [copy.deepcopy(handler.type) or anything for handler in node.handlers]
+            no_arguments = ast.arguments([], [], None, [], [], None, [])
+            lookup = ast.Lambda(no_arguments, ast.Tuple(classes, ast.Load()))
+            waiting = ast.withitem(_helper("handling", node, lookup))
+            node.body = [ast.copy_location(ast.With([waiting], node.body), node)]
+        return node
+
+    visit_TryStar = visit_Try
+
+    def visit_With(self, node: ast.With) -> ast.stmt:
+        self.generic_visit(node)
+        items = []
+        for item in node.items:
+            item.context_expr, manager = _kept("manager", item.context_expr)
+            items += [item, ast.withitem(_helper("managed_by", node, manager))]
+        node.items = items
+        return node
+
+    def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
+        self.generic_visit(node)
+        node.iter = _passes(node.iter)
+        return node
+
+    visit_comprehension = visit_For
+
+    def visit_While(self, node: ast.While) -> list[ast.stmt]:
+        self.generic_visit(node)
+        start, endless = _kept("loop", _passes(_helper("repeat", node.test, ast.Constant(True))))
+        node.test = ast.BoolOp(ast.And(), [_helper("next", node.test, endless), node.test])
+        return [ast.copy_location(ast.Expr(start), node), node]
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
         for target in node.targets:
@@ -247,5 +303,5 @@ def _written(tree: ast.AST) -> set[str]:
 
 
 def intercept(tree: Any) -> Any:
-    """Route a function's calls, subscripts and operators through `HELPERS`."""
+    """Route a function's calls, subscripts, operators, loops and handlers through `HELPERS`."""
     return ast.fix_missing_locations(_Interceptor(_written(tree)).visit(tree))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 import threading
 import traceback
+from collections.abc import Callable, Hashable
 from typing import Any, NoReturn, Self
 
 from ppl.errors import Location, ModelError, is_user_file, user_location
@@ -36,16 +37,26 @@ class CannotCompile(ModelError):
 
 class _State(threading.local):
     run: Run | None = None
+    trial: tuple[Hashable, float] | None = None  # a loop's place and cost; see `limits.py`
 
 
 state = _State()
 
 
 class Run(Trace):
-    """A trace that is active, on this thread, inside a `with` block."""
+    """A trace that is active, on this thread, inside a `with` block.
 
-    def __init__(self) -> None:
+    `plain` runs the same function on plain numbers.
+    """
+
+    is_bounded = True  # whether it keeps its operations, so that `limits.py` bounds them
+
+    def __init__(self, plain: Callable[[], object]) -> None:
         super().__init__()
+        self.plain = plain
+        self.operations = self.numbers = 0  # so far, and the sizes of their results
+        #: For each `except` clause that is waiting, what gives the classes that it catches.
+        self.handlers: list[Callable[[], Any]] = list(state.run.handlers) if state.run else []
         self.refusal: ModelError | None = None
         self.finished = False
         self.follows_integers = False  # whether discrete latents are among its inputs
@@ -57,8 +68,13 @@ class Run(Trace):
 
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
         state.run, self.finished = self.outer, True
+        del self.plain  # A recording outlives its run, and need not keep the function's data.
         if self.refusal and self.refusal is not error and isinstance(error, Exception | None):
             raise self.refusal from None
+
+    def count(self, size: int) -> None:
+        self.operations += 1
+        self.numbers += size
 
     def concrete(self, value: Value, use: str) -> Array:
         """Return the numbers behind a value, for a `use` that has no derivative."""

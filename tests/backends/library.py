@@ -164,6 +164,11 @@ SHAPING = {
         *(f([x[0], 1.0]) for f in each(np, "array asarray asanyarray ascontiguousarray")),
         *(np.full(3, x[0]), np.full_like(x, x[1]), np.empty_like(x).shape, np.linspace(*x[:2], 5)),
     ],
+    "layouts": lambda x: [
+        *(np.ascontiguousarray(DATA.T).strides, np.ascontiguousarray(x[0])),
+        changed(x, lambda a: np.ascontiguousarray(a.T).fill(x[0])),
+        changed(x, lambda a: np.ascontiguousarray(a).fill(x[0])),
+    ],
     "views": lambda x: [
         *(
             f(wide(x))
@@ -225,6 +230,12 @@ REDUCING = {
     "as methods": lambda x: [
         *(f(0) for f in each(wide(x), "sum mean prod max min var std argmin cumsum cumprod")),
         *((x > 0.9).any(), (x > -0.9).all(), np.count_nonzero(x > 0)),
+    ],
+    "several axes": lambda x: [
+        *(np.average(cube(x), (2, 1), x[:6].reshape(2, 3) + 2), np.average(cube(x), (0, 1))),
+        *(np.gradient(cube(x), axis=(2, 0)), np.gradient(wide(x), GRID[:3], 0.5)),
+        *(f(cube(x), (0, 2)) for f in each(np, "ptp count_nonzero nanmean nanstd nanmax flip")),
+        *(np.quantile(cube(x), 0.3, (0, 2)), np.roll(cube(x), (1, 2), (0, 1))),
     ],
     "options": lambda x: [
         *(np.sum(x, where=x > 0, initial=1), np.mean(x, where=GROUPS > 0), np.var(x, ddof=1)),

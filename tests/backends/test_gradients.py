@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.special
 
 import ppl
 from ppl import ModelWarning, Normal, grad, value_and_grad
@@ -233,3 +234,55 @@ def test_eigenvalues_that_differ_by_rounding_give_no_made_up_slope(ad):
 
     assert np.isnan(grad(root, ad)(0.0))
     assert grad(root, ad)(1e-6) == close(0.5)
+
+
+GRID = np.linspace(-2, 2, 30)
+TIED = {
+    "kernel with jitter": lambda w: np.exp(-w * (GRID[:, None] - GRID) ** 2) + 1e-5 * np.eye(30),
+    "kernel with noise": lambda w: np.exp(-w * (GRID[:, None] - GRID) ** 2) + w * np.eye(30),
+    "equal correlations": lambda w: w * np.ones((30, 30)) + np.eye(30) / w,
+    "blocks": lambda w: np.kron(np.eye(10), np.exp(-w * np.abs(GRID[:3, None] - GRID[:3]))),
+}
+
+
+@pytest.mark.parametrize("ad", ["forward", "reverse", "compiled"])
+@pytest.mark.parametrize("name", TIED)
+def test_a_smooth_function_of_a_matrix_with_tied_eigenvalues(name, ad):
+    def by_eigenvectors(w):
+        values, vectors = np.linalg.eigh(TIED[name](w))
+        return np.sum((np.sin(GRID) @ vectors) ** 2 / (values + 0.1))
+
+    def by_solving(w):
+        return np.sin(GRID) @ np.linalg.solve(TIED[name](w) + 0.1 * np.eye(30), np.sin(GRID))
+
+    assert grad(by_eigenvectors, ad)(1.0) == pytest.approx(grad(by_solving, "reverse")(1.0), 1e-7)
+
+
+@pytest.mark.parametrize("ad", ["forward", "reverse", "compiled"])
+def test_a_smooth_function_of_a_matrix_with_tied_singular_values(ad):
+    def by_svd(w):
+        left, values, right = np.linalg.svd(TIED["equal correlations"](w)[:5, :5])
+        return GRID[:5] @ right.T / values @ left.T @ GRID[:5]
+
+    def by_solving(w):
+        return GRID[:5] @ np.linalg.solve(TIED["equal correlations"](w)[:5, :5], GRID[:5])
+
+    assert grad(by_svd, ad)(1.0) == pytest.approx(grad(by_solving, "reverse")(1.0), 1e-9)
+
+
+@pytest.mark.parametrize("ad", ["forward", "reverse", "compiled"])
+def test_trigamma_far_below_zero(ad):
+    # By reflection it is pi**2 / sin(pi x)**2, less a term of 1e-12.
+    assert grad(scipy.special.digamma, ad)(-1e12 - 0.5) == pytest.approx(np.pi**2, 1e-12)
+
+
+@pytest.mark.parametrize("axis", [None, -1, (0, 2)])
+def test_size_along_axes_is_numpys(axis):
+    def outcome(x):
+        try:
+            return np.size(x, axis)
+        except TypeError:  # An older NumPy takes no tuple.
+            return 1
+
+    x = np.ones((2, 3, 5))
+    assert grad(lambda x: outcome(x) * x[0, 0, 0], "compiled")(x)[0, 0, 0] == outcome(x)

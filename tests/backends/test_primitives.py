@@ -26,6 +26,7 @@ CASES = {
     "sum": [((SQUARE,), {"axes": (-3, -1)})],
     "max": [((SQUARE,), {"axes": (-2,)})],
     "cumsum": [((WIDE,), {"reverse": flag}) for flag in (False, True)],
+    "cumprod": [((WIDE,), {})],
     "argsort": [((WIDE,), {})],
     "matmul": [((SQUARE, COLUMNS), {})],
     "cholesky": [((DEFINITE,), {})],
@@ -40,7 +41,7 @@ CASES = {
     "left_singular_vectors": [((WIDE,), {})],
 }
 # These hold a result constant, so they have no derivative to compare with differences.
-HELD = {"qr_triangle", "left_singular_vectors", "stop_gradient"}
+HELD = {"cumprod", "qr_triangle", "left_singular_vectors", "stop_gradient"}
 ELEMENTWISE = {name: p for name, p in PRIMITIVES.items() if isinstance(p, Elementwise)}
 OTHERS = [name for name in PRIMITIVES if name not in ELEMENTWISE]
 

@@ -19,6 +19,13 @@ BINARY = [
 ]  # fmt: skip
 
 
+def function_from(source, filename, names):
+    """Define `f`, with source that the tracer can find."""
+    linecache.cache[filename] = (0, None, source.splitlines(True), filename)
+    exec(compile(source, filename, "exec"), names)
+    return names["f"]
+
+
 class Program:
     """A scalar function `f` of a vector of length `dim`, made from a seed."""
 
@@ -35,10 +42,7 @@ class Program:
             )()
         terms = [f"np.sum({name} * {self.constant(shape)})" for name, shape in self.shapes.items()]
         self.source = "\n    ".join(["def f(x):", *self.lines, f"return {' + '.join(terms)}\n"])
-        filename = f"<program {seed}>"
-        linecache.cache[filename] = (0, None, self.source.splitlines(True), filename)
-        exec(compile(self.source, filename, "exec"), self.names)
-        self.f = self.names["f"]
+        self.f = function_from(self.source, f"<program {seed}>", self.names)
 
     def pick(self, options):
         return options[self.rng.integers(len(options))]

@@ -110,3 +110,24 @@ def test_groups_with_a_large_offset_keep_their_spread():
 def test_data_in_extreme_units(unit):
     assert_agrees(lambda x: squares((y - np.tanh(x[0])) * unit, x[1] * unit), 2)
     assert_agrees(lambda x: squares(y * unit, x[1] * unit), 2)
+
+
+@pytest.mark.parametrize(
+    ("columns", "beta", "is_shortened"),
+    [
+        ([X[:, 0]], [1.7e9, 0], True),
+        ([1e12 * X[:, 0], 1e-12 * X[:, 1]], [1e9, 1e-12, 1e12], True),
+        ([1.7e9 + 1e3 * X[:, 0]], [-3.4e9, 2], True),
+        ([flag, 1 - flag], [1.7e9, 1, 2], False),
+    ],
+)
+def test_a_large_offset_does_not_move_the_fit(columns, beta, is_shortened):
+    matrix, beta, scale = np.column_stack([np.ones(ROWS), *columns]), np.array(beta), 1e-4
+    data = matrix @ beta + scale * y
+    compiled = prepared(lambda x: squares(data - matrix @ x, scale), len(beta))
+    exact = np.vectorize(Fraction)
+    residuals = (exact(data) - exact(matrix) @ exact(beta)).astype(float)
+    # Times the standard error of each coefficient, a slope of 2 is one such error.
+    errors = (compiled(beta)[1] + 2 * residuals @ matrix / scale**2) * scale
+    assert np.abs(errors / np.linalg.norm(matrix, axis=0)).max() < (0.01 if is_shortened else 0.5)
+    assert compiled.native.cost < 100 or not is_shortened

@@ -10,6 +10,7 @@ from distributions.special import solve_triangular
 from ppl import Beta, ModelError, ModelWarning, grad, value_and_grad
 from ppl.backends import prepare
 from ppl.compiler import machine
+from ppl.compiler.emission import matrices
 from ppl.tracing import limits
 from tests.compiler.checks import assert_agrees, prepared
 from tests.compiler.programs import Program
@@ -163,3 +164,10 @@ def test_auto_falls_back_where_only_the_compiled_order_overflows():
             1.0
         )
     assert value == pytest.approx(np.sum(huge / 1e307 * np.cos(huge / 1e308)))
+
+
+def test_a_blas_with_wider_integers_is_not_called(monkeypatch):
+    name = matrices.capsule_name
+    monkeypatch.setattr(matrices, "capsule_name", lambda c: name(c).replace(b"int ", b"int64_t "))
+    with pytest.warns(ModelWarning, match="int64_t and not 32-bit integers"):
+        assert grad(lambda x: np.linalg.solve(x * np.eye(2), np.ones(2))[0])(2.0) == -0.25

@@ -12,9 +12,10 @@ from jax.scipy import special
 
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Rules, rebuilt
+from ppl.compiler.rewriting.exactness import exact_nodes
 from ppl.compiler.rolling.loop import Body, Plan, loop
 from ppl.primitives.core import PRIMITIVES, Array, size_of
-from ppl.primitives.elementwise import Elementwise
+from ppl.primitives.elementwise import Elementwise, multiply
 from ppl.primitives.graph import Graph, Node, ancestors, substitute
 from ppl.primitives.structure import positions
 
@@ -55,7 +56,15 @@ def _solve_lower(lower: Array, b: Array, transpose: bool) -> Array:
     return lax.linalg.triangular_solve(lower, b, left_side=True, lower=True, transpose_a=transpose)
 
 
-_NUMPY = """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt copysign cos cosh
+def _exact_if_whole(function: Callable[..., Array], inverse: Callable[..., Array]) -> Any:
+    def form(x: Array) -> Array:
+        whole = jnp.rint(y := function(x))
+        return jnp.where(inverse(whole) == x, whole, y)
+
+    return form
+
+
+_NUMPY = """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh copysign cos cosh
 divide equal exp expm1 floor fmod hypot less less_equal log log1p logical_and logical_or matmul
 maximum minimum multiply negative not_equal power rint sin sinh sqrt subtract tan tanh where"""
 _SCIPY = "digamma erf erfc erfinv gammaln i0e i1e ndtr ndtri"
@@ -63,6 +72,9 @@ _SCIPY = "digamma erf erfc erfinv gammaln i0e i1e ndtr ndtri"
 _FORMS: dict[str, Callable[..., Array]] = {
     **{name: getattr(jnp, name) for name in _NUMPY.split()},
     **{name: getattr(special, name) for name in _SCIPY.split()},
+    "cbrt": _exact_if_whole(jnp.cbrt, lambda y: y * y * y),
+    "log2": _exact_if_whole(jnp.log2, lambda y: 2.0**y),
+    "log10": _exact_if_whole(jnp.log10, lambda y: 10.0**y),
     "exp_negative": jnp.exp,
     "log1p_unit": jnp.log1p,
     "chain": lambda a, b: jnp.where((a == 0) | (b == 0), 0.0, a * b),
@@ -74,6 +86,7 @@ _FORMS: dict[str, Callable[..., Array]] = {
     "sum": lambda x, axes: jnp.sum(x, axes, keepdims=True),
     "max": lambda x, axes: jnp.max(x, axes, keepdims=True),
     "cumsum": lambda x, reverse: lax.cumsum(x, x.ndim - 1, reverse),
+    "cumprod": lambda x: lax.cumprod(x, x.ndim - 1),
     "argsort": jnp.argsort,
     "cholesky": lambda a: _or_nan(lax.linalg.cholesky(a, symmetrize_input=False)),
     "solve_lower": _solve_lower,
@@ -88,8 +101,8 @@ class Translation:
         self._errors: list[BaseException] = []
 
     def run(self, graph: Graph, *inputs: Array) -> list[Array]:
-        graph = rebuilt(graph, _EXPAND)
-        values = dict(zip(graph.inputs, inputs, strict=True))
+        graph = rebuilt(graph, _EXPAND, exact_nodes(graph.outputs))
+        values, exact = dict(zip(graph.inputs, inputs, strict=True)), exact_nodes(graph.outputs)
         for node in ancestors(graph.outputs, values):
             args, name = substitute(node.args, values), node.primitive.name
             if node.primitive is loop:
@@ -98,6 +111,8 @@ class Translation:
                 values[node] = _FORMS[name](*args, **node.params).astype(float)
             else:
                 values[node] = self._call_python(node, args)
+            if node.primitive is multiply and node in exact:  # Keep XLA from fusing it with a sum.
+                values[node] = jnp.where(jnp.isnan(values[node]), np.nan, values[node])
         return substitute(graph.outputs, values)
 
     def raise_pending(self) -> None:

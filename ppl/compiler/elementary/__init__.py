@@ -8,12 +8,15 @@ and NaN. Their integer work is additions, masks and logical shifts, which every 
 from collections.abc import Callable
 
 from ppl.compiler.elementary.exponential import (
+    cbrt,
     exp,
     exp_negative,
     expm1,
     log,
     log1p,
     log1p_unit,
+    log2,
+    log10,
     power,
     tanh,
 )
@@ -25,7 +28,7 @@ from ppl.compiler.ir import Lanes
 VECTOR_FORMS: dict[str, Callable[..., Lanes]] = {
     form.__name__: form
     for form in (
-        *(exp, exp_negative, expm1, log, log1p, log1p_unit, power, tanh),
+        *(exp, exp_negative, expm1, log, log1p, log1p_unit, log2, log10, power, cbrt, tanh),
         *(sin, cos),
         *(gammaln, digamma),
         *(erf, erfc, erfcx, ndtr, log_ndtr),

@@ -1,4 +1,4 @@
-"""Exponentials, logarithms and powers, without tables. Only `power` has a branch."""
+"""Exponentials, logarithms and powers, without tables. Only the exact cases have a branch."""
 
 import math
 from collections.abc import Sequence
@@ -106,6 +106,25 @@ def log(x: Lanes) -> Lanes:
     return _with_log_limits(x, _log_from_parts(negated_exponent, f))
 
 
+def _is_nearly_short(x: Lanes) -> Lanes:
+    """Tell whether x is within 32 ulp of a number that has 30 bits, as an exact result may be."""
+    return ((x.bits() + 32) & (2**23 - 1)) < 64
+
+
+def _log_in_base(x: Lanes, base: int) -> Lanes:
+    """Return the logarithm within 4 ulp, and exactly at the powers of the base."""
+    result = log(x) * (1.0 / math.log(base))
+    return with_rare_case(result, _is_nearly_short(result), lambda: from_library(f"log{base}", x))
+
+
+def log2(x: Lanes) -> Lanes:
+    return _log_in_base(x, 2)
+
+
+def log10(x: Lanes) -> Lanes:
+    return _log_in_base(x, 10)
+
+
 def log1p(x: Lanes) -> Lanes:
     total = 1.0 + x
     exponent_bits, negated_exponent = _split_exponent(total)
@@ -142,11 +161,22 @@ def _extended_log(x: Lanes) -> tuple[Lanes, Lanes]:
 def power(x: Lanes, y: Lanes) -> Lanes:
     """Return x**y within 2 + |y log(x)| / 16 ulp: far less than rounding y would change it.
 
-    The C library takes bases that are not positive, and results near the ends of the range.
+    The C library takes bases that are not positive, results near the ends of the range, and those
+    that may be exact, as 10**k and 8**(1/3) are.
     """
     high, low = _extended_log(x)
     y_high = leading_half(y)
     exponent = y_high * high
     usual = (x >= 2.0**-1022) & (x < math.inf) & (abs(exponent) < 700.0)
     result = exp(exponent, (y - y_high).fma(high, y * low))
-    return with_rare_case(result, ~usual, lambda: from_library("pow", x, y))
+    is_round = leading_half(x).equals(x) & y_high.equals(y)
+    is_exact = (is_round | _is_nearly_short(result)) & exponent.differs(0.0)
+    return with_rare_case(result, is_exact | ~usual, lambda: from_library("pow", x, y))
+
+
+def cbrt(x: Lanes) -> Lanes:
+    """Return the C library's cube root, within 4 ulp, but the exact one for a cube."""
+    root = from_library("cbrt", x)
+    short = ((root.bits() + 2**34) & -(2**35)).from_bits()
+    is_cube = (short * short * short).equals(x) & (abs(x) >= 2.0**-1022)
+    return is_cube.select(short, root)

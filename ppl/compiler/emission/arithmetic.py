@@ -50,14 +50,14 @@ _ON_TRUTHS: dict[str, Callable[..., Lanes]] = {
 }
 
 
-def compute_in_series(primitive: Elementwise, args: Sequence[Lanes]) -> Lanes:
+def compute_in_series(primitive: Elementwise, args: Sequence[Lanes], plainly: bool) -> Lanes:
     """As `compute`, for scalars in a recurrence, where the time to a result is all that counts."""
     if primitive.name == "chain":
         a, b = map(number, args)
-        return (a * b).unless((a * b).differs(a * b), lambda: compute(primitive, args))
+        return (a * b).unless((a * b).differs(a * b), lambda: compute(primitive, args, plainly))
     if primitive.name == "where" and args[1].name == args[1].code.constant(math.nan).name:
         return number(args[2]).unless(truth(args[0]), lambda: math.nan)
-    return compute(primitive, args)
+    return compute(primitive, args, plainly)
 
 
 def is_native(primitive: object) -> bool:
@@ -69,17 +69,18 @@ def is_native(primitive: object) -> bool:
     )
 
 
-def compute(primitive: Elementwise, args: Sequence[Lanes]) -> Lanes:
-    """Apply a primitive to registers of one width."""
+def compute(primitive: Elementwise, args: Sequence[Lanes], plainly: bool) -> Lanes:
+    """Apply a primitive to registers of one width. `rounding.py` says what is done `plainly`."""
     name, native = primitive.name, primitive.native
     if name in _ON_TRUTHS:
         return _ON_TRUTHS[name](*args)
     args = [number(x) for x in args]
+    if name == "multiply" and plainly:
+        return args[0] * args[1]
     if name in _ON_NUMBERS:
         return _ON_NUMBERS[name](*args)
     code, width = args[0].code, args[0].width
-    # For one number, a call of the C library is about as quick, and less to compile.
-    if name in VECTOR_FORMS and (width > 1 or native not in (name, "pow")):
+    if name in VECTOR_FORMS and not plainly:
         return VECTOR_FORMS[name](*args)
     assert native is not None
     function = native if isinstance(native, str) else native()

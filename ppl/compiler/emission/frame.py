@@ -17,8 +17,8 @@ from ppl.primitives.structure import starts_of
 class Frame:
     """Holds a register for each node with one element, and a place in memory for the others."""
 
-    def __init__(self, memory: Memory) -> None:
-        self.memory, self.code = memory, memory.code
+    def __init__(self, memory: Memory, plain: set[Node]) -> None:
+        self.memory, self.code, self.plain = memory, memory.code, plain
         self._values: dict[Node, Lanes | Stored] = {}
 
     def put(self, node: Node, value: Lanes | Stored) -> None:

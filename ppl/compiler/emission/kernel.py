@@ -13,6 +13,9 @@ from ppl.primitives.core import Array, Shape, size_of
 from ppl.primitives.graph import Node, is_a
 from ppl.primitives.structure import gather, reduce_max, reduce_sum, reshape
 
+# NumPy adds fewer numbers than this from left to right.
+_PAIRWISE_FROM = 8
+
 
 def is_reduction(node: Node) -> bool:
     return is_a(node, reduce_sum, reduce_max)
@@ -89,7 +92,8 @@ class Kernel:
             source, index = self.frame.packed(node.args[0]), self._operand(node.args[1], node.shape)
             return lambda: checked_load(source, size_of(node.args[0]), index())
         operands = [self._operand(x, node.shape) for x in node.args]
-        return lambda: compute(node.primitive, [operand() for operand in operands])
+        plainly = node in self.frame.plain
+        return lambda: compute(node.primitive, [operand() for operand in operands], plainly)
 
     def _operand(self, x: Array, shape: Shape) -> Callable[[], Lanes]:
         if isinstance(x, Node) and x in self.inside:
@@ -148,7 +152,7 @@ class _Total:
     def _across_lanes(self) -> Lanes:
         code, vector = self.nest.code, self.running.load(self.nest.width)
         if self.is_sum:
-            return vector.sum()
+            return vector.sum(in_order=self.nest.space[self.nest.inner] < _PAIRWISE_FROM)
         return code.call(f"llvm.vector.reduce.fmaximum.{vector.suffix}", [vector])
 
     def add(self, value: Lanes) -> None:

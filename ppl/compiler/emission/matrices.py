@@ -3,7 +3,6 @@
 Fortran sees a matrix in C order as its transpose, so the calls swap sides and triangles.
 """
 
-import ctypes
 import importlib
 import math
 from collections.abc import Iterator, Sequence
@@ -20,21 +19,22 @@ from ppl.compiler.machine import vector_width
 from ppl.primitives.core import Array
 from ppl.primitives.graph import Node
 from ppl.primitives.linalg import cholesky, matmul, solve_lower
+from ppl.primitives.special.library import capsule_name, capsule_pointer
 from ppl.primitives.structure import positions
+from ppl.tracing.runs import CannotCompile
 
 # Up to this order, a library call costs more than it saves.
 _SMALL = 24
 
 
 def _address(library: str, name: str) -> int:
-    capsule = ctypes.py_object(
-        importlib.import_module(f"scipy.linalg.cython_{library}").__pyx_capi__[name]
-    )
-    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-        ("PyCapsule_GetName", ctypes.pythonapi)
-    )
-    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, get_name(capsule))
+    """Return a routine's address, if its integers have the 32 bits that `fortran` passes."""
+    capsule = importlib.import_module(f"scipy.linalg.cython_{library}").__pyx_capi__[name]
+    signature = capsule_name(capsule)
+    types = signature.decode().removeprefix("void (").removesuffix(" *)").split(" *, ")
+    if others := {kind for kind in types if kind not in ("char", "int") and kind[-2:] != "_d"}:
+        raise CannotCompile(f"This SciPy's {name} takes {others.pop()} and not 32-bit integers")
+    return capsule_pointer(capsule, signature)
 
 
 def fortran(

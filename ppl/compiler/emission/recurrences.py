@@ -11,6 +11,7 @@ from ppl.compiler.emission.memory import Memory, look_up
 from ppl.compiler.emission.nest import Nest
 from ppl.compiler.emission.routines import add_to, routine
 from ppl.compiler.ir import Lanes
+from ppl.compiler.rewriting.exactness import exact_nodes
 from ppl.compiler.rewriting.lowering import TINY, lowered
 from ppl.compiler.rolling.loop import Body, Plan, loop
 from ppl.primitives.core import Array, size_of
@@ -46,7 +47,8 @@ class _Stretch:
     def __init__(self, memory: Memory, cells: Lanes, body: Body, accumulate: bool) -> None:
         self.memory, self.code, self.cells = memory, memory.code, cells
         self.body, self.accumulate = body, accumulate
-        self.graph = lowered(body.graph)
+        values = [] if accumulate else body.graph.outputs  # and not cotangents
+        self.graph = lowered(body.graph, exact_nodes(values, values))
         self.carried: dict[int, tuple[int, Lanes]] = {}  # input: the output that it is, and where
         self.totals: dict[int, Lanes] = {}  # output: the running total for its one address
 
@@ -80,7 +82,8 @@ class _Stretch:
         ]
         pieces = [_pieces(y) for y in self.graph.outputs]
         graph = Graph(self.graph.inputs, [piece for group in pieces for piece in group])
-        frame = emit(graph, self.memory, inputs, in_series=True)
+        values = [] if self.accumulate else graph.outputs
+        frame = emit(graph, self.memory, inputs, values, in_series=True)
         results: list[list[Lanes]] = []
         for output, group in enumerate(pieces):
             target = self.totals.get(output) or self._pointer(self.body.writes[:, output], row)

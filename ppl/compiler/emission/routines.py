@@ -15,7 +15,7 @@ from ppl.compiler.machine import vector_width
 from ppl.primitives.core import Array, Primitive, size_of
 from ppl.primitives.graph import Node
 from ppl.primitives.ordering import argsort
-from ppl.primitives.structure import concatenate, cumsum, scatter
+from ppl.primitives.structure import concatenate, cumprod, cumsum, scatter
 
 # A routine takes the frame, the node, its arguments and its settings, and puts the node there.
 Routine = Callable[..., None]
@@ -37,14 +37,16 @@ def _concatenate(frame: Frame, node: Node, *pieces: Array) -> None:
 
 
 @routine(cumsum)
-def _cumsum(frame: Frame, node: Node, x: Node, reverse: bool) -> None:
+@routine(cumprod)
+def _running(frame: Frame, node: Node, x: Node, reverse: bool = False) -> None:
+    neutral, instruction = (0.0, "fadd") if node.primitive is cumsum else (1.0, "fmul")
     code, length = frame.code, x.shape[-1]
     source, result = frame.packed(x), frame.allocate(node)
     with code.loop(0, node.size, length) as row:
-        running = code.variable(code.constant(0.0))
+        running = code.variable(code.constant(neutral))
         with code.loop(0, length) as step:
             position = row + (length - 1 - step if reverse else step)
-            add_to(running, source.offset(position).load())
+            running.store(running.load().binary(instruction, source.offset(position).load()))
             result.offset(position).store(running.load())
     frame.put_packed(node, result)
 

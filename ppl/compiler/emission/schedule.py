@@ -10,10 +10,11 @@ from ppl.compiler.emission.callback import call_python
 from ppl.compiler.emission.frame import Frame
 from ppl.compiler.emission.kernel import Kernel, checked_load, is_reduction, loop_space
 from ppl.compiler.emission.memory import Memory, Stored
+from ppl.compiler.emission.rounding import plain_nodes
 from ppl.compiler.emission.routines import ROUTINES
 from ppl.compiler.emission.views import Scattered, is_movement, view
 from ppl.compiler.ir import Lanes
-from ppl.primitives.core import Shape, size_of
+from ppl.primitives.core import Array, Shape, size_of
 from ppl.primitives.graph import Graph, Node, ancestors, is_a
 from ppl.primitives.structure import gather, reshape
 
@@ -21,9 +22,18 @@ from ppl.primitives.structure import gather, reshape
 _LARGEST_KERNEL = 300
 
 
-def emit(graph: Graph, memory: Memory, inputs: Sequence[Lanes], in_series: bool = False) -> Frame:
-    """Write the code for a lowered graph whose inputs lie at pointers, in C order."""
-    frame = Frame(memory)
+def emit(
+    graph: Graph,
+    memory: Memory,
+    inputs: Sequence[Lanes],
+    values: Sequence[Array],
+    in_series: bool = False,
+) -> Frame:
+    """Write the code for a lowered graph whose inputs lie at pointers, in C order.
+
+    `values` are those of its outputs that are not derivatives.
+    """
+    frame = Frame(memory, plain_nodes(values))
     for node, pointer in zip(graph.inputs, inputs, strict=True):
         frame.put(node, Stored.packed(pointer, node.shape))
     _Schedule(graph, frame, in_series).run()
@@ -83,7 +93,8 @@ class _Schedule:
                 node, checked_load(frame.packed(source), size_of(source), frame.scalar(index))
             )
         else:
-            frame.put(node, self.compute(node.primitive, [frame.scalar(x) for x in node.args]))
+            args = [frame.scalar(x) for x in node.args]
+            frame.put(node, self.compute(node.primitive, args, node in frame.plain))
         self._finish([node])
 
     def _fused(self, members: list[Node]) -> list[Node]:

@@ -1,6 +1,7 @@
 """Rules of arithmetic. Above all, they move work on small arrays out of loops over large ones."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ppl.primitives.elementwise import (
     divide,
     equal,
     exp,
+    less,
     log,
     multiply,
     negative,
@@ -22,6 +24,7 @@ from ppl.primitives.elementwise import (
     power,
     sqrt,
     square,
+    stop_gradient,
     subtract,
     where,
 )
@@ -41,6 +44,10 @@ SIMPLIFY = Rules(MOVEMENT)
 
 # Folding two constants makes a third. Beyond this size its memory costs more than it saves.
 _LARGEST_FOLD = 100_000
+# A constant up to this size may change places. A larger one could overflow, or cancel digits.
+_MODERATE = 2.0**20
+# Beyond these, `exp` gives zero and infinity.
+_LOG_LEAST, _LOG_GREATEST = -1075 * math.log(2), math.log(sys.float_info.max)
 
 
 def is_number(x: Array, number: float) -> bool:
@@ -56,6 +63,10 @@ def _is_power_of_two(x: Array) -> bool:
     return not isinstance(x, Node) and bool(np.isin(abs(x), 2.0 ** np.arange(-4, 5)).all())
 
 
+def _is_extreme(x: Array) -> bool:
+    return not isinstance(x, Node) and not max(np.max(x), -np.min(x)) <= _MODERATE
+
+
 @SIMPLIFY.on(add, multiply, chain)
 def _smaller_on_the_right(node: Node, a: Array, b: Array) -> Array:
     if (isinstance(a, Node), size_of(a)) < (isinstance(b, Node), size_of(b)):
@@ -65,11 +76,15 @@ def _smaller_on_the_right(node: Node, a: Array, b: Array) -> Array:
 
 @SIMPLIFY.on(add, subtract)
 def _add(node: Node, a: Array, b: Array) -> Array:
-    if is_number(b, 0):
-        return a
     if is_a(b, multiply) and is_number(b.args[1], -1):
         return (subtract if node.primitive is add else add)(a, b.args[0])
-    return -b if is_number(a, 0) else None
+    return a if node.primitive is subtract and is_number(b, 0) else None
+
+
+@SIMPLIFY.on(add, subtract, loose=True)
+def _add_zero(node: Node, a: Array, b: Array) -> Array:
+    """This may change the sign of a zero."""
+    return a if is_number(b, 0) else -b if is_number(a, 0) else None
 
 
 @SIMPLIFY.on(negative)
@@ -84,11 +99,18 @@ def _ignore_sign(node: Node, x: Node) -> Array:
 
 @SIMPLIFY.on(multiply)
 def _multiply(node: Node, a: Node, b: Array) -> Array:
-    if is_number(b, 1):
-        return a
+    if is_number(b, -1) and is_a(a, multiply) and is_number(a.args[1], -1):
+        return a.args[0]
+    return a if is_number(b, 1) else None
+
+
+@SIMPLIFY.on(multiply, loose=True)
+def _join_factors(node: Node, a: Node, b: Array) -> Array:
     if isinstance(b, Node) or b.size > _LARGEST_FOLD or not is_a(a, multiply, chain):
         return None
     core, factor = a.args
+    if _is_extreme(factor) or _is_extreme(b):
+        return None
     if is_a(a, chain) and factor.size == b.size == 1 < a.size and _is_ordinary(b):
         return chain(core, factor * b)
     if (
@@ -118,17 +140,22 @@ def _scale_of(x: Array) -> tuple[Array, Array] | None:
     return None
 
 
-@SIMPLIFY.on(chain)
-def _chain(node: Node, a: Node, b: Array) -> Array:
-    if is_number(b, 0):
-        return 0.0
-    for scaled, other in ((a, b), (b, a)):
-        # Scalars drift outwards, until a sum takes them out of the loop.
+@SIMPLIFY.on(chain, loose=True)
+def _scale_last(node: Node, a: Node, b: Array) -> Array:
+    """Let scalars drift outwards, until a sum takes them out of the loop."""
+    for scaled, other in () if is_number(b, 0) else ((a, b), (b, a)):
         if split := _scale_of(scaled):
             core, scale = split
             if size_of(other) == 1:
                 return chain(core, chain(scale, other))
             return chain(chain(core, other), scale)
+    return None
+
+
+@SIMPLIFY.on(chain)
+def _chain(node: Node, a: Node, b: Array) -> Array:
+    if is_number(b, 0):
+        return 0.0
     if a is b or _is_ordinary(b):
         return a * b
     for test, other in ((a, b), (b, a)):
@@ -137,7 +164,7 @@ def _chain(node: Node, a: Node, b: Array) -> Array:
     return None
 
 
-@SIMPLIFY.on(reshape, scatter, matmul)
+@SIMPLIFY.on(reshape, scatter, matmul, loose=True)
 def _scale_afterwards(node: Node, *args: Array, **params: object) -> Array:
     if (
         node.primitive is reshape
@@ -187,9 +214,13 @@ def _power(node: Node, x: Array, exponent: Array) -> Array:
     return form and (form() if exponent >= 0 else divide(1.0, form()))
 
 
-@SIMPLIFY.on(log)
+@SIMPLIFY.on(log, loose=True)
 def _log(node: Node, x: Node) -> Array:
-    return x.args[0] if is_a(x, exp) else None
+    if not is_a(x, exp):
+        return None
+    [exponent] = x.args
+    below = where(less(exponent, _LOG_LEAST), -math.inf, 0.0)
+    return exponent + stop_gradient(where(less(_LOG_GREATEST, exponent), math.inf, below))
 
 
 def _is_constant_along(x: Array, axes: Shape) -> bool:
@@ -207,7 +238,7 @@ def _reduce_long_axes(node: Node, x: Node, axes: Shape) -> Array:
     return None
 
 
-@SIMPLIFY.on(reduce_sum)
+@SIMPLIFY.on(reduce_sum, loose=True)
 def _sum(node: Node, x: Node, axes: Shape) -> Array:
     def summed(part: Array) -> Array:
         part = thin(part)
@@ -217,6 +248,8 @@ def _sum(node: Node, x: Node, axes: Shape) -> Array:
 
     if is_a(x, broadcast):
         return summed(x)
+    if is_a(x, add, subtract, multiply) and any(map(_is_extreme, x.args)):
+        return None
     if is_a(x, add, subtract) and any(_is_cheap_to_sum(part, x.size) for part in x.args):
         return x.primitive(*map(summed, x.args))
     if is_a(x, multiply, chain, divide) and _is_constant_along(x.args[1], axes):

@@ -1,12 +1,12 @@
 """Building a graph in which nothing is computed twice and every rule has had its say."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ppl.primitives.core import Array, Primitive, Shape, Trace, shape_of
-from ppl.primitives.graph import Graph, Node, replay
+from ppl.primitives.core import Array, Primitive, Shape, Trace
+from ppl.primitives.graph import Graph, Node, ancestors, substitute
 from ppl.primitives.structure import broadcasted
 
 # A rule takes the node about to be made, then its arguments and settings. It returns something
@@ -15,23 +15,27 @@ Rule = Callable[..., Array]
 
 
 class Rules:
-    """Rules by primitive, or by class of primitive. Those of `others` are tried first."""
+    """Rules by primitive, or by class of primitive. Those of `others` are tried first.
+
+    A `loose` rule is equal only to rounding, so it is kept from nodes whose last digit matters.
+    """
 
     def __init__(self, *others: "Rules") -> None:
         self._others = others
-        self._entries: list[tuple[Any, Rule]] = []
+        self._entries: list[tuple[Any, Rule, bool]] = []
 
-    def on(self, *keys: Primitive | type) -> Callable[[Rule], Rule]:
+    def on(self, *keys: Primitive | type, loose: bool = False) -> Callable[[Rule], Rule]:
         def register(rule: Rule) -> Rule:
-            self._entries += [(key, rule) for key in keys]
+            self._entries += [(key, rule, loose) for key in keys]
             return rule
 
         return register
 
-    def of(self, primitive: Primitive) -> list[Rule]:
-        return [rule for other in self._others for rule in other.of(primitive)] + [
+    def of(self, primitive: Primitive, exact: bool) -> list[Rule]:
+        return [rule for other in self._others for rule in other.of(primitive, exact)] + [
             rule
-            for key, rule in self._entries
+            for key, rule, loose in self._entries
+            if not (loose and exact)
             if key is primitive or (isinstance(key, type) and isinstance(primitive, key))
         ]
 
@@ -49,8 +53,9 @@ class Builder(Trace):
 
     def __init__(self, rules: Rules) -> None:
         super().__init__()
+        self.exact = True  # whether the last digit of the next node matters
         self._rules = rules
-        self._by_primitive: dict[Primitive, list[Rule]] = {}
+        self._by_primitive: dict[tuple[Primitive, bool], list[Rule]] = {}
         self._made: dict[Hashable, tuple[Array, Node]] = {}
 
     def input(self, shape: Shape) -> Node:
@@ -74,9 +79,10 @@ class Builder(Trace):
     def _rewritten(self, node: Node) -> Array:
         if not node.size:
             return np.zeros(node.shape)
-        if node.primitive not in self._by_primitive:
-            self._by_primitive[node.primitive] = self._rules.of(node.primitive)
-        for rule in self._by_primitive[node.primitive]:
+        kind = node.primitive, self.exact
+        if kind not in self._by_primitive:
+            self._by_primitive[kind] = self._rules.of(*kind)
+        for rule in self._by_primitive[kind]:
             if (result := rule(node, *node.args, **node.params)) is not None:
                 return broadcasted(
                     np.float64(result) if type(result) is float else result, node.shape
@@ -84,8 +90,15 @@ class Builder(Trace):
         return node
 
 
-def rebuilt(graph: Graph, rules: Rules) -> Graph:
-    """Return an equal graph to which the rules have been applied."""
+def rebuilt(graph: Graph, rules: Rules, exact: Collection[Node]) -> Graph:
+    """Return an equal graph to which the rules have been applied, the loose ones if not `exact`.
+
+    They all apply to what is built on it afterwards, such as its gradient.
+    """
     builder = Builder(rules)
-    inputs = [builder.input(shape_of(node)) for node in graph.inputs]
-    return Graph(inputs, replay(graph, *inputs))
+    values: dict[Node, Array] = {node: builder.input(node.shape) for node in graph.inputs}
+    for node in ancestors(graph.outputs, graph.inputs):
+        builder.exact = node in exact
+        values[node] = node.primitive(*substitute(node.args, values), **node.params)
+    builder.exact = False
+    return Graph(substitute(graph.inputs, values), substitute(graph.outputs, values))

@@ -10,6 +10,7 @@ import numpy as np
 from ppl.compiler.rewriting.affine import same_norm
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Rules, rebuilt
+from ppl.compiler.rewriting.exactness import exact_nodes
 from ppl.compiler.rewriting.rows import Select, equal_rows, within
 from ppl.primitives.core import Array, Shape, size_of
 from ppl.primitives.elementwise import add, divide, square, subtract
@@ -22,10 +23,11 @@ _FEWEST_ROWS = 32
 
 
 def with_data_reduced(graph: Graph) -> Graph:
-    return graph if os.environ.get("PPL_DATA_REWRITES") == "0" else rebuilt(graph, DATA)
+    rules = SIMPLIFY if os.environ.get("PPL_DATA_REWRITES") == "0" else DATA
+    return rebuilt(graph, rules, exact_nodes(graph.outputs))
 
 
-@DATA.on(reduce_sum)
+@DATA.on(reduce_sum, loose=True)
 def _sum_over_rows(node: Node, x: Node, axes: Shape) -> Array:
     if node.size > 1 or x.size < _FEWEST_ROWS:
         return None

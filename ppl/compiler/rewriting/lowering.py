@@ -2,24 +2,14 @@
 
 import functools
 import math
-from collections import Counter
 
 import numpy as np
 
 from ppl.compiler.rewriting.algebra import SIMPLIFY
-from ppl.compiler.rewriting.builder import Builder, Rules
+from ppl.compiler.rewriting.builder import Rules, rebuilt
 from ppl.primitives.core import Array, Shape, add_all, size_of
-from ppl.primitives.elementwise import (
-    Elementwise,
-    Predicate,
-    add,
-    divide,
-    floor,
-    fmod,
-    maximum,
-    rint,
-)
-from ppl.primitives.graph import Graph, Node, ancestors, is_a, substitute
+from ppl.primitives.elementwise import Elementwise, add, divide, maximum, square
+from ppl.primitives.graph import Graph, Node, ancestors, is_a
 from ppl.primitives.linalg import matmul
 from ppl.primitives.structure import (
     concatenate,
@@ -44,36 +34,18 @@ _NARROW = 32
 _BLAS_MATRIX, _BLAS_VECTOR = 8_000, 50_000
 
 
-def lowered(graph: Graph) -> Graph:
-    """Return an equal graph that the emitter can handle."""
+def lowered(graph: Graph, exact: set[Node]) -> Graph:
+    """Return an equal graph that the emitter can handle. `exact` is from `exact_nodes`."""
     nodes = ancestors(graph.outputs, graph.inputs)
-    # A last digit matters to whatever is rounded or compared: 49 * (1 / 49) is less than 1.
-    # The last digit of a sum is uncertain in any case, and a test for NaN does not care.
-    jumps = [node for node in nodes if _is_jump(node)]
-    exact = set(ancestors(jumps, [*graph.inputs, *(n for n in nodes if is_a(n, reduce_sum))]))
-    uses = Counter(n.args[1] for n in nodes if is_a(n, divide) and isinstance(n.args[1], Node))
-    builder = Builder(LOWER)
-    values: dict[Node, Array] = {node: builder.input(node.shape) for node in graph.inputs}
-    for node in nodes:
-        args = substitute(node.args, values)
-        if node.primitive is divide and node not in exact and _is_reused_divisor(node, uses):
-            values[node] = args[0] * divide(1.0, args[1])
-        else:
-            values[node] = node.primitive(*args, **node.params)
-    return Graph(substitute(graph.inputs, values), substitute(graph.outputs, values))
+    # The quotient that is worth a reciprocal is a standardised residual, which is then squared.
+    residuals = {node.args[0] for node in nodes if is_a(node, square)} - exact
+    return rebuilt(graph, LOWER, exact | {n for n in nodes if is_a(n, divide)} - residuals)
 
 
-def _is_jump(node: Node) -> bool:
-    if isinstance(node.primitive, Predicate):
-        return node.args[0] is not node.args[-1]
-    return is_a(node, floor, rint, fmod)
-
-
-def _is_reused_divisor(quotient: Node, uses: Counter[Node]) -> bool:
-    divisor = quotient.args[1]
-    if isinstance(divisor, Node):
-        return divisor.size < quotient.size or (uses[divisor] > 1 and divisor.size > TINY)
-    return bool(np.all(abs(divisor) > 1e-300))
+@LOWER.on(divide, loose=True)
+def _times_the_reciprocal(node: Node, a: Array, b: Array) -> Array:
+    is_cheap = b.size < node.size if isinstance(b, Node) else np.all(abs(b) > 1e-300)
+    return a * divide(1.0, b) if is_cheap else None
 
 
 def _elements(x: Array, index: np.ndarray) -> list[Array]:

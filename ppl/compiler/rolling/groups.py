@@ -17,6 +17,7 @@ from ppl.compiler.rolling.places import Places
 from ppl.compiler.rolling.steps import roll_recurrence
 from ppl.compiler.rolling.sums import add_many, with_sums
 from ppl.primitives.core import Array, shape_of
+from ppl.primitives.elementwise import sqrt, square, squared_root
 from ppl.primitives.graph import Graph, Node, batch
 from ppl.primitives.structure import concatenate, gather, positions, reduce_sum, reshaped, scatter
 
@@ -107,6 +108,9 @@ def _do_at_once(nodes: Sequence[Node], places: Places) -> None:
         index += starts.reshape(-1, *[1] * len(first.shape))
         batched = bool((index != index[0]).any())
         result = gather(pool, index if batched else index[0])
+    elif first.primitive is squared_root:  # Outside a recurrence, it is not worth its last digit.
+        variances, batched = places.stacked([node.args[0] for node in nodes])
+        result = square(sqrt(variances))
     else:
         columns = [
             places.stacked(column) for column in zip(*(node.args for node in nodes), strict=True)

@@ -72,6 +72,7 @@ def _adjoint(body: Body, memory: Array, pieces: list[Array]) -> Body:
     builder = Builder(SIMPLIFY)
     inputs = [builder.input(x.shape) for x in body.graph.inputs]
     outputs = replay(body.graph, *inputs)
+    builder.exact = False
     seeds = [builder.input(shape_of(y)) for y in outputs]
     slots = np.flatnonzero(body.active)
     results = pull_back(

@@ -18,13 +18,15 @@ def with_sums(recording: Recording) -> tuple[Graph, list[Recorded]]:
     graph, nodes = recording.graph, recording.nodes
     uses = Counter(x for node in nodes for x in node.args if isinstance(x, Node))
     uses.update(x for x in graph.outputs if isinstance(x, Node))
-    links = {
-        x
-        for node in nodes
-        if is_a(node, add, subtract)
-        for x in node.args
-        if is_a(x, add, subtract) and uses[x] == 1
-    }
+    # Only the longer operand continues a chain. A term such as `t[i] - start` must stay whole.
+    links: set[Node] = set()
+    lengths: dict[Node, int] = {}
+    for node in nodes:
+        if is_a(node, add, subtract):
+            lengths[node] = 1
+            if earlier := [x for x in node.args if is_a(x, add, subtract) and uses[x] == 1]:
+                links.add(longer := max(earlier, key=lengths.__getitem__))
+                lengths[node] += lengths[longer]
     chains = {
         node: _chain(node, links)
         for node in nodes

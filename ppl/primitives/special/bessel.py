@@ -20,6 +20,12 @@ i0e = from_scipy("i0e", lambda y, x: i1e(x) - sign(x) * y, examples=_REALS)
 i1e: Elementwise = from_scipy(
     "i1e", lambda y, x: i0e(x) - _over_x(y, x) - sign(x) * y, examples=_REALS
 )
+j0 = from_scipy("j0", lambda y, x: -j1(x), examples=(*_REALS, 0.0))
+j1: Elementwise = from_scipy("j1", lambda y, x: j0(x) - _over_x(y, x), examples=(*_REALS, 0.0))
+k0 = from_scipy("k0", lambda y, x: -k1(x), examples=_REALS[1:])
+k1: Elementwise = from_scipy("k1", lambda y, x: -k0(x) - y / x, examples=_REALS[1:])
+k0e = from_scipy("k0e", lambda y, x: y - k1e(x), examples=_REALS[1:])
+k1e: Elementwise = from_scipy("k1e", lambda y, x: y - k0e(x) - y / x, examples=_REALS[1:])
 log_i0 = Elementwise(
     "log_i0",
     special.log_i0,

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from distributions import special
 from distributions.special.gamma import (
     HALF_LOG_TWO_PI,
@@ -38,13 +40,27 @@ gammaln = Elementwise(
 digamma: Elementwise = Elementwise(
     "digamma", special.digamma, lambda y, x: zeta(2.0, x), examples=_ANY_SIGN
 )
+
+
+def _zeta(s: Array, q: Array) -> Array:
+    """Reflect the terms of a very negative `q`, which SciPy would add one at a time."""
+    from scipy.special import zeta
+
+    is_far = q < -100
+    if not np.any(is_far):
+        return zeta(s, q)
+    near = np.where(is_far, np.fmod(q, 1.0), q)
+    skipped = zeta(s, 1.0 - np.where(is_far, near, 0.0)) - zeta(s, 1.0 - np.minimum(q, 0.0))
+    return zeta(s, near) + np.where(is_far, np.power(-1.0, s) * skipped, 0.0)
+
+
 # SciPy has no C function for Hurwitz's zeta.
-zeta: Elementwise = from_scipy(
+zeta: Elementwise = Elementwise(
     "zeta",
+    _zeta,
     unknown("the derivative of zeta in its first argument"),
     lambda y, s, q: -s * zeta(s + 1.0, q),
-    examples=((2.0, 0.4), (3.5, 6.0)),
-    native=None,
+    examples=((2.0, 0.4), (3.5, 6.0), (3.0, -200.3)),
 )
 gammasgn = from_scipy("gammasgn", None, examples=_ANY_SIGN)
 gamma = from_scipy("gamma", lambda y, x: y * digamma(x), examples=_ANY_SIGN)

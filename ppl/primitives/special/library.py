@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 from ppl.primitives.core import Array
 from ppl.primitives.elementwise import Elementwise, Partial
 
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
@@ -36,8 +36,8 @@ def c_address(name: str, arity: int) -> int:
     # Each version of a generic function has a numbered prefix, which changes between releases.
     pattern = re.compile(rf"(__pyx_fuse(_\d+)+)?{name}")
     for symbol, capsule in cython_special.__pyx_capi__.items():
-        if pattern.fullmatch(symbol) and _capsule_name(capsule) == signature:
-            return _capsule_pointer(capsule, signature)
+        if pattern.fullmatch(symbol) and capsule_name(capsule) == signature:
+            return capsule_pointer(capsule, signature)
     raise LookupError(f"This SciPy has no C function {name} of type {signature.decode()}.")
 
 

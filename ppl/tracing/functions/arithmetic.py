@@ -65,13 +65,28 @@ def remainder(a: Any, b: Any) -> Any:
 @implements("numpy.floor_divide")
 def floor_divide(a: Any, b: Any) -> Any:
     a, b = as_array(a), as_array(b)
-    return wrap(lift(np.rint((a - remainder(a, b)) / b)), dtype_of(a, b))
+    dtype = dtype_of(a, b)
+    quotient = np.rint((a - np.fmod(a, b)) / b) - (np.fmod(a, b) * np.sign(b) < 0)
+    by_zero = np.floor(a / b) if dtype is FLOAT else 0
+    return wrap(lift(np.where(b == 0, by_zero, quotient)), dtype)
 
 
 @implements("numpy.round", "numpy.around")
 def round_(x: Any, decimals: int = 0) -> Any:
-    rounded = np.rint(as_array(x) * 10.0**decimals) / 10.0**decimals
+    x, scale = as_array(x), 10.0 ** abs(decimals)
+    rounded = np.rint(x * scale) / scale if decimals >= 0 else np.rint(x / scale) * scale
     return wrap(lift(rounded), dtype_of(x))
+
+
+def _logaddexp2(a: Any, b: Any) -> Any:
+    peak = apply(elementwise.stop_gradient, np.maximum(a, b))
+    peak, unit = np.where(np.isfinite(peak), peak, 0.0), math.log(2)
+    return peak + np.logaddexp((a - peak) * unit, (b - peak) * unit) / unit
+
+
+def _ldexp(x: Any, exponent: Any) -> Any:
+    half = np.clip(exponent // 2, -1023, 1023)  # The whole power of two may be out of range.
+    return x * 2.0**half * 2.0 ** np.minimum(exponent - half, 1023)
 
 
 def _logical(function: Callable[..., Any], name: str) -> Callable[..., Any]:
@@ -110,10 +125,8 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
     "ceil": lambda x: -np.floor(-x),
     "trunc": lambda x: np.sign(x) * np.floor(abs(x)),
     "reciprocal": lambda x: 1.0 / x if x.dtype == FLOAT else cast(1.0 / x, int),
-    "exp2": lambda x: np.exp(x * math.log(2)),
-    "log2": lambda x: np.log(x) / math.log(2),
-    "log10": lambda x: np.log(x) / math.log(10),
-    "logaddexp2": lambda a, b: np.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2),
+    "exp2": lambda x: 2.0**x,
+    "logaddexp2": _logaddexp2,
     "deg2rad": lambda x: x * (math.pi / 180),
     "radians": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),
@@ -124,8 +137,8 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
         abs(x) < 1e-4, 1 - (math.pi * x) ** 2 / 6, np.sin(math.pi * x) / (math.pi * x)
     ),
     "divmod": lambda a, b: (a // b, a % b),
-    "modf": lambda x: (x - np.trunc(x), np.trunc(x)),
-    "ldexp": lambda x, exponent: x * 2.0**exponent,
+    "modf": lambda x: (np.where(np.isinf(x), 0.0, x - np.trunc(x)), np.trunc(x)),
+    "ldexp": _ldexp,
     "heaviside": lambda x, at_zero: np.where(x == 0, at_zero, (np.sign(x) + 1) / 2),
 }
 for _name, _function in _COMPOSITES.items():

@@ -46,22 +46,35 @@ def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
 
 @implements("numpy.array", always=True)
 def array(
-    x: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0, **layout: Any
+    x: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    ndmin: int = 0,
+    **options: Any,
 ) -> Any:
     if type(x) is not Traced and not is_live(x):
-        return np.array(plain_of(x), dtype, copy=copy, ndmin=ndmin, **layout)
+        return np.array(plain_of(x), dtype, copy=copy, order=order, ndmin=ndmin, **options)
     x = as_array(x)
     if dtype is not None and dtype_of(np.empty(0, dtype)) != x.dtype:
         x = cast(x, dtype)
     elif copy:
         x = x.copy()
+    if order in ("C", "F") and type(x) is Traced and x.ndim and not x.cells()[1].flags[order]:
+        x = x.copy(order)
     x = x[...] if not x.ndim else x  # Unlike a scalar, an array with no axes can be written to.
     return x.reshape((1,) * (ndmin - x.ndim) + x.shape) if ndmin > x.ndim else x
 
 
-@implements("numpy.asarray", "numpy.ascontiguousarray", always=True)
+@implements("numpy.asarray", always=True)
 def asarray(x: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None) -> Any:
     return array(x, dtype, copy=copy, order=order or "K")
+
+
+@implements("numpy.ascontiguousarray", always=True)
+def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
+    return array(a, dtype, copy=None, ndmin=1, order="C")
 
 
 @implements("numpy.asanyarray")
@@ -99,8 +112,9 @@ def fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
 @implements("numpy.linspace")
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
     start, stop = as_array(start), as_array(stop)
-    fractions = np.linspace(0, 1, num, endpoint).reshape(-1, *[1] * max(start.ndim, stop.ndim))
-    return start + fractions * (stop - start)
+    counts = np.arange(num).reshape(-1, *[1] * max(start.ndim, stop.ndim))
+    steps = max(num - endpoint, 1)
+    return np.where(counts == steps, stop, counts * ((stop - start) / steps) + start)
 
 
 @implements("numpy.logspace")
@@ -112,4 +126,8 @@ def logspace(
 
 @implements("numpy.geomspace")
 def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
-    return start * np.exp(linspace(0.0, np.log(as_array(stop) / start), num, endpoint))
+    start, stop = as_array(start), as_array(stop)
+    sign = np.sign(start)
+    points = sign * logspace(np.log10(sign * start), np.log10(sign * stop), num, endpoint)
+    counts = np.arange(num).reshape(-1, *[1] * (points.ndim - 1))
+    return np.where(counts == 0, start, np.where(counts == num - endpoint, stop, points))

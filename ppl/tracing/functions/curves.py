@@ -1,15 +1,16 @@
 """Interpolation, convolution, polynomials and calculus on grids."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from ppl.primitives import elementwise
 from ppl.tracing.array import apply, as_array
 from ppl.tracing.functions.indexing import take
-from ppl.tracing.functions.reductions import along
+from ppl.tracing.functions.reductions import Axis, along, with_value
 from ppl.tracing.registry import implements
-from ppl.tracing.runs import refuse_unknown
 
 
 @implements("numpy.interp")
@@ -21,8 +22,9 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     above = np.minimum(below + 1, len(xp) - 1)
     start, low = take(xp, below), take(fp, below)
     width = take(xp, above) - start
-    fraction = np.where(width == 0, 1.0, (x - start) / width)
-    inside = low + apply(elementwise.chain, fraction, take(fp, above) - low)
+    high = take(fp, above)
+    inside = apply(elementwise.chain, (high - low) / width, x - start) + low
+    inside = np.where(width == 0, high, with_value(inside, np.where(x == xp[-1], high, inside)))
     inside = np.where(x > xp[-1], fp[-1] if right is None else right, inside)
     return np.where(x < xp[0], fp[0] if left is None else left, inside)[()]
 
@@ -99,20 +101,27 @@ def cumulative_trapezoid(
 
 
 @implements("numpy.gradient")
-def gradient(f: Any, spacing: Any = 1.0, *, axis: int | None = None) -> Any:
-    f, spacing = as_array(f), as_array(spacing)
-    if axis is None and f.ndim > 1:
-        if spacing.ndim:
-            refuse_unknown("numpy.gradient, with coordinates but no axis")
-        return tuple(gradient(f, spacing, axis=axis) for axis in range(f.ndim))
+def gradient(f: Any, *spacings: Any, axis: Axis = None) -> Any:
+    f = as_array(f)
+    axes = normalize_axis_tuple(range(f.ndim) if axis is None else axis, f.ndim)
+    given = list(map(as_array, spacings or [1.0]))
+    given = given * len(axes) if len(given) == 1 and not given[0].ndim else given
+    if len(given) != len(axes):
+        raise TypeError("invalid number of arguments")
+    results = [along(partial(_slopes, x), f, i) for x, i in zip(given, axes, strict=True)]
+    return results[0] if len(axes) == 1 else tuple(results)
 
-    def slopes(y: Any) -> Any:
-        steps = np.diff(spacing) if spacing.ndim else spacing * np.ones(y.shape[-1] - 1)
-        chords, before, after = np.diff(y) / steps, steps[:-1], steps[1:]
+
+def _slopes(spacing: Any, y: Any) -> Any:
+    """Differentiate along the last axis, given its step or its coordinates."""
+    steps = np.diff(spacing) if spacing.ndim else spacing
+    chords = np.diff(y) / steps
+    if spacing.ndim:
+        before, after = steps[:-1], steps[1:]
         inner = (after * chords[..., :-1] + before * chords[..., 1:]) / (before + after)
-        return np.concatenate([chords[..., :1], inner, chords[..., -1:]], -1)
-
-    return along(slopes, f, axis)
+    else:
+        inner = (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
+    return np.concatenate([chords[..., :1], inner, chords[..., -1:]], -1)
 
 
 @implements("numpy.ediff1d")

@@ -23,7 +23,9 @@ from ppl.tracing.array import (
 )
 from ppl.tracing.buffers import cast
 from ppl.tracing.functions.shaping import rearranged
+from ppl.tracing.handlers import USE, is_caught
 from ppl.tracing.registry import implements
+from ppl.tracing.runs import concrete
 
 
 def _is_traced_integer(part: Any) -> bool:
@@ -51,6 +53,8 @@ def flat_positions(shape: tuple[int, ...], key: Any) -> Any:
         as_array(p) if isinstance(p, list) else p for p in (key if type(key) is tuple else (key,))
     ]
     traced = [slot for slot, part in enumerate(parts) if _is_traced_integer(part)]
+    if traced and is_caught([IndexError]):
+        concrete(lift(parts[traced[0]]), USE)
     zeroed = [
         np.zeros(p.shape, int) if slot in traced else _fixed(p) for slot, p in enumerate(parts)
     ]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.tracing.array import Traced, as_array, call, is_live, require_writable
+from ppl.tracing.array import Traced, as_array, as_python, call, is_live, require_writable
 from ppl.tracing.registry import implements
 
 
@@ -50,13 +50,13 @@ class Flat:
 @implements("numpy.ndarray.item")
 def item(x: Any, *index: int) -> Any:
     if not index:
-        return x.reshape(())[()]
-    return x[index] if len(index) > 1 else x.ravel()[index[0]]
+        return as_python(x.reshape(())[()])
+    return as_python(x[index] if len(index) > 1 else x.ravel()[index[0]])
 
 
 @implements("numpy.ndarray.tolist")
 def tolist(x: Any) -> Any:
-    return [tolist(row) for row in x] if np.ndim(x) else x[()]
+    return [tolist(row) for row in x] if np.ndim(x) else as_python(x[()])
 
 
 @implements("numpy.ndarray.fill")

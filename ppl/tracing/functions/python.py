@@ -10,7 +10,16 @@ from typing import Any
 import numpy as np
 
 from distributions import Coupling
-from ppl.tracing.array import Traced, as_array, is_live, is_number
+from ppl.primitives.elementwise import stop_gradient
+from ppl.tracing.array import (
+    Traced,
+    apply,
+    as_array,
+    as_python,
+    is_live,
+    is_number,
+    is_python_number,
+)
 from ppl.tracing.buffers import cast
 from ppl.tracing.functions.indexing import take
 from ppl.tracing.interception import resolve
@@ -28,15 +37,16 @@ def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> C
             return builtin(items, **default)
         if not (is_live(ranks) and all(map(is_number, items + ranks))):
             return items[builtin(range(len(items)), key=ranks.__getitem__)]
-        best, best_rank = items[0], ranks[0]
+        best, best_rank, is_python = items[0], ranks[0], False
         for item, rank in zip(items[1:], ranks[1:], strict=True):
             wins = beats(rank, best_rank)
             if is_live(wins):
+                is_python = is_python or is_python_number(item) or is_python_number(best)
                 best = np.where(wins, item, best)
                 best_rank = best if key is None else np.where(wins, rank, best_rank)
             elif wins:
                 best, best_rank = item, rank
-        return best
+        return as_python(best) if is_python else best
 
     return implementation
 
@@ -101,13 +111,14 @@ for _name in ("isscalar", "iscomplexobj", "isrealobj"):
 implements("numpy.result_type")(lambda *args: np.result_type(*map(_stand_in, args)))
 
 
-def _of_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
+def of_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
     """`math` takes numbers only, so an array is the error that it would be in a plain run."""
 
     def implementation(*args: Any) -> Any:
         if any(map(np.ndim, args)):
             raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
-        return function(*(x if type(x) is Traced and x.dtype == float else 1.0 * x for x in args))
+        numbers = (x if type(x) is Traced and x.dtype == float else 1.0 * x for x in args)
+        return as_python(function(*numbers))
 
     return implementation
 
@@ -128,18 +139,27 @@ expm1 fabs fmod isfinite isinf isnan ldexp log10 log1p log2 modf pow radians sin
 tanh"""
 _MATH |= {name: getattr(np, name) for name in _SAME_IN_NUMPY.split()}
 for _name, _function in _MATH.items():
-    implements(f"math.{_name}")(_of_numbers(_function))
+    implements(f"math.{_name}")(of_numbers(_function))
 
 
 @implements("math.fsum", always=True)
 def fsum(iterable: Iterable[Any]) -> Any:
     items = list(iterable)
-    return as_array(items).sum() if is_live(items) else math.fsum(items)
+    if not is_live(items):
+        return math.fsum(items)
+    # Add in pairs, and keep what each addition rounds away (Knuth's two-sum).
+    terms, lost = 1.0 * as_array(items), 0.0
+    while len(terms) > 1:
+        terms = np.pad(terms, (0, len(terms) % 2))
+        a, b = terms[::2], terms[1::2]
+        terms = a + b
+        lost = lost + np.sum((a - (terms - (terms - a))) + (b - (terms - a)))
+    return as_python(terms[0] + apply(stop_gradient, np.where(np.isfinite(lost), lost, 0.0)))
 
 
 @implements("math.dist")
 def dist(p: Any, q: Any) -> Any:
-    return np.linalg.norm(as_array([a - b for a, b in zip(p, q, strict=True)]))
+    return as_python(np.linalg.norm(as_array([a - b for a, b in zip(p, q, strict=True)])))
 
 
 @implements("math.isclose")

@@ -115,6 +115,17 @@ def std(
     return np.sqrt(var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
 
 
+def with_value(formula: Any, value: Any) -> Any:
+    """Return `value` with the derivative of `formula`, which differs from it only by rounding."""
+    value, held = (apply(elementwise.stop_gradient, x) for x in (value, formula))
+    return np.where(value == held, formula, value + (formula - held))
+
+
+def _running_product(a: Any, axis: int | None) -> Any:
+    """Multiply in NumPy's order, so that a factor of 1 changes nothing. It has no derivative."""
+    return along(lambda x: apply(structure.cumprod, x), a, axis)
+
+
 def folded(combine: Callable[[Any, Any], Any], a: Any, axis: Axis, keepdims: bool) -> Any:
     """Reduce by an associative function, halving the array at each step."""
     axes = axes_of(a, axis)
@@ -131,11 +142,20 @@ def folded(combine: Callable[[Any, Any], Any], a: Any, axis: Axis, keepdims: boo
 def prod(a: Any, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     # Not through logarithms, so that zeros and negative factors keep their derivatives.
     a = _as(dtype, a)
-    return (
-        folded(np.multiply, a * 1, axis, keepdims)
-        if a.size
-        else np.prod(np.ones(a.shape), axis, keepdims=keepdims)
-    )
+    if not a.size:
+        return np.prod(np.ones(a.shape), axis, keepdims=keepdims)
+    product, count = folded(np.multiply, a * 1, axis, keepdims), count_of(a, axis)
+    if a.dtype != FLOAT or count < 4:
+        return product
+    axes = axes_of(a, axis)
+    rows = np.moveaxis(a, axes, range(-len(axes), 0)).reshape(-1, count)
+    return with_value(product, _running_product(rows, -1)[:, -1].reshape(product.shape))
+
+
+def _peak(a: Any, axis: Axis) -> Any:
+    """Return what to take from exponents so that they cannot overflow."""
+    peak = apply(elementwise.stop_gradient, max_(a, axis, keepdims=True))
+    return np.where(np.isfinite(peak), peak, 0.0)
 
 
 @implements("distributions.special.logsumexp")
@@ -143,8 +163,7 @@ def logsumexp(a: Any, axis: Axis = None, keepdims: bool = False) -> Any:
     a = as_array(a)
     if count_of(a, axis) == 2:
         return folded(np.logaddexp, a, axis, keepdims)
-    peak = apply(elementwise.stop_gradient, max_(a, axis, keepdims=True))
-    peak = np.where(np.isfinite(peak), peak, 0.0)
+    peak = _peak(a, axis)
     result = np.log(sum_(np.exp(a - peak), axis, keepdims=True)) + peak
     return result if keepdims else wrap(reshaped(lift(result), _without(a.shape, axes_of(a, axis))))
 
@@ -154,15 +173,16 @@ def weighted_logsumexp(a: Any, axis: Axis = None, b: Any = None, keepdims: bool 
     if b is None:
         return logsumexp(a, axis, keepdims)
     a, b = np.broadcast_arrays(as_array(a), as_array(b))
-    peak = apply(elementwise.stop_gradient, max_(np.where(b == 0, -np.inf, a), axis, keepdims=True))
-    peak = np.where(np.isfinite(peak), peak, 0.0)
+    peak = _peak(np.where(b == 0, -np.inf, a), axis)
     result = np.log(sum_(apply(elementwise.chain, b, np.exp(a - peak)), axis, keepdims=True)) + peak
     return result if keepdims else np.squeeze(result, axes_of(a, axis))[()]
 
 
 @implements("scipy.special.log_softmax")
 def log_softmax(x: Any, axis: Axis = None) -> Any:
-    return as_array(x) - logsumexp(x, axis, keepdims=True)
+    x = as_array(x)
+    x = x - _peak(x, axis)  # first, so that a large offset costs no digits
+    return x - np.log(sum_(np.exp(x), axis, keepdims=True))
 
 
 @implements("scipy.special.softmax")
@@ -201,7 +221,9 @@ def scanned(combine: Callable[[Any, Any], Any], a: Any, axis: int | None) -> Any
 
 @implements("numpy.cumprod")
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
-    return scanned(np.multiply, _as(dtype, a) * 1, axis)
+    a = _as(dtype, a) * 1
+    products = scanned(np.multiply, a, axis)
+    return with_value(products, _running_product(a, axis)) if a.dtype == FLOAT else products
 
 
 @implements("numpy.diff")

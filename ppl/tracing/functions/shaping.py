@@ -186,5 +186,5 @@ def ndim(x: Any) -> int:
 
 
 @implements("numpy.size", always=True)
-def size(x: Any, axis: int | None = None) -> int:
-    return int(np.prod(shape(x))) if axis is None else shape(x)[axis]
+def size(x: Any, axis: Any = None) -> int:
+    return np.size(np.broadcast_to(0, shape(x)), axis)

@@ -10,6 +10,7 @@ import numpy as np
 from distributions.special import gammaln, softplus, xlogy
 from ppl.primitives.special import bessel, gamma, gaussian, incomplete, logarithmic
 from ppl.tracing.array import FLOAT, apply, as_array, dtype_of, is_live
+from ppl.tracing.functions.python import of_numbers
 from ppl.tracing.registry import implements
 from ppl.tracing.runs import refuse_unknown
 
@@ -30,19 +31,21 @@ _NAMESAKES = {
         *(logarithmic.rel_entr, logarithmic.exprel, logarithmic.expi, logarithmic.exp1),
         *(logarithmic.boxcox, logarithmic.inv_boxcox, logarithmic.wrightomega),
         *(logarithmic.boxcox1p, logarithmic.inv_boxcox1p),
-        *(gamma.gammasgn, gamma.rgamma, gamma.beta, gamma.poch, gamma.binom),
-        *(gaussian.erfinv, gaussian.erfcinv, gaussian.ndtri_exp),
+        *(gamma.gamma, gamma.gammasgn, gamma.rgamma, gamma.beta, gamma.poch, gamma.binom),
+        *(gaussian.erf, gaussian.erfc, gaussian.erfinv, gaussian.erfcinv, gaussian.ndtri_exp),
         *(incomplete.gammaincinv, incomplete.gammainccinv, incomplete.betaincinv),
         *(incomplete.stdtr, incomplete.stdtrit, bessel.i1, bessel.i0e, bessel.i1e),
+        *(bessel.j0, bessel.j1, bessel.k0, bessel.k1, bessel.k0e, bessel.k1e),
     ),
-    (_SCIPY, "math"): (gamma.gamma, gaussian.erf, gaussian.erfc),
     (_SCIPY, "numpy"): (bessel.i0,),
 }
 for _modules, _primitives in _NAMESAKES.items():
     for _primitive in _primitives:
         _names = (f"{module}.{_primitive.name}" for module in _modules)
         implements(*_names)(partial(apply, _primitive))
-implements("math.lgamma")(partial(apply, gamma.gammaln))
+for _primitive in (gamma.gamma, gamma.gammaln, gaussian.erf, gaussian.erfc):
+    _name = "lgamma" if _primitive is gamma.gammaln else _primitive.name
+    implements(f"math.{_name}")(of_numbers(partial(apply, _primitive)))
 
 
 def _fixed(argument: Any, what: str) -> Any:
@@ -144,12 +147,6 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
     "gdtrc": lambda rate, shape, x: np.where(x < 0, np.nan, _gammaincc(shape, rate * x)),
     "pdtr": lambda k, mean: np.where(k < 0, np.nan, _gammaincc(np.floor(k) + 1, mean)),
     "pdtrc": lambda k, mean: np.where(k < 0, np.nan, _gammainc(np.floor(k) + 1, mean)),
-    "j0": partial(apply, bessel.jv, 0.0),
-    "j1": partial(apply, bessel.jv, 1.0),
-    "k0": partial(apply, bessel.kv, 0.0),
-    "k1": partial(apply, bessel.kv, 1.0),
-    "k0e": partial(apply, bessel.kve, 0.0),
-    "k1e": partial(apply, bessel.kve, 1.0),
 }
 
 

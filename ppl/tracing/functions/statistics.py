@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from ppl.tracing.array import as_array
 from ppl.tracing.functions.indexing import take
-from ppl.tracing.functions.reductions import Axis, axes_of, count_of
+from ppl.tracing.functions.reductions import Axis, axes_of, count_of, with_value
 from ppl.tracing.registry import implements
 from ppl.tracing.runs import refuse_unknown
 
@@ -18,7 +19,7 @@ from ppl.tracing.runs import refuse_unknown
 @implements("numpy.average")
 def average(
     a: Any,
-    axis: int | None = None,
+    axis: Axis = None,
     weights: Any = None,
     returned: bool = False,
     *,
@@ -27,9 +28,11 @@ def average(
     a = as_array(a)
     weights = np.ones(a.shape) if weights is None else as_array(weights)
     if weights.shape != a.shape:
-        if not isinstance(axis, int) or weights.shape != (a.shape[axis],):
+        axes = () if axis is None else normalize_axis_tuple(axis, a.ndim)
+        if not axes or weights.shape != tuple(a.shape[i] for i in axes):
             raise ValueError(f"weights of shape {weights.shape} do not fit shape {a.shape}")
-        weights = np.broadcast_to(weights.reshape(-1, *[1] * (-1 - axes_of(a, axis)[0])), a.shape)
+        weights = weights.reshape(weights.shape + (1,) * (a.ndim - len(axes)))
+        weights = np.broadcast_to(np.moveaxis(weights, range(len(axes)), axes), a.shape)
     total = np.sum(weights, axis, keepdims=keepdims)
     result = np.sum(a * weights, axis, keepdims=keepdims) / total
     return (result, total) if returned else result
@@ -67,7 +70,9 @@ def _quantiles(prefix: str) -> None:
             take(rows, np.arange(len(rows)) * count + column)
             for column in (below, np.minimum(below + 1, np.maximum(last, 0)))
         )
-        result = np.where(high == low, low, low + (place - below) * (high - low))
+        part, gap = place - below, high - low
+        result = np.where(part < 0.5, low + gap * part, high - gap * (1 - part))
+        result = np.where(high == low, low, result)
         invalid = ((q < 0) | (q > 1))[..., None] | np.isnan(rows[:, 0 if prefix else -1])
         result = np.where(invalid, np.nan, result).reshape(q.shape + rest)
         return np.expand_dims(result, axes) if keepdims else result[()]
@@ -140,11 +145,12 @@ def cov(
     rows = np.concatenate([np.atleast_2d(x if rowvar else x.T) for x in parts])
     centred = rows - rows.mean(1, keepdims=True)
     freedom = rows.shape[1] - ((not bias) if ddof is None else ddof)
-    return np.squeeze(centred @ centred.T / freedom)
+    return np.squeeze(centred @ centred.T * np.true_divide(1, freedom))
 
 
 @implements("numpy.corrcoef")
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     covariance = cov(x, y, rowvar)
     scale = np.sqrt(np.diagonal(np.atleast_2d(covariance)))
-    return np.squeeze(covariance / scale[:, None] / scale)
+    ratios = covariance / scale[:, None] / scale
+    return np.squeeze(with_value(ratios, np.clip(ratios, -1, 1)))

@@ -44,8 +44,8 @@ def _register(ufunc: np.ufunc) -> None:
 
     @implements(f"{prefix}.accumulate")
     def accumulate(array: Any, axis: int = 0) -> Any:
-        if ufunc is np.add:
-            return reductions.cumsum(array, axis)
+        if ufunc in (np.add, np.multiply):
+            return (reductions.cumsum if ufunc is np.add else reductions.cumprod)(array, axis)
         array = as_array(array) != 0 if ufunc.__name__.startswith("logical") else array
         return reductions.scanned(ufunc, array, axis)
 
