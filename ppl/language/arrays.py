@@ -64,7 +64,8 @@ def as_numbers(value: Any) -> Any:
         return array
     if array.dtype.kind not in _WIDEST:
         array = _from_objects(array)
-    array = array.astype(_WIDEST[array.dtype.kind], copy=False)
+    would_wrap = array.dtype == np.uint64 and array.max(initial=0) > np.iinfo(np.int64).max
+    array = array.astype(float if would_wrap else _WIDEST[array.dtype.kind], copy=False)
     return array if array.ndim else array[()]
 
 

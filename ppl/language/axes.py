@@ -31,6 +31,8 @@ class Axis:
     #: Whether these are the levels of a factor; and if so, the rows in which it came.
     is_levels: bool = False
     rows: "Axis | None" = None
+    #: The frame or dict whose rows these are. One of its columns may say which level each is.
+    table: Any = None
 
     def comes_in(self, other: "Axis") -> bool:
         """Tell whether these are the levels of a factor whose rows the other axis has."""
@@ -95,7 +97,7 @@ def require_paired(first: Axis, second: Axis, location: Location | None = None) 
     if has_levels:
         levels, other = (first, second) if first.is_levels else (second, first)
         problem = f"{other.source} has the levels of {levels.source} in another order"
-        advice = f"Put it in the order of the levels, {brief(list(levels.labels), 200)}."  # type: ignore[arg-type]
+        advice = f"Put it in the order of the levels, {brief(list(levels.labels), 200)}."
     else:
         how = "differ in their coordinates" if is_one_dimension else "have different indexes"
         problem = f"{first.source} and {second.source} {how}"
@@ -119,11 +121,11 @@ class Alignment:
         for axis in axes:
             if axis is not None and axis.labels is not None:
                 self._add_axis(axis)
-        if len(names := [axis.name for axis in axes if axis and axis.name]) > 1:
-            self._add_order(names, shape, axes[0].source)  # type: ignore[union-attr]
+        if len(named := [axis for axis in axes if axis and axis.name]) > 1:
+            self._add_order([str(axis.name) for axis in named], shape, named[0].source)
 
     def _add_axis(self, axis: Axis) -> None:
-        twin = next((other for other in self.axes[:4] if axis.labels.equals(other.labels)), None)  # type: ignore[union-attr]
+        twin = next((other for other in self.axes[:4] if axis.labels.equals(other.labels)), None)
         if twin is not None:  # Long rows are usually all the same, and need then not be read.
             axis = replace(axis, labels=twin.labels)
         for other in self.axes:
@@ -148,7 +150,6 @@ class Alignment:
 
 def positions_by_label(labels: "pd.Index", axis: Axis, what: str, location: Location) -> np.ndarray:
     """Return where each of a value's labels lies on an axis, which must have them all."""
-    assert axis.labels is not None
     positions = axis.labels.get_indexer(labels)
     is_bad = (positions < 0) | labels.duplicated()
     if is_bad.any():

@@ -11,7 +11,13 @@ if TYPE_CHECKING:
 current_run: "ContextVar[Run | None]" = ContextVar("current_run", default=None)
 
 
+def is_checking() -> bool:
+    """Tell whether this is the run that checks a model. The others trust it."""
+    return (run := current_run.get()) is not None and run.doubts is not None
+
+
 def doubt(problem: str, advice: str, location: Location | None = None) -> None:
     """Have the running model warn of something, if this is the run that checks it."""
-    if (run := current_run.get()) is not None and run.doubts is not None:
-        run.doubts.setdefault(problem, (location or calling_location(), advice))
+    run = current_run.get()
+    if run is not None and run.doubts is not None and problem not in run.doubts:
+        run.doubts[problem] = location or calling_location(), advice

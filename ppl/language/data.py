@@ -1,14 +1,14 @@
 """Take private copies of a model's arguments, and lend them to its runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ppl.errors import user_location
 from ppl.language.arrays import DATES, NotNumeric, as_numbers, frozen_copy, is_instance
-from ppl.language.axes import Alignment, Axes, axes_of, listed_axes
-from ppl.language.factors import Factor
+from ppl.language.axes import Alignment, Axes, Axis, axes_of, listed_axes
+from ppl.language.factors import Factor, FactorList, stacked
 from ppl.language.messages import fault
 from ppl.language.table import NUMBERS_ADVICE, Frame, Table
 from ppl.language.text import as_factor
@@ -37,7 +37,7 @@ class Binder:
         if _is_frame(value):
             return Frame(value, label)
         if isinstance(value, dict):
-            return {key: self.bind(item, member(label, key)) for key, item in value.items()}
+            return self._members(value, label)
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return type(value)(*self.bind(value._asdict(), label).values())  # type: ignore[attr-defined]
         if isinstance(value, np.ndarray) and value.dtype.names:
@@ -51,19 +51,41 @@ class Binder:
             return self._array(value, label)
         return value
 
+    def _members(self, value: dict[Any, Any], label: str) -> dict[Any, Any]:
+        bound = {key: self.bind(item, member(label, key)) for key, item in value.items()}
+        factors = {key: item for key, item in bound.items() if isinstance(item, Factor)}
+        for key, factor in factors.items():
+            if not factor.levels.source and isinstance(key, str):
+                factor.levels.column = key
+        for key, item in bound.items() if factors else ():
+            if getattr(item, "ndim", 0) == 1:  # The rows of a dict of columns.
+                self.axes.setdefault(member(label, key), (Axis(label, table=factors),))
+        return bound
+
+    def _listed(self, items: Sequence[Any], label: str) -> Any:
+        """Bind the members of a list one by one. Factors of one shape select as an array does."""
+        bound = [self.bind(item, member(label, index)) for index, item in enumerate(items)]
+        if not all(isinstance(x, Factor) and x.shape == bound[0].shape for x in bound):
+            return bound
+        whole = stacked(bound)
+        return FactorList(bound) if whole is None else whole
+
     def _array(self, value: Any, label: str) -> Any:
+        is_list = isinstance(value, list | tuple)
+        for axes in listed_axes(value, label) if is_list else ():
+            self._alignment.add(axes)
         try:
             if (factor := as_factor(value)) is not None:
                 return factor
+            if is_list and value and _holds_factor(value[0]):
+                return self._listed(value, label)
             array = as_numbers(value)
         except NotNumeric as error:
             if isinstance(error.item, (str, bytes, complex, *DATES)):
                 problem = error.describe(label)
                 raise fault(user_location(), problem, NUMBERS_ADVICE) from None
             # A ragged list, or one of functions, distributions or records.
-            return [self.bind(item, member(label, index)) for index, item in enumerate(value)]
-        for axes in listed_axes(value, label) if isinstance(value, list | tuple) else ():
-            self._alignment.add(axes)
+            return self._listed(value, label)
         if self.share and isinstance(array, np.ndarray) and not array.flags.writeable:
             return array
         return frozen_copy(array)
@@ -80,11 +102,17 @@ def lent(value: Any, label: str, lend: Callable[[Any, str], Any]) -> Any:
         return lend(value, label)
     if isinstance(value, dict):
         return {key: lent(item, member(label, key), lend) for key, item in value.items()}
-    if isinstance(value, list):
-        return [lent(item, member(label, index), lend) for index, item in enumerate(value)]
+    if type(value) in (list, FactorList):
+        return type(value)(lent(item, member(label, i), lend) for i, item in enumerate(value))
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return type(value)(*lent(value._asdict(), label, lend).values())  # type: ignore[attr-defined]
     return value
+
+
+def _holds_factor(value: Any) -> bool:
+    if _is_frame(value):
+        return any(map(_holds_factor, (value[name] for name in getattr(value, "columns", value))))
+    return isinstance(value, Factor) or as_factor(value) is not None
 
 
 def _is_frame(value: object) -> bool:

@@ -13,8 +13,8 @@ from ppl.language.coding import Recoder
 from ppl.language.context import current_run
 from ppl.language.diagnosis import as_error, findings
 from ppl.language.failures import as_model_error, is_numerical, is_read_only
-from ppl.language.following import SharedAxis
 from ppl.language.layout import LEFT_OUT, RECORDED, Layout
+from ppl.language.levels import SharedLevels
 from ppl.language.messages import element, fault, first_position, words_at
 from ppl.language.model import Model, require_model
 from ppl.language.run import Run
@@ -72,11 +72,12 @@ def _surveys(
         survey = Survey(Choice(rng, regions[0]), recoder, copies, complete, fills)
         try:
             survey.execute(model)
-        except SharedAxis as shared:
+        except SharedLevels as shared:
             other = survey.intake.factors.get(shared.axis.source)
             if other is None or other.levels.axis is not shared.axis:  # It was counted outside.
                 raise shared.refusal from None
-            recoder.share(other.levels, shared.levels)
+            if not recoder.share(other.levels, shared.levels):
+                raise shared.refusal from None
             continue
         except Exception as error:
             if is_read_only(error) and not copies:

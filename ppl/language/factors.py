@@ -1,7 +1,7 @@
 """Text and Categoricals inside a model: codes that index, and that compare with their labels."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -9,18 +9,29 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ppl.errors import ModelError, calling_location
-from ppl.language.arrays import DATES, frozen_copy, is_instance
-from ppl.language.context import doubt
-from ppl.language.levels import Label, Levels, label_of
+from ppl.errors import calling_location
+from ppl.language.arrays import frozen_copy
+from ppl.language.context import is_checking
+from ppl.language.levels import Label, Levels, SharedLevels, holds_labels
 from ppl.language.messages import brief, fault
 
-_MOVING = """atleast_1d atleast_2d broadcast_to copy delete expand_dims flatten flip ravel repeat
-reshape roll sort squeeze swapaxes take tile transpose unique"""
-_INDEXING = """argmax argmin argsort amax amin bincount choose ix_ lexsort max min put
-put_along_axis ravel_multi_index take take_along_axis"""
-_MOVES, _INDEXES = frozenset(_MOVING.split()), frozenset(_INDEXING.split())
+# NumPy's functions by what they do with a factor. Any other takes its codes for quantities.
+_MOVES = """atleast_1d atleast_2d array_split broadcast_to copy delete expand_dims flatten flip
+moveaxis nan_to_num pad ravel repeat reshape roll sort split squeeze swapaxes take tile transpose
+unique unique_values""".split()
+#: Those that make one array of the entries of several, and where their arguments have these.
+_JOINS = {
+    **dict.fromkeys("column_stack concatenate hstack stack vstack".split(), (0,)),
+    **dict.fromkeys("append intersect1d setdiff1d union1d".split(), (0, 1)),
+    "compress": (1,),
+    "insert": (0, 2),
+    "where": (1, 2),
+}
+_INDEXES = """argmax argmin argsort amax amin bincount broadcast_arrays choose delete empty_like
+full_like ix_ lexsort max meshgrid min ones_like put put_along_axis ravel_multi_index searchsorted
+take take_along_axis unique_all unique_counts unique_inverse zeros_like""".split()
 _ORDERS = (np.less, np.less_equal, np.greater, np.greater_equal)
+_codes = operator.attrgetter("codes")
 
 
 class Factor(NDArrayOperatorsMixin):
@@ -64,95 +75,96 @@ class Factor(NDArrayOperatorsMixin):
     @property
     def codes(self) -> Any:
         """The codes, for use as an index."""
-        if self.levels.looks_numeric:
-            error = self.levels.not_numbers(self._filled())
-            way_out = (
-                f"If these are names of groups, size their axis with levels({self.levels.source})."
-            )
-            raise ModelError(f"{error} {way_out}")
+        own = self.levels
+        own.is_read = True
+        if own.looks_numeric and not own.is_counted and is_checking():
+            way_out = f" If these are names of groups, size their axis with levels({own.source})."
+            raise own.not_numbers(self._filled(), way_out)
         return self.raw
 
     def numbers(self, use: str = "arithmetic") -> Any:
         """Return the codes for a `use` that takes them for quantities, which they seldom are."""
-        if self.levels.is_text:
-            raise self.levels.not_numbers(self._filled())
-        shown = ", ".join(
-            f"{code} for {label!r}" for code, label in enumerate(self.levels.labels[:3])
-        )
-        doubt(
-            f"{self.levels.source} is a Categorical, so this {use} uses its codes, not its "
-            f"values: {shown}{', ...' * (len(self.levels.labels) > 3)}.",
-            "Pass quantities as numbers, as with .astype(float). If the codes are meant, write "
-            f"{self.levels.source}.cat.codes.",
-        )
-        return self.raw
+        if is_checking():
+            if self.levels.is_text:
+                raise self.levels.not_numbers(self._filled())
+            self.levels.doubt_use(use)
+        return self.codes
 
     def _operands(self, other: Any, by_order: bool = False) -> tuple[Any, Any]:
         """Return this and `other` as numbers that compare as their labels do."""
-        own, source = self.levels, self.levels.source
-        if isinstance(other, Factor) and other.levels.labels == own.labels:
-            theirs = other.raw
-        elif isinstance(other, Factor):
-            joined = tuple(dict.fromkeys(own.labels + other.levels.labels))
-            theirs = other.recoded(replace(own, labels=joined)).raw
-        elif _holds_labels(other):
-            theirs = self._code_of(other)
-        else:
-            is_ambiguous = own.are_numbers and own.labels != tuple(range(len(own.labels)))
-            is_quantity = is_ambiguous or (by_order and not own.is_ordered)
-            return (self.numbers("comparison") if is_quantity else self.codes), other
-        if by_order and not own.is_ordered:
-            problem = f"The levels of {source} have no order, so they cannot be compared by it."
-            advice = "Give them one, with pd.Categorical(..., categories=[...], ordered=True)."
-            raise fault(calling_location(), problem, advice)
-        return self.raw, theirs
-
-    def _code_of(self, label: Any) -> Any:
-        if isinstance(label, list | tuple | np.ndarray):
-            return np.array([self._code_of(item) for item in label])
-        label = label.label if isinstance(label, Factor) else label
-        code = self.levels.codes.get(label_of(label), -1)
-        if code < 0:
-            doubt(
-                f"{label!r} is no level of {self.levels.source}, so it never matches.",
-                f"The levels are {brief(list(self.levels.labels), 200)}.",
-            )
-        return code
+        own = self.levels
+        if isinstance(other, Factor):
+            if other.levels is own or other.levels.labels == own.labels:
+                return self.raw, other.raw
+            if not (by_order and own.codes.keys().isdisjoint(other.levels.labels)):
+                return self.raw, other.recoded(own.joined(other.levels)).raw
+        if holds_labels(other) or (not by_order and own.are_labels(other)):
+            if by_order and not own.is_ordered:
+                raise fault(
+                    calling_location(),
+                    f"The levels of {own.source} have no order, so they cannot be compared by it.",
+                    "Give them one, with pd.Categorical(..., categories=[...], ordered=True).",
+                )
+            return self.raw, own.code_of(_each(other, operator.attrgetter("label")))
+        is_quantity = own.are_numbers if by_order else own.overlap_codes
+        if (is_quantity and not own.are_codes) or (by_order and not own.is_ordered):
+            return self.numbers("comparison"), _each(other, Factor.numbers)
+        return self.codes, _each(other, _codes)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if method == "__call__" and ufunc in (np.equal, np.not_equal, *_ORDERS):
+        function = getattr(ufunc, method)
+        if method in ("__call__", "outer") and ufunc in (np.equal, np.not_equal, *_ORDERS):
             step = 1 if inputs[0] is self else -1
-            return ufunc(*self._operands(inputs[::step][1], ufunc in _ORDERS)[::step], **kwargs)
+            return function(*self._operands(inputs[::step][1], ufunc in _ORDERS)[::step], **kwargs)
         if ufunc in (np.isnan, np.isfinite):
             return ufunc(self.raw)
         if method in ("at", "reduceat"):
-            inputs = (inputs[0], _each(inputs[1], operator.attrgetter("codes")), *inputs[2:])
-        return getattr(ufunc, method)(
-            *_each(inputs, Factor.numbers), **_each(kwargs, Factor.numbers)
-        )
+            inputs = (inputs[0], _each(inputs[1], _codes), *inputs[2:])
+        return function(*_each(inputs, Factor.numbers), **_each(kwargs, Factor.numbers))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        name = function.__name__
+        return self._call(function.__name__, function, *args, **kwargs)
+
+    def _call(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        is_first = bool(args) and args[0] is self
         if name in ("isin", "array_equal"):
-            step = 1 if args[0] is self else -1
+            step = 1 if is_first else -1
             return function(*self._operands(args[:2][::step][1])[::step], *args[2:], **kwargs)
-        if name == "concatenate" and all(
-            getattr(x, "levels", None) is self.levels for x in args[0]
-        ):
-            return self.like(function([x.raw for x in args[0]], *args[1:], **kwargs))
-        if args and args[0] is self:
-            return self._apply(name, function, *args[1:], **kwargs)
-        convert = operator.attrgetter("codes") if name in _INDEXES else Factor.numbers
+        if is_first and name in ("shape", "size", "ndim"):
+            return function(self.raw, *args[1:], **kwargs)
+        if is_first and name in _MOVES:
+            return self._moved(function(self.raw, *_each(args[1:], _codes), **kwargs))
+        if name in _JOINS and (raw := self._joining(args, _JOINS[name])):
+            return self._moved(function(*raw, **kwargs))
+        convert = _codes if name in _INDEXES else Factor.numbers
         return function(*_each(args, convert), **_each(kwargs, convert))
 
-    def _apply(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if name in _MOVES:
-            moved = function(self.raw, *_each(args, operator.attrgetter("codes")), **kwargs)
-            return (self.like(moved[0]), *moved[1:]) if type(moved) is tuple else self.like(moved)
-        if name in ("shape", "size", "ndim") or name.endswith("_like"):
-            return function(self.raw, *args, **kwargs)
-        convert = operator.attrgetter("codes") if name in _INDEXES else Factor.numbers
-        return function(*_each((self, *args), convert), **_each(kwargs, convert))
+    def _moved(self, result: Any) -> Any:
+        if isinstance(result, list):
+            return list(map(self.like, result))
+        if isinstance(result, tuple):  # The others are counts or positions.
+            return self.like(result[0]), *result[1:]
+        return None if result is None else self.like(result)
+
+    def _joining(self, args: Sequence[Any], places: tuple[int, ...]) -> list[Any] | None:
+        """Return the arguments with codes at these places, if all that is there is levels."""
+
+        def codes(part: Any) -> Any:
+            if isinstance(part, list | tuple):
+                found = list(map(codes, part))
+                return None if any(item is None for item in found) else found
+            if isinstance(part, Factor):
+                if part.levels.labels != own.labels and own.overlaps(part.levels):
+                    raise SharedLevels(own.axis, part.levels, f"is joined to {own.source}")
+                return part.raw if part.levels.labels == own.labels else None
+            is_code = (
+                isinstance(part, int) and not own.are_numbers and part in range(len(own.codes))
+            )
+            return own.codes.get(part) if isinstance(part, str) else part if is_code else None
+
+        own = self.levels
+        raw = [codes(arg) if at in places else arg for at, arg in enumerate(args)]
+        return None if any(at >= len(raw) or raw[at] is None for at in places) else raw
 
     def __getattr__(self, name: str) -> Any:
         if name in ("shape", "size", "ndim", "dtype"):
@@ -163,7 +175,7 @@ class Factor(NDArrayOperatorsMixin):
             raise AttributeError(f"a factor has no attribute {name!r}", name=name, obj=self)
         if not callable(getattr(np.ndarray, name)):
             return self.like(self.raw.T) if name == "T" else getattr(self.codes, name)
-        return partial(self._apply, name, lambda codes, *a, **k: getattr(codes, name)(*a, **k))
+        return partial(self._call, name, lambda codes, *a, **k: getattr(codes, name)(*a, **k), self)
 
     @property
     def categories(self) -> list[Label]:
@@ -175,14 +187,17 @@ class Factor(NDArrayOperatorsMixin):
     def astype(self, dtype: Any, **options: Any) -> Any:
         if dtype in (str, object, "str", "category"):
             return self
-        is_quantity = self.levels.is_text or self.levels.are_numbers or np.dtype(dtype).kind == "f"
-        return (self.numbers("conversion") if is_quantity else self.codes).astype(dtype, **options)
+        if self.levels.is_text or np.dtype(dtype).kind not in "iu":
+            return self.numbers("conversion").astype(dtype, **options)
+        codes = self.codes.astype(dtype, **options)
+        # Of numbers, either the codes or the values may be meant. Their use will tell.
+        return Factor(codes, self.levels) if self.levels.are_numbers else codes
 
     def tolist(self) -> Any:
-        return [x.tolist() if x.shape else x for x in self] if self.shape else self
+        return [x.tolist() for x in self] if self.shape else self
 
-    def item(self) -> "Factor":
-        return self.like(self.raw.reshape(())[()])
+    def item(self, *position: int) -> "Factor":
+        return self.like(self.dtype.type(self.raw.item(*position)))
 
     def isin(self, labels: Any) -> Any:
         return np.isin(self, labels if isinstance(labels, Factor) else list(labels))
@@ -204,7 +219,8 @@ class Factor(NDArrayOperatorsMixin):
         return self.like(self.raw[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.raw[key] = self._operands(value)[1] if _holds_labels(value) else value
+        has_labels = isinstance(value, Factor) or holds_labels(value)
+        self.raw[key] = self._operands(value)[1] if has_labels else value
 
     def __len__(self) -> int:
         return len(self.raw)
@@ -227,6 +243,9 @@ class Factor(NDArrayOperatorsMixin):
 
     def __float__(self) -> float:
         return float(self.raw if self.raw != self.raw else self.numbers())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.numbers(), digits)
 
     def __bool__(self) -> bool:
         return bool(self.numbers("test"))
@@ -253,6 +272,31 @@ class Factor(NDArrayOperatorsMixin):
     __iadd__ = __isub__ = __imul__ = __itruediv__ = _in_place
 
 
+class FactorList(list[Factor]):
+    """Factors of one shape whose levels differ. They keep those, but select as an array does."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int | np.integer):
+            return super().__getitem__(key)
+        is_within_one = isinstance(key, tuple) and isinstance(key[0], int | np.integer)
+        return self[key[0]][key[1:]] if is_within_one else np.array([*self])[key]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self), *self[0].shape
+
+
+def stacked(factors: Sequence[Factor]) -> Factor | None:
+    """Return factors of one shape as one, if they tell of the same groups."""
+    levels = factors[0].levels
+    for factor in factors:
+        if factor.levels.labels != levels.labels:
+            if not levels.overlaps(factor.levels):
+                return None
+            levels = levels.joined(factor.levels, sort=levels.is_text)
+    return Factor(frozen_copy(np.stack([x.recoded(levels).raw for x in factors])), replace(levels))
+
+
 def _each(value: Any, convert: Callable[[Factor], Any]) -> Any:
     """Convert the factors among a function's arguments."""
     if type(value) in (list, tuple):
@@ -260,14 +304,6 @@ def _each(value: Any, convert: Callable[[Factor], Any]) -> Any:
     if type(value) is dict:
         return {key: _each(item, convert) for key, item in value.items()}
     return convert(value) if isinstance(value, Factor) else value
-
-
-def _holds_labels(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return any(map(_holds_labels, value))
-    if isinstance(value, np.ndarray):
-        return value.dtype.kind in "UO"
-    return isinstance(value, (str, Factor, *DATES)) or is_instance(value, "pandas", "Interval")
 
 
 def with_gaps(codes: np.ndarray) -> Any:

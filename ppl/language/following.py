@@ -6,27 +6,25 @@ with no rule here loses the labels, which is always safe.
 
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from distributions import Distribution
 from ppl.errors import Location, calling_location
-from ppl.language.axes import Axes, Axis, require_paired
+from ppl.language.axes import Axes, Axis, is_counting, require_paired
 from ppl.language.context import doubt
 from ppl.language.factors import Factor
-from ppl.language.levels import Levels
+from ppl.language.levels import Levels, SharedLevels, label_of, mismatch
 from ppl.language.messages import brief, fault
 from ppl.language.table import Column, Table
+from ppl.language.text import as_factor
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Shape = tuple[int, ...]
-
-
-class SharedAxis(Exception):
-    """A factor indexes the axis of another that has other levels, as home and away teams may."""
-
-    def __init__(self, axis: Axis, levels: Levels, refusal: Exception) -> None:
-        self.axis, self.levels, self.refusal = axis, levels, refusal
 
 
 class Follower:
@@ -36,7 +34,8 @@ class Follower:
         self._axes: dict[int, tuple[weakref.ref[np.ndarray], Axes]] = {}
         #: The first factor to index each unlabelled axis of an array, which is kept alive.
         self._indexed: dict[tuple[int, int], tuple[np.ndarray, Levels]] = {}
-        self._checked: set[tuple[Axis, Axis]] = set()
+        self._checked: set[tuple[object, object]] = set()
+        self._keyed: dict[tuple[Axis, Levels], Axis] = {}
 
     def __bool__(self) -> bool:
         return bool(self._axes)
@@ -104,18 +103,24 @@ class Follower:
         return tuple(result)
 
     def _require_in_step(self, first: Axis, second: Axis, location: Location | None) -> None:
-        if first is second or (first, second) in self._checked:
+        if not self._is_new(first, second):
             return
-        self._checked.add((first, second))
-        for levels, other in (first, second), (second, first):
-            if levels.comes_in(other):
-                raise fault(
-                    location or calling_location(),
-                    f"This pairs the levels of {levels.source} with the rows of {other.source}, "
-                    "which are in another order.",
-                    f"Give each row the entry of its level, as in effect[{levels.source}].",
-                )
-        require_paired(first, second, location or calling_location())
+        location = location or calling_location()
+        if not (first.is_levels or second.is_levels):
+            require_paired(first, second, location)
+            return
+        levels, other = (first, second) if first.is_levels else (second, first)
+        if levels.comes_in(other):
+            raise rows_for_levels(levels, other.source, location)
+        other = _keyed(other, levels)
+        require_paired(levels, other, location)
+        if other.labels is not None and _are_out_of_step(levels.labels, other.labels):
+            raise fault(
+                location,
+                f"This pairs the levels of {levels.source}, {brief(list(levels.labels))}, with "
+                f"{other.source}, which has {brief(list(other.labels))}.",
+                f"Give it one entry for each level of {levels.source}, in their order.",
+            )
 
     def indexed(self, result: Any, holder: Any, key: Any) -> Any:
         """Keep the axes that a key takes whole, and those of an array that is its only index."""
@@ -126,11 +131,11 @@ class Follower:
         for part in parts:
             axis = None if part is None else next(rest)
             if part is None or isinstance(part, slice):
-                axes.append(axis if part == slice(None) else None)
+                axes.append(axis if _is_whole(part) else None)
             elif np.ndim(part):
                 if any(p is not part and not isinstance(p, slice | None) for p in parts):
                     return result
-                is_mask = getattr(part, "dtype", None) == np.dtype(bool)
+                is_mask = _is_mask(part)
                 axes += [None] if is_mask else self.of(part) or [None] * np.ndim(part)
         return self.put(result, tuple(axes))
 
@@ -142,38 +147,72 @@ class Follower:
             if not isinstance(part, Factor):
                 continue
             own = part.levels
-            if axis is not None and axis.labels is not None:
-                self._check_labels(axis, own, text)
+            if axis is not None and self._check_labels(axis, own, text):
                 continue
             other = self._indexed.setdefault((id(holder), number), (holder, own))[1]
-            if other is not own and _clash(other.labels, own.labels):
+            if self._is_new(other, own) and _clash(other.labels, own.labels):
                 doubt(
                     f"{other.source} and {own.source} both index {text}, but a level has other "
                     f"codes in the two: {brief(other.labels)} and {brief(own.labels)}.",
                     f"Size that axis with levels({other.source}), which makes them share codes.",
                 )
 
-    def _check_labels(self, axis: Axis, own: Levels, text: str) -> None:
-        if axis is own.axis or (axis, own.axis) in self._checked:
-            return
-        self._checked.add((axis, own.axis))
-        labels = tuple(axis.labels)  # type: ignore[arg-type]
-        is_apart = own.codes.keys().isdisjoint(labels)
-        if labels[: len(own.labels)] == own.labels:
-            return
-        if axis.is_levels and not is_apart:
-            raise SharedAxis(axis, own, _mismatched(axis, own, text))
-        if axis.is_levels or (_clash(labels, own.labels) and labels != tuple(range(len(labels)))):
-            raise _mismatched(axis, own, text)
+    def _check_labels(self, axis: Axis, own: Levels, text: str) -> bool:
+        """Refuse an axis whose labels are not the factor's; tell whether it has any."""
+        if axis.table is not None:
+            if (axis, own) not in self._keyed:
+                self._keyed[axis, own] = _keyed(axis, own.axis)
+            axis = self._keyed[axis, own]
+        if axis.labels is None or not self._is_new(axis, own.axis):
+            return axis.labels is not None
+        labels = tuple(map(label_of, axis.labels))
+        if labels[: len(own.labels)] != own.labels:
+            if axis.is_levels and not own.codes.keys().isdisjoint(labels):
+                raise SharedLevels(axis, own, f"indexes {text}")
+            if axis.is_levels or (_clash(labels, own.labels) and not is_counting(axis.labels)):
+                raise mismatch(axis, own, f"indexes {text}")
+        return True
+
+    def _is_new(self, first: object, second: object) -> bool:
+        """Tell whether two things have yet to be checked against each other: a loop asks often."""
+        is_new = first is not second and (first, second) not in self._checked
+        self._checked.add((first, second))
+        return is_new
 
 
-def _mismatched(axis: Axis, own: Levels, text: str) -> Exception:
+def rows_for_levels(levels: Axis, source: str, location: Location) -> Exception:
     return fault(
-        calling_location(),
-        f"{own.source} indexes {text}, but its levels, {brief(list(own.labels))}, are not those "
-        f"of {axis.source}, {brief(list(axis.labels))}.",  # type: ignore[arg-type]
-        f"Use an array with one entry for each level of {own.source}, in their order.",
+        location,
+        f"This pairs the levels of {levels.source} with the rows of {source}, which are in "
+        "another order.",
+        f"Give each row the entry of its level, as in effect[{levels.source}].",
     )
+
+
+def _keyed(rows: Axis, levels: Axis) -> Axis:
+    """Label the rows of a table of groups by the column that names them, if there is one."""
+    import pandas as pd
+
+    names = [] if rows.table is None else list(getattr(rows.table, "columns", rows.table))
+    for name in sorted(names, key=lambda name: name != levels.name):
+        column = rows.table[name]
+        if name != levels.name and len(column) != len(levels.labels):
+            continue
+        factor = column if isinstance(column, Factor) else as_factor(column)
+        if factor is None and name != levels.name:
+            continue
+        labels = pd.Index(np.ravel(column if factor is None else factor.label))
+        if labels.is_unique and (name == levels.name or labels.isin(levels.labels).all()):
+            return replace(rows, source=f"{rows.source}.{name}", labels=labels, table=None)
+    return rows
+
+
+def _are_out_of_step(levels: "pd.Index", labels: "pd.Index") -> bool:
+    """Tell whether some labels are the levels in part, and so not mere other names for them."""
+    if is_counting(labels):
+        return False
+    first, second = tuple(levels), tuple(map(label_of, labels))
+    return first != second and not set(first).isdisjoint(second)
 
 
 def sized(shape: Any) -> Axes:
@@ -207,15 +246,23 @@ def _misplaced(first: Axis, second: Axis, location: Location | None) -> Exceptio
     )
 
 
+def _is_whole(part: slice | None) -> bool:
+    return part is not None and part.start is part.stop is part.step is None
+
+
 def _is_whole_view(view: np.ndarray) -> bool:
     base = view.base
     return isinstance(base, np.ndarray) and (base.shape, base.strides) == (view.shape, view.strides)
 
 
+def _is_mask(part: Any) -> bool:
+    return isinstance(part, np.ndarray | np.bool_) and part.dtype == bool
+
+
 def _spelled_out(key: Any, ndim: int) -> list[Any] | None:
     """Return a key with a part for each axis; None if a part spans several, as a mask may."""
     parts = list(key) if type(key) is tuple else [key]
-    if any(getattr(part, "dtype", None) == np.dtype(bool) and part.ndim != 1 for part in parts):
+    if any(_is_mask(part) and part.ndim != 1 for part in parts):
         return None
     at = next((i for i, part in enumerate(parts) if part is ...), len(parts))
     missing = ndim - sum(part is not None and part is not ... for part in parts)

@@ -29,6 +29,8 @@ class Given(NamedTuple):
     fixed: bool
     location: Location
     axes: Axes = ()
+    #: Whether it came as a dict, whose keys are labels even if they count from 0.
+    has_keys: bool = False
 
     @classmethod
     def parse(cls, key: object, value: Any, fixed: bool) -> "Given":
@@ -38,7 +40,7 @@ class Given(NamedTuple):
             problem = f"{key!r} is not the name of a variable."
             raise fault(location, problem, 'Use strings such as "x", "x[0]" or "a.x".')
         axes = re.findall(r"[^][,]+", match[2])
-        if isinstance(value, Mapping):
+        if has_keys := isinstance(value, Mapping):
             import pandas as pd
 
             value = pd.Series(value)
@@ -48,7 +50,8 @@ class Given(NamedTuple):
             value = frozen_copy(as_numbers(value)) if factor is None else factor
         except NotNumeric as error:
             raise fault(location, error.describe(str(key)), NUMBERS_ADVICE) from None
-        return cls(str(key), match[1], tuple(map(_axis, axes)), value, fixed, location, own)
+        part = tuple(map(_axis, axes))
+        return cls(str(key), match[1], part, value, fixed, location, own, has_keys)
 
     def by_label(self, axes: Axes, rows: Sequence[Axis] = ()) -> "Given":
         """Match a labelled value to a variable with these axes, or else to some of the `rows`."""
@@ -73,7 +76,7 @@ class Given(NamedTuple):
     def _positions(self, own: Axis | None, axis: Axis | None, rows: Sequence[Axis]) -> Any:
         """Return where the entries along one axis belong, or None if labels do not say."""
         # The numbers that pandas makes up may not be meant as labels: `Alignment` judges those.
-        if own is None or own.labels is None or is_counting(own.labels):
+        if own is None or own.labels is None or (is_counting(own.labels) and not self.has_keys):
             return None
         if axis and axis.is_levels:
             labels = own.labels.to_flat_index().map(label_of)

@@ -1,6 +1,8 @@
 """The labelled data that one survey has met, and the checks that need all of it."""
 
 from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,13 @@ from distributions import (
     OrderedProbit,
 )
 from ppl.errors import Location, calling_location
-from ppl.language.axes import Alignment, Axes, Axis
-from ppl.language.coding import Coding
+from ppl.language.axes import Alignment, Axes, Axis, is_counting, labels_of
+from ppl.language.coding import Coding, checksum
 from ppl.language.context import doubt
 from ppl.language.factors import Factor
+from ppl.language.following import Follower, rows_for_levels
+from ppl.language.given import Given
+from ppl.language.layout import LATENT, Layout, Variable
 from ppl.language.levels import Label, label_of, spelling
 from ppl.language.messages import brief, count, fault
 from ppl.language.table import Frame
@@ -30,11 +35,12 @@ _CHOICES = (Bernoulli, BernoulliLogit, Categorical, CategoricalLogit, *_ORDINAL)
 class Intake:
     """Each frame, factor and array as the model got it, by name."""
 
-    def __init__(self) -> None:
+    def __init__(self, follower: Follower) -> None:
+        self._follower = follower
         self.alignment = Alignment()
         self.factors: dict[str, Factor] = {}
         #: The columns that were read although their frame lacks them, as the fit had them.
-        self.absent: dict[str, Location] = {}
+        self._absent: dict[str, tuple[str, Location]] = {}
         self._frames: dict[str, Frame] = {}
         self._arrays: dict[str, tuple[Any, Axes]] = {}
 
@@ -44,35 +50,103 @@ class Intake:
     def add(self, value: Any, name: str, axes: Axes) -> None:
         self._arrays[name] = value, axes
         self.alignment.add(axes, value.shape)
-        table, _, column = name.rpartition(".")
-        if table in self._frames and column not in map(str, self._frames[table].names):
-            self.absent[name] = calling_location()
+        if (table := self._table_of(name)) is not None:
+            frame = self._frames[table]
+            if name.removeprefix(f"{table}.") not in map(str, frame.names + frame.coords):
+                self._absent[name] = table, calling_location()
         if isinstance(value, Factor):
             self.factors[name] = value
             self.alignment.add((value.levels.axis,))
             _doubt_spellings(value)
 
-    @property
-    def rows(self) -> list[Axis]:
-        """The labelled axes of the arguments, and not of their levels."""
-        frames = [axis for frame in self._frames.values() for axis in frame.rows if axis]
-        return frames + [axis for axis in self.alignment.axes if not axis.is_levels]
+    def _table_of(self, name: str) -> str | None:
+        """Return the frame that has a column. The column's own name may hold dots too."""
+        while "." in name:
+            if (name := name.rpartition(".")[0]) in self._frames:
+                return name
+        return None
 
-    def coding(self, observed_rows: set[int]) -> Coding:
+    def find_axes(self, variable: Variable, operand: Distribution, data: Any) -> None:
+        """Give a whole variable the axes of its data and of its distribution."""
+        follower, own = self._follower, operand.batch_shape + operand.event_shape
+        shape, of_data = getattr(data, "shape", own), follower.of(data)
+        parts = [(of_data, shape), (follower.of_distribution(operand), own)]
+        variable.axes = follower.joined(shape, parts, variable.location)
+        # Data with no labels, beside a factor that has a row for each level, is in those rows.
+        first = variable.axes[0] if variable.axes and data is not None else None
+        if first and first.is_levels and (factor := self.factors.get(first.source)) is not None:
+            has_labels = of_data and of_data[0] and of_data[0].labels is not None
+            codes = np.arange(shape[0])
+            if not has_labels and factor.shape == codes.shape and np.any(factor.raw != codes):
+                raise rows_for_levels(first, variable.name, variable.location)
+
+    def matched(
+        self, given: Given, variable: Variable, is_data: bool, coded: Callable[[Factor], Any]
+    ) -> Given:
+        """Treat a given value as an argument would be, once it is in the variable's order."""
+        frames = [axis for frame in self._frames.values() for axis in frame.rows if axis]
+        rows = frames + [axis for axis in self.alignment.axes if not axis.is_levels]
+        given = given.by_label(variable.axes, rows if is_data else ())
+        if isinstance(given.value, Factor):
+            given = given._replace(value=coded(given.value))
+        axes = tuple(a and replace(a, is_series=a.is_series and is_data) for a in given.axes)
+        self.alignment.add(axes, shape := np.shape(given.value))
+        if not given.part and shape and len(variable.axes) <= len(shape):
+            parts = [(variable.axes, shape[len(shape) - len(variable.axes) :]), (axes, shape)]
+            variable.axes = self._follower.joined(shape, parts, given.location)
+        return given
+
+    def label_rows(self, variable: Variable, indexes: dict[str, Any]) -> None:
+        """Give data the index of the Series that it came in, or of its frame."""
+        index = indexes.get(variable.name, indexes.get(self._table_of(variable.name) or ""))
+        is_argument = variable.has_data and not variable.is_computed
+        if is_argument and index is not None and variable.shape[:1] == (len(index),):
+            variable.labels = labels_of(index)
+
+    def coding(self, layout: Layout) -> Coding:
         """Return what a trace must record of the data."""
         coding = Coding(columns={k: list(map(label_of, f.names)) for k, f in self._frames.items()})
+        coding.levels = {name: factor.levels for name, factor in self.factors.items()}
+        observed = {v.name: v.shape for v in layout.variables.values() if v.has_data and v.shape}
+        rows = {shape[0] for shape in observed.values()}
+        sizes = {size for v in layout.having(LATENT) if not v.has_data for size in v.shape}
+        coding.pooled = [k for k, s in observed.items() if s[1:] and sizes.isdisjoint(s[1:])]
+        # New data will be put in the recorded order. That must not part rows from their fellows,
+        # so a first axis is recorded only if it runs over groups and labels all that it runs over.
+        groups = sizes | {len(own.labels) for own in coding.levels.values()}
+        groups -= rows | {len(x) for x, axes in self._arrays.values() if _is_unlabelled(x, axes)}
         for name, (value, axes) in self._arrays.items():
-            coding.note(name, value, axes, observed_rows)
+            value = value.raw if isinstance(value, Factor) else value
+            if value.ndim and not value.dtype.names:
+                coding.rows[name] = len(value), checksum(value)
+            described = [
+                _described(axis, size in sizes or size not in rows if number else size in groups)
+                for number, (axis, size) in enumerate(zip(axes, value.shape, strict=False))
+            ]
+            if any(map(any, described)):
+                coding.axes[name] = described
         return coding
 
-    def lacking(self, observed: Any) -> Exception | None:
+    def lacking(self, observed: Collection[str]) -> Exception | None:
         """Return the error for an absent column that is no observation."""
-        for name in self.absent.keys() - observed:
-            table, _, column = name.rpartition(".")
-            problem = f"{table} has no column {column!r}, which the model was fitted with."
-            advice = f"Its columns are {brief(self._frames[table].names, 200)}."
-            return fault(self.absent[name], problem, advice)
+        for name, (table, location) in self._absent.items():
+            if name not in observed:
+                column = name.removeprefix(f"{table}.")
+                problem = f"{table} has no column {column!r}, which the model was fitted with."
+                advice = f"Its columns are {brief(self._frames[table].names, 200)}."
+                return fault(location, problem, advice)
         return None
+
+
+def _is_unlabelled(value: Any, axes: Axes) -> bool:
+    return bool(value.ndim) and not (axes and axes[0] and axes[0].labels is not None)
+
+
+def _described(axis: Axis | None, with_labels: bool) -> tuple[str | None, list[Label] | None]:
+    if axis is None:
+        return None, None
+    with_labels = with_labels and axis.labels is not None and not is_counting(axis.labels)
+    return axis.name, list(map(label_of, axis.labels)) if with_labels else None
 
 
 def _doubt_spellings(factor: Factor) -> None:
@@ -92,9 +166,10 @@ def _doubt_spellings(factor: Factor) -> None:
 def check_response(factor: Factor, distribution: Distribution, location: Location) -> None:
     """Question a factor that is observed as anything but a choice among its levels."""
     own, kind = factor.levels, _innermost(distribution)
-    if not isinstance(kind, _CHOICES):
+    if not is_choice(kind):
         factor.numbers("observation")
         return
+    own.is_read = True
     if isinstance(kind, _ORDINAL) and not own.is_ordered:
         doubt(
             f"{own.source} is an ordinal response, but its levels have no order, so they are "
@@ -109,6 +184,11 @@ def check_response(factor: Factor, distribution: Distribution, location: Locatio
             "List every outcome, with pd.Categorical(..., categories=[...]).",
             location,
         )
+
+
+def is_choice(distribution: Distribution) -> bool:
+    """Tell whether a distribution's outcomes stand for levels, and are no quantities."""
+    return isinstance(_innermost(distribution), _CHOICES)
 
 
 def _innermost(distribution: Distribution) -> Distribution:

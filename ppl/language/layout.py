@@ -140,6 +140,23 @@ class Variable:
         in_order = len(cells) == size and np.array_equal(order, np.arange(size))
         return np.reshape(flat if in_order else flat[order], self.shape)
 
+    def join_calls(self) -> None:
+        """Make one array of the calls of `observe` on one line: stacked, or else end to end."""
+        statements = list(self.statements.values())
+        shapes = {statement.shape for statement in statements}
+        if len(statements) == 1:
+            self.shape = statements[0].shape
+            return
+        end = 0
+        for statement in statements:
+            if statement.shape:
+                size = int(np.prod(statement.shape))
+                statement.cells = np.arange(end, end + size).reshape(statement.shape)
+            else:
+                size, statement.cells = 1, end
+            end += size
+        self.shape = (len(statements), *shapes.pop()) if len(shapes) == 1 else (end,)
+
     def entry_roles(self) -> np.ndarray:
         """Return the role of each entry, or -1 where no statement declares it."""
         roles = np.full(int(np.prod(self.shape)), -1, np.int8)

@@ -90,7 +90,8 @@ class Model(Travelling):
     def _rows(self) -> dict[str, Any]:
         """Return the index of each pandas argument."""
         firsts = {name: axes[0] for name, axes in self._axes.items()}
-        return {name: axis.labels for name, axis in firsts.items() if axis and not axis.name}
+        named = {name: axis.labels for name, axis in firsts.items() if axis and not axis.name}
+        return {name: index for name, index in named.items() if index is not None}
 
     def condition(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Model":
         """Return a model in which the named variables, or elements like "x[0]", are observed."""

@@ -15,6 +15,7 @@ from ppl.errors import Location, calling_location
 from ppl.language.context import current_run
 from ppl.language.factors import Factor
 from ppl.language.following import Follower, sized
+from ppl.language.intake import is_choice
 from ppl.language.messages import brief, element, fault, first_position
 from ppl.language.table import Table
 
@@ -38,6 +39,8 @@ class Sightings:
         #: The first line that called a distribution's `logpdf`.
         self.density: Location | None = None
         self.follower = Follower()
+        #: The plain arrays of codes that were made of factors, by identity.
+        self.codes: dict[int, tuple[np.ndarray, Factor]] = {}
 
     def is_unwritten(self, array: np.ndarray, keys: tuple[Any, ...]) -> bool:
         """Tell whether the cells at `keys` are as blank as when their array was made."""
@@ -80,11 +83,39 @@ def _labelled(array: Any, args: tuple[Any, ...]) -> Any:
 
 def elementwise(function: Callable[..., Any], /, *operands: Any, **options: Any) -> Any:
     result = function(*operands, **options)
-    if isinstance(result, np.ndarray) and (follower := current_sightings().follower):
+    if not isinstance(result, np.ndarray):
+        return result
+    seen = current_sightings()
+    for operand in operands if seen.codes and function is not np.where else ():
+        if id(operand) in seen.codes and result.dtype != bool:
+            seen.codes[id(operand)][1].numbers()
+    if follower := seen.follower:
         if function in (operator.matmul, np.matmul):
             return follower.product(result, *operands[:2])
         return follower.elementwise(result, operands)
     return result
+
+
+def converting(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """Follow a factor into a plain array, where arithmetic would otherwise go unseen."""
+    return _converted(function(*args, **options), args[0] if args else None)
+
+
+def _converted(array: Any, source: Any) -> Any:
+    items = source if isinstance(source, list | tuple) else [source]
+    if isinstance(array, np.ndarray) and Factor in map(type, items):
+        for factor in (item for item in items if isinstance(item, Factor)):
+            if array.dtype.kind == "f" and factor.dtype.kind != "f":
+                factor.numbers()
+            current_sightings().codes.setdefault(id(array), (array, factor))
+    return array
+
+
+def scoring(logpdf: Any, /, *args: Any, **options: Any) -> Any:
+    """Let a factor be the outcome of a choice among its levels, as it may be in a statement."""
+    if args and isinstance(args[0], Factor) and is_choice(logpdf.__self__):
+        args = args[0].codes, *args[1:]
+    return logpdf(*args, **options)
 
 
 def transposed(holder: Any) -> Any:
@@ -128,7 +159,7 @@ def read(holder: Any, key: Any, holder_text: str, key_text: str) -> Any:
             _refuse_index(holder, key, holder_text, key_text, error)
         raise
     if not isinstance(holder, np.ndarray):
-        return value
+        return _converted(value, key) if holder is np.c_ or holder is np.r_ else value
     if isinstance(value, np.ndarray) and (follower := current_sightings().follower):
         follower.indexed(value, holder, key)
     for part in () if type(key) is int else parts:
@@ -227,6 +258,8 @@ def matching(test: Callable[..., Any], /, *operands: Any, **options: Any) -> Any
             label = next(iter(label))
         if isinstance(codes, Factor) and is_hashed and not codes.levels.is_text:
             codes = codes.raw  # As a key, a Categorical's level is its code.
+        elif isinstance(codes, Factor) and is_hashed and isinstance(label, int):
+            codes.numbers()
         is_numpy = isinstance(codes, np.ndarray | np.integer)
         if isinstance(label, str) and is_numpy and codes.dtype.kind in "if":
             raise fault(

@@ -179,7 +179,7 @@ def _inverse(statement: Statement, distribution: Distribution, value: Any, stric
 def _checked(variable: Variable, value: Any) -> Any:
     """Return a user's value for a variable in the form in which the model reads it."""
     name, location = variable.name, variable.location
-    if axes_of(value, name):
+    if isinstance(value, Mapping) or axes_of(value, name):
         value = Given.parse(name, value, fixed=True).by_label(variable.axes).value
     try:
         value = as_numbers(value)

@@ -1,8 +1,7 @@
 """The run that finds a model's variables, and checks each statement against the rules."""
 
 import re
-from collections import Counter, defaultdict
-from dataclasses import replace
+from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -11,17 +10,16 @@ import numpy as np
 from distributions import Distribution
 from ppl.errors import Location
 from ppl.language.arrays import NotNumeric, as_numbers, untraced
-from ppl.language.axes import Axes, labels_of
+from ppl.language.axes import Axes
 from ppl.language.coding import Recoder
 from ppl.language.factors import Factor
-from ppl.language.given import Given, Overlay
+from ppl.language.giving import Givens
 from ppl.language.intake import Intake, check_response
 from ppl.language.layout import (
     LATENT,
     OBSERVED,
     RECORDED,
     Layout,
-    Shape,
     Statement,
     Variable,
     statement_key,
@@ -33,7 +31,7 @@ from ppl.language.run import Recorded, Run, pick
 from ppl.language.runaway import MAX_PARTS, MAX_STATEMENTS
 from ppl.language.sightings import Sightings
 from ppl.language.sources import Choice
-from ppl.language.table import NUMBERS_ADVICE, Column, Frame
+from ppl.language.table import NUMBERS_ADVICE, Column, Frame, Table
 from ppl.language.targets import Parts, check_blank, twice
 from ppl.language.terms import Suspect, Terms
 from ppl.language.watch import watched
@@ -54,8 +52,9 @@ class Survey(Run):
     ) -> None:
         self.suspects: list[Suspect] = []
         super().__init__(Layout(copies=copies, recoder=recoder), source, Terms(self.suspects))
-        self.sightings, self.intake, self.doubts = Sightings(), Intake(), {}
+        self.sightings, self.doubts = Sightings(), {}
         self._follower = self.sightings.follower
+        self.intake = Intake(self._follower)
         #: Each array of data by its label: the original, and what the function got.
         self.arrays: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self.missing: Counter[str] = Counter()
@@ -63,8 +62,7 @@ class Survey(Run):
         self._executed: Counter[bool] = Counter()
         self._claims: dict[str, Location] = {}
         self._parts: dict[str, Parts] = {}
-        self._givens: dict[str, list[Given]] = defaultdict(list)
-        self._overlays: dict[str, Overlay] = {}
+        self._givens = Givens()
         self._unused: dict[int, tuple[Model, Location]] = {}
         self._locations: dict[tuple[str, int], Location] = {}
 
@@ -75,9 +73,7 @@ class Survey(Run):
         self.note_use(model)
         if not prefix:
             self._model = model
-        for given in reversed(model._givens):  # Those of outer models come later, and so win.
-            name = prefix + given.name
-            self._givens[name].insert(0, given._replace(key=prefix + given.key, name=name))
+        self._givens.add(model._givens, prefix)
         return super().enter(model, prefix)
 
     def argument(self, value: Any, label: str, axes: Axes) -> Any:
@@ -152,6 +148,8 @@ class Survey(Run):
         else:
             own_shape = np.shape(_numbers(operand.value, name, location))
         statement = Statement(variable, location, len(self.values), own_shape, reads_data=is_data)
+        if is_data and isinstance(holder, Table):
+            holder = holder.values if isinstance(holder.values, Factor) else holder
         if is_data and isinstance(response := holder, Factor):
             holder = response.raw
             if not variable.statements:
@@ -165,7 +163,7 @@ class Survey(Run):
         if not variable.statements:
             self._find_axes(variable, operand, holder if keys or is_data else None, bool(keys))
         if not keys:
-            shape = self._shape_given(name, np.shape(data) if is_data else own_shape)
+            shape = self._givens.shape_of(name, np.shape(data) if is_data else own_shape)
             variable.shape = statement.shape = shape
         variable.statements[statement_key(keys)] = statement
         if is_random:
@@ -195,9 +193,7 @@ class Survey(Run):
         if variable is None or not variable.is_call or variable.location != location:
             self._claim(name, location)
             variable = self.layout.variables[name] = Variable(name, location, operand, is_call=True)
-        if name in self._givens:
-            problem = f"{name} comes of observe, so it cannot be given another value."
-            raise fault(self._givens[name][0].location, problem, "Call the model with other data.")
+        self._givens.require_none(name)
         if not variable.statements:
             self._find_axes(variable, operand, value, False)
             if isinstance(value, Factor):
@@ -222,24 +218,21 @@ class Survey(Run):
         for model, location in self._unused.values():
             problem = f"The model {model._name} is made here, but its statements never run."
             raise fault(location, problem, f"Use it as a submodel: a = ~{model._name}(...).")
-        for name in self._givens.keys() - self._overlays.keys():
-            given = self._givens[name][0]
-            names = ", ".join(v.name for v in layout.variables.values() if v.distribution)
-            problem = f"{given.key!r} names no random variable of the model."
-            raise fault(given.location, problem, f"Its variables are: {names}.")
+        self._givens.require_variables(layout.variables.values())
+        indexes = self._model._rows()
         for variable in layout.variables.values():
             if variable.is_call:
-                _join_calls(variable)
+                variable.join_calls()
             if len(variable.axes) != len(variable.shape):
                 variable.axes = ()
             self._complete_variable(variable)
-            self._label_rows(variable)
+            self.intake.label_rows(variable, indexes)
         for label, (original, copy) in self.arrays.items():
             if copy is not original and copy.tobytes() != original.tobytes():
                 layout.written.add(label)
         layout.required = self._required
-        rows = {v.shape[0] for v in layout.variables.values() if v.has_data and v.shape}
-        layout.coding, layout.axes = partial(self.intake.coding, rows), self.intake.alignment.axes
+        layout.coding, layout.axes = partial(self.intake.coding, layout), self.intake.alignment.axes
+        layout.recoder.read |= {k for k, x in self.intake.factors.items() if x.levels.is_read}
         layout.place()
         layout.point = layout.flatten(self.source.coordinates)
 
@@ -259,50 +252,25 @@ class Survey(Run):
             variable.blank = blank.ravel() if blank.any() else None
         if variable.has_data and np.any(roles == LATENT):
             variable.data = np.where(roles == LATENT, np.nan, value)[()]
-        for given in self._givens.get(variable.name, ()):
-            if np.all(roles[given.part] < 0):
-                problem = f"{given.key} matches nothing: no statement declares it."
-                raise fault(given.location, problem, "Name an entry that a ~ statement declares.")
-
-    def _label_rows(self, variable: Variable) -> None:
-        """Give data the index of the Series that it came in, or of its frame."""
-        indexes, name = self.scope.model._rows(), variable.name
-        index = indexes.get(name, indexes.get(name.rpartition(".")[0]))
-        is_argument = variable.has_data and not variable.is_computed
-        if is_argument and index is not None and variable.shape[:1] == (len(index),):
-            variable.labels = labels_of(index)
+        self._givens.require_entries(variable.name, roles)
 
     def _find_axes(self, variable: Variable, operand: Any, data: Any, by_parts: bool) -> None:
         """Find a variable's axes at its first statement, and match what is given for it to them."""
-        follower = self._follower
-        if isinstance(operand, Recorded):
-            variable.axes = follower.of(data if by_parts else operand.value)
-            return
-        variable.axes = follower.of(data)
-        if not by_parts:
-            own = operand.batch_shape + operand.event_shape
-            shape = own if data is None else getattr(data, "shape", own)
-            parts = [(variable.axes, shape), (follower.of_distribution(operand), own)]
-            variable.axes = follower.joined(shape, parts, variable.location)
-        if givens := self._givens.get(variable.name):
-            givens[:] = [self._matched(given, variable, operand, data) for given in givens]
+        if by_parts or isinstance(operand, Recorded):
+            variable.axes = self._follower.of(data if by_parts else operand.value)
+        else:
+            self.intake.find_axes(variable, operand, data)
 
-    def _matched(self, given: Given, variable: Variable, operand: Any, data: Any) -> Given:
-        """Treat a given value as an argument would be, once it is in the variable's order."""
-        is_argument = variable.is_open or data is not None
-        given = given.by_label(variable.axes, self.intake.rows if is_argument else ())
-        if isinstance(given.value, Factor):
+        def coded(given: Factor) -> Any:
             if (own := self.intake.factors.get(variable.name)) is not None:
                 self.layout.recoder.levels.setdefault(variable.name, own.levels)
-            factor = self.argument(given.value, variable.name, ())
+            factor = self.argument(given, variable.name, ())
             check_response(factor, operand, variable.location)
-            given = given._replace(value=factor.codes)
-        axes = tuple(a and replace(a, is_series=a.is_series and is_argument) for a in given.axes)
-        self.intake.alignment.add(axes, np.shape(given.value))
-        if not given.part and (shape := np.shape(given.value)) and len(variable.axes) <= len(shape):
-            parts = [(variable.axes, shape[len(shape) - len(variable.axes) :]), (axes, shape)]
-            variable.axes = self._follower.joined(shape, parts, given.location)
-        return given
+            return factor.codes
+
+        givens = self._givens.by_name.get(variable.name, []) if variable.distribution else []
+        is_data = variable.is_open or data is not None
+        givens[:] = [self.intake.matched(given, variable, is_data, coded) for given in givens]
 
     def _settle(
         self, statement: Statement, distribution: Distribution, data: Any, holder: Any
@@ -311,7 +279,7 @@ class Survey(Run):
         variable = statement.variable
         if distribution.batch_shape + distribution.event_shape not in ((), statement.shape):
             check_shape(statement.label(), statement.location, distribution, statement.shape)
-        fixed = self._give(statement, distribution) if variable.name in self._givens else None
+        fixed = self._givens.attach(statement, distribution)
         missing = 0
         if variable.name in self._complete_names:
             statement.role = OBSERVED
@@ -327,27 +295,6 @@ class Survey(Run):
         else:
             variable.roles.update(np.unique(statement.roles).tolist())
         variable.has_data |= missing > 0 or OBSERVED in variable.roles
-
-    def _give(self, statement: Statement, distribution: Distribution) -> Any:
-        """Attach what `condition` and `fix` give a statement; return the mask of fixed entries."""
-        variable = statement.variable
-        if variable.name not in self._overlays:
-            self._overlays[variable.name] = Overlay.of(self._givens[variable.name], variable.shape)
-        cells = statement.cells
-        values, covered, fixed = (
-            array[()] if cells is None else array.reshape(-1)[cells]
-            for array in self._overlays[variable.name]
-        )
-        if np.any(covered):
-            whole = distribution.support.discrete and np.all(values == np.floor(values))
-            statement.given = values.astype(np.int64 if whole else np.float64)
-            statement.covered = covered
-        return fixed
-
-    def _shape_given(self, name: str, default: Shape) -> Shape:
-        """Return the shape of the value on which a whole variable is conditioned, if it is."""
-        wholes = [g for g in self._givens.get(name, ()) if not g.part and not g.fixed]
-        return np.shape(wholes[-1].value) if wholes else default
 
     def _count(self, location: Location, is_part: bool = False) -> None:
         self._executed[is_part] += 1
@@ -373,21 +320,3 @@ def _numbers(value: Any, name: str, location: Location) -> Any:
         return as_numbers(value)
     except NotNumeric as error:
         raise fault(location, error.describe(name), NUMBERS_ADVICE) from None
-
-
-def _join_calls(variable: Variable) -> None:
-    """Make one array of the calls of `observe` on one line: stacked, or else end to end."""
-    statements = list(variable.statements.values())
-    shapes = {statement.shape for statement in statements}
-    if len(statements) == 1:
-        variable.shape = statements[0].shape
-        return
-    end = 0
-    for statement in statements:
-        if statement.shape:
-            size = int(np.prod(statement.shape))
-            statement.cells = np.arange(end, end + size).reshape(statement.shape)
-        else:
-            size, statement.cells = 1, end
-        end += size
-    variable.shape = (len(statements), *shapes.pop()) if len(shapes) == 1 else (end,)

@@ -1,6 +1,7 @@
 """What a data frame becomes inside a model: columns by name, and otherwise a matrix."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +10,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ppl.errors import user_location
 from ppl.language.arrays import NotNumeric, as_numbers, frozen_copy, is_instance, stack
-from ppl.language.axes import Axes, axes_of, column_axis
-from ppl.language.factors import Factor
+from ppl.language.axes import Axes, Axis, axes_of, column_axis
+from ppl.language.factors import Factor, stacked
 from ppl.language.messages import fault
 from ppl.language.text import as_factor
 
@@ -62,7 +63,10 @@ class Frame:
         is_dataset = is_instance(frame, "xarray", "Dataset")
         self.names = list(frame if is_dataset else frame.columns)
         self.column_type = DatasetColumn if is_dataset else Column
-        self.rows = axes_of(self.original, label)[:1] or (None,)
+        #: What can be read as a column without being part of the matrix.
+        self.coords = list(frame.coords) if is_dataset else []
+        self.index = self.original.index if is_instance(frame, "pandas", "DataFrame") else None
+        self.rows: Axes = (Axis(label, self.index, table=self.original),)
         self._columns: dict[Any, tuple[Any, Axes]] = {}
 
     def __len__(self) -> int:
@@ -71,26 +75,30 @@ class Frame:
     def column(self, name: Any) -> tuple[Any, Axes]:
         """Return a column and its axes. One that the frame lacks is all missing."""
         if name not in self._columns:
-            is_dataset = self.column_type is DatasetColumn and name in self.names
+            is_dataset = self.column_type is DatasetColumn and name in self.original
             axes = axes_of(self.original[name], f"{self.label}.{name}") if is_dataset else self.rows
             self._columns[name] = frozen_copy(self._convert(name)), axes
         return self._columns[name]
 
     @cached_property
-    def matrix(self) -> tuple[np.ndarray, Axes] | None:
-        """The columns side by side and their axes, unless one is a factor."""
+    def matrix(self) -> tuple[Any, Axes] | None:
+        """The columns side by side and their axes, unless that would mix factors with others."""
         columns = [self._convert(name) for name in self.names]
-        if any(isinstance(column, Factor) for column in columns):
-            return None
+        axes = (*self.rows, column_axis(self.names, self.label))
+        if factors := [column for column in columns if isinstance(column, Factor)]:
+            whole = stacked(factors) if len(factors) == len(columns) else None
+            if whole is None:
+                return None
+            return Factor(whole.raw.T, replace(whole.levels, column="")), axes
         matrix = np.stack(columns, axis=-1)
         matrix.flags.writeable = False
-        return matrix, (*self.rows, column_axis(self.names, self.label))
+        return matrix, axes
 
     def _convert(self, name: Any) -> Any:
-        if name not in self.names:
+        if name not in self.names + self.coords:
             return np.full(len(self), np.nan)
         try:
-            factor = as_factor(self.original[name])
+            factor = as_factor(self.original[name], str(name))
             return np.asarray(as_numbers(self.original[name])) if factor is None else factor
         except NotNumeric as error:
             problem = error.describe(f"{self.label}[{name!r}]")
@@ -120,7 +128,10 @@ class Table(NDArrayOperatorsMixin):
         return self._lend(frame.matrix[0], self._label, frame.matrix[1])
 
     def _side_by_side(self, names: list[Any]) -> Any:
-        columns = map(self._column, names)
+        columns = [self._column(name) for name in names]
+        own = [x.levels for x in columns if isinstance(x, Factor)]
+        if len(own) == len(columns) and all(map(own[0].overlaps, own)):
+            return np.stack(columns, axis=-1)
         matrix = stack([x.numbers() if isinstance(x, Factor) else x for x in columns]).T
         return self._lend(matrix, "", (*self._frame.rows, column_axis(names, self._label)))
 
@@ -176,7 +187,7 @@ class Table(NDArrayOperatorsMixin):
 
     def _column(self, name: Any) -> Any:
         label = self._frame.label
-        if name not in self.columns:
+        if name not in self.columns and name not in self._frame.coords:
             raise fault(
                 user_location(),
                 f"{label} has no column {name!r}; its columns are {self.columns}.",

@@ -19,7 +19,7 @@ def levels(factor: Any) -> int:
     As a size, in `.expand(...)` or `np.zeros(...)`, it also names and labels that axis.
     """
     if not isinstance(factor, Factor):
-        found = as_factor(factor, str(getattr(factor, "name", None) or "level"))
+        found = as_factor(factor, name := str(getattr(factor, "name", None) or "level"))
         if found is None:
             raise fault(
                 calling_location(),
@@ -28,13 +28,14 @@ def levels(factor: Any) -> int:
                 "call the model.",
             )
         factor = found
-    factor.levels.looks_numeric = False
+        factor.levels.source = name
+    factor.levels.is_counted = factor.levels.is_read = True
     size = Size(len(factor.levels.labels))
     size.axis = factor.levels.axis
     return size
 
 
-def as_factor(value: Any, source: str = "") -> Factor | None:
+def as_factor(value: Any, column: str = "") -> Factor | None:
     """Return a Categorical or an array of text as a factor, and None for anything else."""
     if isinstance(value, Traced):
         return None
@@ -44,17 +45,20 @@ def as_factor(value: Any, source: str = "") -> Factor | None:
         value = value.data
     if is_instance(value, "pandas", "Categorical"):
         labels = tuple(map(label_of, value.categories))
-        return Factor(with_gaps(value.codes), Levels(labels, False, bool(value.ordered), source))
+        if any(isinstance(label, str) for label in labels):  # A trace's labels have one type.
+            labels = tuple(map(str, labels))
+        own = Levels(labels, False, bool(value.ordered), column=column)
+        return Factor(with_gaps(value.codes), own)
     if is_instance(value, "polars", "Series") and is_instance(value.dtype, "polars", "Enum"):
-        codes = value.to_physical().cast(int).fill_null(-1).to_numpy()
-        return Factor(with_gaps(codes), Levels(tuple(value.dtype.categories), False, True, source))
+        own = Levels(tuple(value.dtype.categories), False, True, column=column)
+        return Factor(with_gaps(value.to_physical().cast(int).fill_null(-1).to_numpy()), own)
     if isinstance(value, list | tuple):
         cells = np.array(value, object) if _starts_with_text(value) else np.zeros(0)
     else:
         cells = np.asarray(value) if hasattr(type(value), "__array__") else np.zeros(0)
     if cells.dtype.kind not in "UOT" or not any(isinstance(cell, str) for cell in cells.flat):
         return None
-    return _from_text(cells, source)
+    return _from_text(cells, column)
 
 
 def _starts_with_text(items: Sequence[Any]) -> bool:
@@ -64,7 +68,7 @@ def _starts_with_text(items: Sequence[Any]) -> bool:
     return any(issubclass(k, str) for k in kinds) or (is_nested and _starts_with_text(items[0]))
 
 
-def _from_text(cells: np.ndarray, source: str) -> Factor:
+def _from_text(cells: np.ndarray, column: str) -> Factor:
     import pandas as pd
 
     try:
@@ -72,10 +76,10 @@ def _from_text(cells: np.ndarray, source: str) -> Factor:
     except TypeError:  # A ragged list.
         raise NotNumeric(cells.tolist()) from None
     # A blank cell is how a spreadsheet leaves a level out.
-    texts = [None if is_missing(x) or not str(x).strip() else str(x) for x in found]
-    labels = tuple(sorted(set(texts) - {None}))  # type: ignore[type-var]
-    own = Levels(labels, True, False, source)  # type: ignore[arg-type]
-    codes = np.array([own.codes.get(text, -1) for text in [*texts, None]])[codes]  # type: ignore[arg-type]
-    is_numeral = np.array([bool(NUMERAL.fullmatch(str(label))) for label in labels] + [False])
+    texts = ["" if is_missing(x) or not str(x).strip() else str(x) for x in found]
+    labels = tuple(sorted(set(texts) - {""}))
+    own = Levels(labels, True, column=column)
+    codes = np.array([own.codes.get(text, -1) for text in [*texts, ""]])[codes]
+    is_numeral = np.array([bool(NUMERAL.fullmatch(label)) for label in labels] + [False])
     own.looks_numeric = bool(0 < 2 * is_numeral[codes].sum() >= np.count_nonzero(codes >= 0))
     return Factor(with_gaps(codes.reshape(cells.shape)), own)

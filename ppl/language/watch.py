@@ -24,6 +24,7 @@ _CONSTRUCTORS = (deterministic, *(getattr(distributions, name) for name in distr
 _STAND_INS = {
     id(np.where): sightings.where,
     id(np.ones): partial(sightings.sizing, np.ones),
+    **{id(f): partial(sightings.converting, f) for f in (np.array, np.asarray)},
     id(np.isin): partial(sightings.matching, np.isin),
     **{id(function): partial(sightings.allocate, function) for function in _ALLOCATORS},
     **{id(function): partial(checked_call, function) for function in _CONSTRUCTORS},
@@ -54,8 +55,10 @@ def _watching(function: Any) -> Any:
     name = getattr(function, "__name__", None) if type(function) in _FUNCTIONS else None
     if name in _NAN_TESTS:
         current_sightings().tests_for_nan = True
-    elif name == "logpdf" and not current_sightings().density:
-        current_sightings().density = calling_location()
+    elif name == "logpdf":
+        current_sightings().density = current_sightings().density or calling_location()
+        if isinstance(getattr(function, "__self__", None), distributions.Distribution):
+            return partial(sightings.scoring, function)
     elif name == "astype" and isinstance(getattr(function, "__self__", None), np.ndarray):
         return partial(sightings.astype, function)
     if type(function) is np.ufunc and (function.signature is None or function is np.matmul):

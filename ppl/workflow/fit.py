@@ -45,19 +45,19 @@ class Fit:
 
     def shape_of(self, name: str) -> tuple[int, ...] | None:
         """Return the shape that a variable has in the trace, if it is there."""
-        axes = self.axes(name)
-        return None if axes is None else tuple(map(len, axes.values()))
+        is_held = name in self or name in self.observed
+        return tuple(map(len, self.axes(name).values())) if is_held else None
 
     def has_observed(self, variable: Variable) -> bool:
         """Tell whether the trace lists the very data that a variable has now."""
         data = self.observed.get(variable.name)
         return data is not None and np.array_equal(data.values, variable.data, equal_nan=True)
 
-    def axes(self, name: str) -> Axes | None:
-        """Return the axes that a variable has in the trace, if it is there."""
+    def axes(self, name: str) -> Axes:
+        """Return the axes that a variable has in the trace; none if it is not there."""
         array = self.posterior[name] if name in self else self.observed.get(name)
         if array is None:
-            return None
+            return {}
         return {dim: array[dim].values for dim in array.dims if dim not in SAMPLE_DIMS}
 
     def with_groups(self, groups: Mapping[str, Mapping[str, tuple[np.ndarray, Axes]]]) -> Trace:

@@ -1,68 +1,74 @@
-"""Decide which fitted entry, if any, each entry of a variable is: by label, or else by its data."""
+"""A model in the terms of a fit: its data coded as fitted, and its latents' entries found."""
 
+from collections.abc import Set
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ppl.errors import ModelError, user_location, warn
-from ppl.language.axes import is_counting, is_reordering, labels_of
-from ppl.language.coding import Recoder, checksum
+from ppl.language.axes import is_counting, is_reordering
+from ppl.language.coding import Recoder
 from ppl.language.discovery import discover
 from ppl.language.factors import Factor
 from ppl.language.layout import LATENT, OBSERVED, Layout, Variable
+from ppl.language.levels import Label, Levels
 from ppl.language.messages import brief, fault, quote
 from ppl.language.model import Model
 from ppl.workflow.drawing import blank
 from ppl.workflow.fit import Fit
+from ppl.workflow.rows import fitted_rows, other_rows
 from ppl.workflow.stages import Rows
+
+Unseen = dict[Levels, list[Label]]
 
 
 class Match:
     """A model with its data in the terms of a fit.
 
-    `unseen` is the advice for a level that the fit never saw, which only `growing` may hold.
+    `advice` is for a level that the fit never saw, which only `extend` and `redraw` may hold.
     """
 
     def __init__(
-        self, model: Model, fit: Fit, unseen: str, fills: bool = False, growing: Any = ()
+        self,
+        model: Model,
+        fit: Fit,
+        advice: str,
+        fills: bool = False,
+        extend: Set[str] = frozenset(),
+        redraw: Set[str] = frozenset(),
     ) -> None:
-        self.fit, self._recoder = fit, Recoder(fit.coding)
+        self.fit, recoder = fit, Recoder(fit.coding)
         try:
-            self.layout: Layout = discover(model, fills=fills, recoder=self._recoder)
+            self.layout = discover(model, fills=fills, recoder=recoder)
         except ModelError as error:
-            if problem := self._new_levels():
-                raise ModelError(f"{problem}\n{error}\n{unseen}") from error.__cause__
-            if isinstance(error.__cause__, IndexError):
-                raise ModelError(f"{error}\n{unseen}") from error.__cause__
-            raise
-        variables = [v for v in self.layout.having(LATENT) if v.name in growing]
-        has_room = any(v.shape != fit.shape_of(v.name) and not v.has_data for v in variables)
-        if (problem := self._new_levels()) and not has_room:
-            raise fault(user_location(), problem, unseen)
-        self._warn_of_unrecorded_levels()
+            unseen, is_index = _unseen(recoder), isinstance(error.__cause__, IndexError)
+            if not unseen and (not is_index or "is a missing level" in str(error)):
+                raise
+            if not (unseen and is_index and self._are_redrawn(unseen, redraw)):
+                raise ModelError(
+                    f"{_named(unseen)}\n{error}\n{advice}".strip()
+                ) from error.__cause__
+            # The model has room for the new groups alone, which so keep their own codes.
+            apart = {fit.coding.levels_of(own.source, own.name) for own in unseen}
+            others = {name: own for name, own in fit.coding.levels.items() if own not in apart}
+            recoder = Recoder(replace(fit.coding, levels=others))
+            self.layout = discover(model, fills=fills, recoder=recoder)
+        grown = [v for v in self.layout.having(LATENT) if v.name in extend | redraw]
+        grown = [v for v in grown if not v.has_data and v.shape != fit.shape_of(v.name)]
+        unseen = {
+            own: new
+            for own, new in _unseen(recoder).items()
+            if own.source in recoder.read and not any(_may_hold(v, own) for v in grown)
+        }
+        if unseen:
+            raise fault(user_location(), _named(unseen), advice)
+        _warn_of_unrecorded_levels(self.layout, fit)
 
-    def _new_levels(self) -> str:
-        return " ".join(
-            f"{name} has the level {brief(new[0])}{f' and {len(new) - 1} more' * (len(new) > 1)}, "
-            "which the fit never saw."
-            for name, value in self._recoder.data.items()
-            if isinstance(value, Factor) and (new := self._recoder.new_levels(value.levels))
-        )
-
-    def _warn_of_unrecorded_levels(self) -> None:
-        observed = [v for v in self.layout.variables.values() if v.has_data]
-        if observed and all(map(self.fit.has_observed, observed)):
-            return
-        for name, value in self._recoder.data.items():
-            if (
-                isinstance(value, Factor)
-                and self._recoder.new_levels(levels := value.levels) is None
-            ):
-                warn(
-                    f"The trace does not record the levels of {name}, so its codes are taken to be "
-                    f"the fitted ones: {brief(list(levels.labels), 200)} count from 0.\n"
-                    "If the fit had others, pass a Categorical with all of those, in their order."
-                )
+    def _are_redrawn(self, unseen: Unseen, redraw: Set[str]) -> bool:
+        """Tell whether some latent that is redrawn has an entry for each fitted level."""
+        sizes = {size for name in redraw for size in self.fit.shape_of(name) or ()}
+        return all(len(own.labels) - len(new) in sizes for own, new in unseen.items())
 
     def latents(self) -> Rows:
         """Return the draws of all latents, and of missing data if it is what was fitted."""
@@ -88,27 +94,20 @@ class Match:
             )
             raise fault(variable.location, problem, advice)
         if (shape := fit.shape_of(name)) != variable.shape:
-            problem = f"{name} has shape {variable.shape} here, but {shape} in the trace."
-            raise fault(variable.location, f"{problem} {self._new_levels()}".strip(), advice)
-        if self._rows_differ(variable) == "labels":
-            self._warn_of_other_rows(variable)
+            problem = f"{name} has shape {variable.shape} here, but {shape} in the trace. "
+            problem += _named(_unseen(self.layout.recoder))
+            raise fault(variable.location, problem.strip(), advice)
+        if other_rows(variable, self.layout, fit) == "labels":
+            _warn_of_other_rows(variable)
         return variable.typed(self._in_order(variable, fit.draws(name)))
 
     def extended(self, variable: Variable) -> tuple[np.ndarray, np.ndarray]:
         """Return rows that hold the entries which are known, and the mask of the others."""
-        name, fit, roles = variable.name, self.fit, variable.entry_roles()
+        fit, roles = self.fit, variable.entry_roles()
         rows, mask = blank(variable, fit.count), np.array(roles == LATENT)
-        data = fit.observed[name].values[None] if name in fit.observed else None
-        old = self._in_order(variable, fit.draws(name)) if name in fit else data
-        if old is not None and data is not None and name in fit:
-            # The posterior is the better witness: `predict` puts held-out data in `observed_data`.
-            data = (
-                np.where(np.isnan(data), np.nan, old[:1])
-                if data.shape[1:] == old.shape[1:]
-                else old[:1]
-            )
         if variable.has_data:
             np.copyto(rows, variable.data, "unsafe", roles == OBSERVED)
+        old, data = self._fitted(variable)
         if old is None or (variable.has_data and old.ndim != rows.ndim):
             return rows, mask
         if not variable.has_data:
@@ -116,22 +115,35 @@ class Match:
         shared: Any = (..., *map(slice, np.minimum(old.shape[1:], variable.shape)))
         is_related: Any = True
         if data is not None and variable.shape:
-            source = self._fitted_rows(variable, data[0])
-            old, data = (x[:, np.maximum(source, 0)] for x in (old, data))
+            source = fitted_rows(variable, self.layout, fit, data)
+            old, data = old[:, np.maximum(source, 0)], data[np.maximum(source, 0)]
             shared = (..., slice(None), *shared[2:])
             is_related = (source >= 0).reshape(-1, *[1] * (len(variable.shape) - 1))
         kept = mask[shared] & is_related & ~np.isnan(old[0][shared])
         if variable.has_data and data is not None:  # Data that is now withheld is to be drawn.
-            kept &= np.isnan(data[0][shared])
+            kept &= np.isnan(data[shared])
         np.copyto(rows[shared], old[shared], "unsafe", kept)
         mask[shared] &= ~kept
         return rows, mask
+
+    def _fitted(self, variable: Variable) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """Return the rows that the trace has of a variable, and its data with NaN for the gaps."""
+        name, fit = variable.name, self.fit
+        data = fit.observed[name].values if name in fit.observed else None
+        if name not in fit:
+            return None if data is None else data[None], data
+        draws = self._in_order(variable, fit.draws(name))
+        if data is None:
+            return draws, None
+        # The posterior is the better witness: `predict` puts held-out data in `observed_data`.
+        is_gap = data.shape == draws.shape[1:] and np.isnan(data)
+        return draws, np.where(is_gap, np.nan, draws[0])
 
     def _in_order(self, variable: Variable, draws: np.ndarray) -> np.ndarray:
         """Undo a sorting of the trace along a factor's axis."""
         import pandas as pd
 
-        held = (self.fit.axes(variable.name) or {}).items()
+        held = self.fit.axes(variable.name).items()
         for number, (axis, (dim, labels)) in enumerate(zip(variable.axes, held, strict=False), 1):
             if axis is None or not axis.is_levels or is_counting(old := pd.Index(labels)):
                 continue
@@ -157,84 +169,54 @@ class Match:
                 f"length, old and new. For unrelated entries, use redraw=[{name!r}]."
             )
             raise fault(variable.location, problem, advice)
-        if not is_data and (evidence := self._rows_differ(variable)):
-            if evidence == "labels":
-                problem = f"{name} has an entry for each row, but these are not the fitted rows."
-                advice = f"Put the fitted rows first and in order, or use redraw=[{name!r}]."
-                raise fault(variable.location, problem, advice)
-            self._warn_of_other_rows(variable)
+        evidence = None if is_data else other_rows(variable, self.layout, self.fit)
+        if evidence == "labels":
+            problem = f"{name} has an entry for each row, but these are not the fitted rows."
+            advice = f"Put the fitted rows first and in order, or use redraw=[{name!r}]."
+            raise fault(variable.location, problem, advice)
+        if evidence:
+            _warn_of_other_rows(variable)
 
-    def _warn_of_other_rows(self, variable: Variable) -> None:
-        warn(
-            f"{variable.name} has as many entries as the data has rows, but these rows are not the "
-            f"fitted ones. Its draws go to them by position.\n{quote(variable.location)}\n"
-            "If it has an entry for each row, put the fitted rows first and in order, or predict "
-            f"with redraw=[{variable.name!r}]."
-        )
 
-    def _rows_differ(self, variable: Variable) -> str | None:
-        """Say what shows that a latent's rows are not the fitted ones: "labels", "data" or None."""
-        old = self.fit.shape_of(variable.name)
-        if not old or (variable.axes and variable.axes[0] and variable.axes[0].is_levels):
-            return None
-        then, now = old[0], variable.shape[0]
-        agreements = self._agreements(then, now)
-        if agreements and all(agreements):
-            return None
-        fitted = [
-            a[a.dims[0]].to_index() for a in self.fit.observed.values() if a.shape[:1] == (then,)
-        ]
-        present = [
-            axis.labels
-            for axis in self.layout.axes
-            if not axis.is_levels and len(axis.labels) == now
-        ]
-        for first, second in zip(fitted[:1], present, strict=False):
-            labelled = [labels_of(first), labels_of(second)]
-            if all(x is not None for x in labelled):
-                return None if np.array_equal(labelled[0], labelled[1][:then]) else "labels"  # type: ignore[arg-type,index]
-            if any(x is not None for x in labelled) and agreements and not any(agreements):
-                return "labels"
-        return "data" if agreements and not any(agreements) else None
+def _factors(recoder: Recoder) -> list[Factor]:
+    return [value for value in recoder.data.values() if isinstance(value, Factor)]
 
-    def _agreements(self, then: int, now: int, skip_observed: bool = False) -> list[bool]:
-        """Tell, for each array of data that has gone from `then` rows to `now`, if it kept them."""
-        found = []
-        for name, value in self._recoder.data.items():
-            value = value.raw if isinstance(value, Factor) else value
-            length, total = self.fit.coding.rows.get(name, (None, None))
-            is_skipped = skip_observed and name in self.fit.observed
-            if (
-                (length, *np.shape(value)[:1]) == (then, now)
-                and not is_skipped
-                and not np.isnan(value).all()
-            ):
-                found.append(checksum(value[:then]) == total)
-        return found
 
-    def _fitted_rows(self, variable: Variable, data: np.ndarray) -> np.ndarray:
-        """Return the fitted row that each row of an observed variable is, or -1."""
-        import pandas as pd
+def _unseen(recoder: Recoder) -> Unseen:
+    return {x.levels: new for x in _factors(recoder) if (new := recoder.new_levels(x))}
 
-        then, now = len(data), variable.shape[0]
-        old = pd.Index(next(iter(self.fit.axes(variable.name).values())))  # type: ignore[union-attr]
-        source = np.where(np.arange(now) < then, np.arange(now), -1)
-        if variable.labels is not None:
-            by_label = old.get_indexer(pd.Index(variable.labels))
-            if not is_counting(old) and (by_label >= 0).any():
-                return by_label
-            if variable.labels.dtype.kind == old.dtype.kind:
-                source = by_label
-        # Positions, and the numbers that pandas makes up, prove nothing by themselves.
-        if variable.has_data:
-            shared = (slice(None), *map(slice, np.minimum(data.shape[1:], variable.shape[1:])))
-            pairs = np.array(
-                [variable.data[source >= 0][shared], data[source[source >= 0]][shared]]
+
+def _named(unseen: Unseen) -> str:
+    return " ".join(
+        f"{own.source} has the level {brief(new[0])}"
+        f"{f' and {len(new) - 1} more' * (len(new) > 1)}, which the fit never saw."
+        for own, new in unseen.items()
+    )
+
+
+def _may_hold(variable: Variable, own: Levels) -> bool:
+    """Tell whether a latent has an axis of these levels, or one that is not known to be others'."""
+    axes = variable.axes or [None]
+    return any(not (x and x.is_levels) or x.labels.equals(own.axis.labels) for x in axes)
+
+
+def _warn_of_unrecorded_levels(layout: Layout, fit: Fit) -> None:
+    observed = [v for v in layout.variables.values() if v.has_data]
+    if observed and all(map(fit.has_observed, observed)):
+        return
+    for own in (factor.levels for factor in _factors(layout.recoder)):
+        if own.source in layout.recoder.read and not fit.coding.levels_of(own.source, own.name):
+            warn(
+                f"The trace does not record the levels of {own.source}, so its codes are taken to "
+                f"be the fitted ones: {brief(list(own.labels), 200)} count from 0.\n"
+                "If the fit had others, pass a Categorical with all of those, in their order."
             )
-            if (known := pairs[:, ~np.isnan(pairs).any(axis=0)]).size:
-                return (
-                    source
-                    if np.allclose(known[0], known[1], rtol=1e-9, atol=0)
-                    else np.full(now, -1)
-                )
-        return source if all(self._agreements(then, now, skip_observed=True)) else np.full(now, -1)
+
+
+def _warn_of_other_rows(variable: Variable) -> None:
+    warn(
+        f"{variable.name} has as many entries as the data has rows, but these rows are not the "
+        f"fitted ones. Its draws go to them by position.\n{quote(variable.location)}\n"
+        "If it has an entry for each row, put the fitted rows first and in order, or predict "
+        f"with redraw=[{variable.name!r}]."
+    )

@@ -28,7 +28,7 @@ def axes_of(
     inherited: Axes = {}
     for name, variable in variables.items():
         axes = fit.axes(name)
-        if axes is None or len(axes) != len(variable.shape):
+        if len(axes) != len(variable.shape):
             continue
         pairs = list(zip(axes, variable.shape, strict=True))
         if name not in dims:

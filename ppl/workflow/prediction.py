@@ -52,7 +52,7 @@ def predict(
     """
     m, fit, rng = require_model(m), Fit(trace), np.random.default_rng(seed)
     redraw, extend = _names(redraw), _names(extend)
-    match = Match(m, fit, _UNSEEN, fills=True, growing=redraw | extend)
+    match = Match(m, fit, _UNSEEN, fills=True, extend=extend, redraw=redraw)
     layout = match.layout
     _require_known("redraw", redraw, layout)
     _require_known("extend", extend, layout)
@@ -134,7 +134,7 @@ def _require_same_order(
     variable: Variable, fit: Fit, axes: Axes, coords: Mapping[str, Any]
 ) -> None:
     """Refuse labels that would put a fitted element under another's name."""
-    for dim, old in (fit.axes(variable.name) or {}).items():
+    for dim, old in fit.axes(variable.name).items():
         if dim in coords and dim in axes and not np.array_equal(old, range(len(old))):
             for position, (was, now) in enumerate(zip(old, axes[dim], strict=False)):
                 if was != now:

@@ -17,6 +17,7 @@ from ppl import (
     Normal,
     PoissonLog,
     VarInfo,
+    deterministic,
     logdensity,
     loglikelihood,
     model,
@@ -279,3 +280,13 @@ def test_a_negative_index_into_a_latent_warns(recwarn):
     assert not recwarn
     with pytest.warns(ModelWarning, match=r"group\[1\] is -1.*effect\[group\]"):
         VarInfo(grouped([0, -1], [0, 0]))
+
+
+def test_unsigned_integers_too_large_to_be_signed_do_not_wrap():
+    @model
+    def scaled(x):
+        t = deterministic(x / 2**63)
+
+    x = np.array([0, 3 * 2**62], np.uint64)
+    for held in (x, pd.Series(x), x.tolist()):
+        assert VarInfo(scaled(held))._layout.variables["t"].value.tolist() == [0, 1.5]

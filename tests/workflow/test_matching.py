@@ -233,3 +233,66 @@ def test_data_that_bears_on_a_redrawn_latent():
     with pytest.warns(ModelWarning, match="x is drawn from its distribution alone"):
         predict(noisy([-2.0, 2.0]), trace, redraw=["x"], extend=["seen"])
     predict(noisy([0.0], [0.0]), trace, redraw=["x"])
+
+
+@model
+def soils(site, soil, y=None):
+    b = ~Normal(0, 20)
+    y = ~Normal(b * soil[site], 0.01)
+
+
+@pytest.mark.parametrize("order", [["west", "north", "east"], ["west"], ["far", "west"]])
+def test_a_covariate_of_the_groups_follows_their_labels(order):
+    soil = pd.Series({"east": -1.0, "north": 0.0, "west": 1.0, "far": 7.0})
+    trace = fit(soils(FARMS.site, soil[:3], FARMS.y))
+    found = predict(soils(["west"], soil[order]), trace, seed=1)
+    assert mean(found, "y") == pytest.approx([10], abs=0.02)
+
+
+def test_a_table_of_groups_must_be_in_the_order_of_the_levels():
+    @model
+    def two_tables(plots, sites):
+        b = ~Normal(0, 20)
+        plots["y"] = ~Normal(b * sites.soil[plots.site], 0.01)
+
+    sites = pd.DataFrame({"site": ["west", "east", "north"], "soil": [1.0, -1, 0]})
+    with pytest.raises(ModelError, match="sites.site"):
+        fit(two_tables(FARMS, sites))
+    trace = fit(two_tables(FARMS, sites.sort_values("site", ignore_index=True)))
+    assert trace.posterior["b"].mean() == pytest.approx(10, abs=0.01)
+
+
+def test_a_factor_whose_name_has_a_dot_and_whose_frame_is_renamed():
+    @model
+    def dotted(df):
+        level = ~Normal(5, 20).expand(levels(df["site.id"]))
+        df["y"] = ~Normal(level[df["site.id"]], 0.01)
+
+    @model
+    def renamed(new, y=None):
+        level = ~Normal(5, 20).expand(levels(new["site.id"]))
+        y = ~Normal(level[new["site.id"]], 0.01)
+
+    trace = fit(dotted(FARMS.rename(columns={"site": "site.id"})))
+    assert trace.posterior["level"].dims[-1] == "site.id"
+    found = predict(renamed(pd.DataFrame({"site.id": ["west"]})), trace, seed=1)
+    assert mean(found, "y") == pytest.approx([10], abs=0.01)
+
+
+def test_numerals_that_were_fitted_as_text_may_come_back_as_numbers():
+    trace = fit(farms(FARMS.assign(site=["10", "2", "1"] * 2)))
+    found = predict(farms(pd.DataFrame({"site": [2, 1, 10]})), trace, seed=1)
+    assert mean(found, "df.y") == pytest.approx([-10, 0, 10], abs=0.01)
+
+
+def test_a_new_level_of_one_factor_is_not_excused_by_extending_another():
+    @model
+    def crossed(df):
+        level = ~Normal(5, 20).expand(levels(df.site))
+        shift = ~Normal(0, 1).expand(3)
+        df["y"] = ~Normal(level[df.site] + shift[df.crop], 1)
+
+    trace = fit(crossed(FARMS.assign(crop=["oat", "rye"] * 3)))
+    new = pd.DataFrame({"site": ["south"], "crop": ["maize"]})
+    with pytest.raises(ModelError, match="df.crop has the level 'maize'"):
+        predict(crossed(new), trace, extend=["level"], seed=1)
