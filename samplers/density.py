@@ -102,6 +102,13 @@ class PythonTarget:
             raise self._errors.pop()
 
 
+def target_of(density: Density, dim: int, stop: ctypes.c_int64) -> NativeTarget | PythonTarget:
+    """Return one chain's handle on a density of either kind."""
+    if isinstance(density, NativeDensity):
+        return NativeTarget(density)
+    return PythonTarget(density, dim, stop)
+
+
 def _call(function: Callable, position: np.ndarray) -> tuple[float, np.ndarray]:
     # The function gets a copy, which it may keep or change.
     result = function(position.copy())

@@ -5,66 +5,69 @@ from samplers.kernel.adaptation import adapt_metric, adapt_step_size, find_step_
 from samplers.kernel.dialect import is_stopped, native, numbers, row
 from samplers.kernel.hamiltonian import copy
 from samplers.kernel.hmc import hmc
-from samplers.kernel.layout import Frame
+from samplers.kernel.layout import ChainMemory
 from samplers.kernel.nuts import nuts
 
 _COLUMNS = len(layout.STATISTICS)
 
 
 @native
-def advance(frame: Frame) -> None:
-    """Iterate up to `frame.until`. An iteration that is stopped leaves the state as it was."""
-    while frame.iteration < frame.until:
-        generator = (frame.random_0, frame.random_1, frame.random_2, frame.random_3)
-        step_size = frame.step_size
-        if frame.needs_step_size:
-            frame.step_size = find_step_size(frame)
-        frame.acceptance_rate = 0.0
-        frame.n_steps = frame.tree_depth = frame.diverging = frame.reached_max_depth = 0
+def advance(chain: ChainMemory) -> None:
+    """Iterate up to `orders.until`. An iteration that is stopped leaves the state as it was."""
+    state, orders, diagnostics = chain.state, chain.orders, chain.diagnostics
+    while state.iteration < orders.until:
+        generator = (state.random_0, state.random_1, state.random_2, state.random_3)
+        step_size = state.step_size
+        if chain.adaptation.needs_step_size:
+            state.step_size = find_step_size(chain)
+        diagnostics.acceptance_rate = 0.0
+        diagnostics.n_steps = diagnostics.tree_depth = 0
+        diagnostics.diverging = diagnostics.reached_max_depth = 0
         moved, log_density = False, 0.0
-        if not is_stopped(frame):
-            is_nuts = frame.transition == layout.TRANSITION_NUTS
-            moved, log_density = nuts(frame) if is_nuts else hmc(frame)
-        if is_stopped(frame):
-            frame.random_0, frame.random_1, frame.random_2, frame.random_3 = generator
-            frame.step_size = step_size
+        if not is_stopped(chain):
+            is_nuts = orders.transition == layout.TRANSITION_NUTS
+            moved, log_density = nuts(chain) if is_nuts else hmc(chain)
+        if is_stopped(chain):
+            state.random_0, state.random_1, state.random_2, state.random_3 = generator
+            state.step_size = step_size
             return
 
-        frame.needs_step_size = False
+        chain.adaptation.needs_step_size = False
         if moved:
-            copy(frame, row(frame, layout.CHOSEN_POSITION), row(frame, layout.POSITION))
-            copy(frame, row(frame, layout.CHOSEN_GRADIENT), row(frame, layout.GRADIENT))
-            frame.log_density = log_density
-        if frame.iteration >= frame.warmup:
-            frame.divergences += frame.diverging
-        if frame.thin:
-            _record(frame)
-        if frame.gain:
-            adapt_step_size(frame)
-        if frame.learns_metric:
-            adapt_metric(frame)
-        frame.iteration += 1
+            copy(chain, row(chain, layout.CHOSEN_POSITION), row(chain, layout.POSITION))
+            copy(chain, row(chain, layout.CHOSEN_GRADIENT), row(chain, layout.GRADIENT))
+            state.log_density = log_density
+        if orders.counts_divergences:
+            state.divergences += diagnostics.diverging
+        if chain.output.thin:
+            _record(chain)
+        if orders.gain:
+            adapt_step_size(chain)
+        if orders.learns_metric:
+            adapt_metric(chain)
+        state.iteration += 1
 
 
 @native
-def _record(frame: Frame) -> None:
-    frame.unrecorded_divergence |= frame.diverging
-    count = frame.iteration - frame.first_recorded + 1
-    if count % frame.thin:
+def _record(chain: ChainMemory) -> None:
+    state, output, diagnostics = chain.state, chain.output, chain.diagnostics
+    state.unrecorded_divergence |= diagnostics.diverging
+    count = state.iteration - output.first + 1
+    if count % output.thin:
         return
-    draw, dim = count // frame.thin - 1, frame.dim
-    position, positions = numbers(row(frame, layout.POSITION)), frame.positions
+    draw, dim = count // output.thin - 1, chain.dim
+    position, positions = numbers(row(chain, layout.POSITION)), output.positions
     for i in range(dim):
         positions[draw * dim + i] = position[i]
 
     # In the order of `layout.STATISTICS`.
-    statistics, at = frame.statistics, draw * _COLUMNS
-    statistics[at] = frame.log_density
-    statistics[at + 1] = frame.acceptance_rate
-    statistics[at + 2] = frame.step_size
-    statistics[at + 3] = frame.tree_depth
-    statistics[at + 4] = frame.n_steps
-    statistics[at + 5] = frame.unrecorded_divergence
-    statistics[at + 6] = frame.energy
-    statistics[at + 7] = frame.reached_max_depth
-    frame.unrecorded_divergence = 0
+    statistics, at = output.statistics, draw * _COLUMNS
+    statistics[at] = state.log_density
+    statistics[at + 1] = diagnostics.acceptance_rate
+    statistics[at + 2] = state.step_size
+    statistics[at + 3] = diagnostics.tree_depth
+    statistics[at + 4] = diagnostics.n_steps
+    statistics[at + 5] = state.unrecorded_divergence
+    statistics[at + 6] = diagnostics.energy
+    statistics[at + 7] = diagnostics.reached_max_depth
+    state.unrecorded_divergence = 0

@@ -7,17 +7,17 @@ import llvmlite.binding as llvm
 
 from samplers.kernel.advance import advance
 from samplers.kernel.cache import host_machine, seal
-from samplers.kernel.dialect import frame_type
+from samplers.kernel.dialect import chain_type
 from samplers.kernel.layout import ENTRY_POINT
 
 # numba's functions take room for a result and for an exception. The kernel has neither.
 _WRAPPER = """
 declare i32 @"{inner}"(ptr, ptr, ptr)
 
-define void @{outer}(ptr %frame) {{
+define void @{outer}(ptr %chain) {{
   %result = alloca ptr
   %exception = alloca ptr
-  call i32 @"{inner}"(ptr %result, ptr %exception, ptr %frame)
+  call i32 @"{inner}"(ptr %result, ptr %exception, ptr %chain)
   ret void
 }}
 """
@@ -27,9 +27,9 @@ _C_LIBRARY = {"exp", "log"}
 
 
 def build() -> bytes:
-    """Return an object file whose one symbol is the C function `void ENTRY_POINT(Frame *)`."""
-    advance.compile((frame_type,))
-    compiled = advance.overloads[frame_type,]
+    """Return an object file whose one symbol is `void ENTRY_POINT(ChainMemory *)`."""
+    advance.compile((chain_type,))
+    compiled = advance.overloads[chain_type,]
     module = llvm.parse_assembly(compiled.library.get_llvm_str())
     wrapper = _WRAPPER.format(inner=compiled.fndesc.mangled_name, outer=ENTRY_POINT)
     module.link_in(llvm.parse_assembly(wrapper))

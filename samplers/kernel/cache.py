@@ -19,7 +19,7 @@ _lock = threading.Lock()
 
 
 def load_kernel() -> Callable[[int], None]:
-    """Return the kernel, a function of a `Frame`'s address that releases the GIL."""
+    """Return the kernel, a function of a `ChainMemory`'s address that releases the GIL."""
     with _lock:
         return _load()[0]
 

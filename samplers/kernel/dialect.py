@@ -1,4 +1,4 @@
-"""The small part of numba that the kernel is written in: raw pointers, SIMD blocks and one struct.
+"""The small part of numba that the kernel is written in: raw pointers, SIMD blocks and structs.
 
 Arrays would bring reference counts and exceptions, and with them numba's runtime library.
 """
@@ -44,12 +44,16 @@ class BlockType(types.Type):
     """LANES doubles, with elementwise `+`, `-` and `*` among themselves and with floats."""
 
 
-class FrameType(types.Type):
-    """A pointer to a `layout.Frame`, whose fields are attributes."""
+class StructType(types.Type):
+    """A pointer to one of the structures in `layout`, whose fields are attributes."""
+
+    def __init__(self, structure: type[ctypes.Structure]) -> None:
+        super().__init__(structure.__name__)
+        self.structure = structure
 
 
-block_type, frame_type = BlockType("Block"), FrameType("Frame")
-register_model(FrameType)(models.OpaqueModel)
+block_type, chain_type = BlockType("Block"), StructType(layout.ChainMemory)
+register_model(StructType)(models.OpaqueModel)
 
 
 @register_model(BlockType)
@@ -137,28 +141,28 @@ def numbers(builder: Any, blocks: Any) -> Any:
     return builder.bitcast(blocks, _DOUBLE.as_pointer())
 
 
-@_instruction(_BLOCKS, frame_type, types.int64)
-def row(builder: Any, frame: Any, index: Any) -> Any:
+@_instruction(_BLOCKS, chain_type, types.int64)
+def row(builder: Any, chain: Any, index: Any) -> Any:
     """Return the address of a row in the chain's table of vectors."""
-    table = builder.load(_field(builder, frame, "vectors", _VECTOR.as_pointer()))
-    blocks = builder.load(_field(builder, frame, "blocks", ir.IntType(64)))
+    table = builder.load(_field(builder, chain, "vectors", _VECTOR.as_pointer()))
+    blocks = builder.load(_field(builder, chain, "blocks", ir.IntType(64)))
     return builder.gep(table, [builder.mul(index, blocks)])
 
 
-@_instruction(types.float64, frame_type, _BLOCKS, _BLOCKS)
-def call_density(builder: Any, frame: Any, position: Any, gradient: Any) -> Any:
+@_instruction(types.float64, chain_type, _BLOCKS, _BLOCKS)
+def call_density(builder: Any, chain: Any, position: Any, gradient: Any) -> Any:
     """Return the log density at `position`, and write its gradient."""
     signature = ir.FunctionType(_DOUBLE, [position.type, gradient.type, cgutils.voidptr_t])
-    density = builder.load(_field(builder, frame, "density", signature.as_pointer()))
-    workspace = builder.load(_field(builder, frame, "workspace", cgutils.voidptr_t))
+    density = builder.load(_field(builder, chain, "density", signature.as_pointer()))
+    workspace = builder.load(_field(builder, chain, "workspace", cgutils.voidptr_t))
     return builder.call(density, [position, gradient, workspace])
 
 
-@_instruction(types.boolean, frame_type)
-def is_stopped(builder: Any, frame: Any) -> Any:
+@_instruction(types.boolean, chain_type)
+def is_stopped(builder: Any, chain: Any) -> Any:
     """Return whether any thread has set the stop flag."""
     word = ir.IntType(64)
-    flag = builder.load(_field(builder, frame, "stop", word.as_pointer()))
+    flag = builder.load(_field(builder, chain, "stop", word.as_pointer()))
     return builder.icmp_signed("!=", builder.load_atomic(flag, "monotonic", 8), word(0))
 
 
@@ -169,32 +173,36 @@ _NUMBA_TYPES = {
     layout.Blocks: _BLOCKS,
     layout.Doubles: _DOUBLES,
 }
-_FIELDS = {
-    field[0]: _NUMBA_TYPES.get(field[1])
-    for field in (*layout.State._fields_, *layout.Frame._fields_)
-}
 
 
-def _field(builder: Any, frame: Any, name: str, llvm_type: Any) -> Any:
-    address = builder.gep(frame, [_INDEX(getattr(layout.Frame, name).offset)])
+def _field_type(struct: StructType, name: str) -> Any:
+    kind = next(field[1] for field in struct.structure._fields_ if field[0] == name)
+    return StructType(kind) if issubclass(kind, ctypes.Structure) else _NUMBA_TYPES[kind]
+
+
+def _field(builder: Any, base: Any, name: str, llvm_type: Any, struct: Any = chain_type) -> Any:
+    address = builder.gep(base, [_INDEX(getattr(struct.structure, name).offset)])
     return builder.bitcast(address, llvm_type.as_pointer())
 
 
 @infer_getattr
-class _FrameAttributes(AttributeTemplate):
-    key = FrameType
+class _StructAttributes(AttributeTemplate):
+    key = StructType
 
-    def generic_resolve(self, frame: Any, name: str) -> Any:  # type: ignore[override]
-        return _FIELDS.get(name)
-
-
-@lower_getattr_generic(FrameType)
-def _get_field(context: Any, builder: Any, _type: Any, frame: Any, name: str) -> Any:
-    return builder.load(_field(builder, frame, name, context.get_value_type(_FIELDS[name])))
+    def generic_resolve(self, struct: Any, name: str) -> Any:  # type: ignore[override]
+        return _field_type(struct, name)
 
 
-@lower_setattr_generic(FrameType)
+@lower_getattr_generic(StructType)
+def _get_field(context: Any, builder: Any, struct: Any, base: Any, name: str) -> Any:
+    kind = _field_type(struct, name)
+    if isinstance(kind, StructType):
+        return _field(builder, base, name, ir.IntType(8), struct)
+    return builder.load(_field(builder, base, name, context.get_value_type(kind), struct))
+
+
+@lower_setattr_generic(StructType)
 def _set_field(context: Any, builder: Any, signature: Any, operands: Any, name: str) -> None:
-    frame, value = operands
-    value = context.cast(builder, value, signature.args[1], _FIELDS[name])
-    builder.store(value, _field(builder, frame, name, value.type))
+    (base, value), (struct, given) = operands, signature.args
+    value = context.cast(builder, value, given, _field_type(struct, name))
+    builder.store(value, _field(builder, base, name, value.type, struct))

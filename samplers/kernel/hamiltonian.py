@@ -10,7 +10,7 @@ import math
 from samplers.kernel import layout
 from samplers.kernel.dialect import Pointer, broadcast, call_density, native, numbers, row, total
 from samplers.kernel.generator import fill_normal
-from samplers.kernel.layout import LANES, Frame
+from samplers.kernel.layout import LANES, ChainMemory
 
 # Offsets from the first row of a trajectory's end.
 END_POSITION, END_MOMENTUM, END_FORCE = range(layout.END_ROWS)
@@ -20,9 +20,9 @@ DIVERGENCE = 1000.0
 
 
 @native
-def copy(frame: Frame, source: Pointer, target: Pointer) -> None:
+def copy(chain: ChainMemory, source: Pointer, target: Pointer) -> None:
     """Copy a vector."""
-    for i in range(frame.blocks):
+    for i in range(chain.blocks):
         target[i] = source[i]
 
 
@@ -45,57 +45,57 @@ def _multiply(matrix: Pointer, bands: int, width: int, vector: Pointer, out: Poi
 
 
 @native
-def _mix(frame: Frame, vector: Pointer, out: Pointer) -> None:
+def _mix(chain: ChainMemory, vector: Pointer, out: Pointer) -> None:
     """Write `B @ vector`, for a metric that is not diagonal."""
-    if frame.metric_kind == layout.DENSE:
-        _multiply(frame.first_matrix, frame.blocks, frame.blocks, vector, out)
+    if chain.metric.kind == layout.DENSE:
+        _multiply(chain.metric.first, chain.blocks, chain.blocks, vector, out)
         return
-    projection = row(frame, layout.PROJECTION)
-    _multiply(frame.first_matrix, frame.rank_blocks, frame.blocks, vector, projection)
-    _multiply(frame.second_matrix, frame.blocks, frame.rank_blocks, projection, out)
-    for i in range(frame.blocks):
+    projection = row(chain, layout.PROJECTION)
+    _multiply(chain.metric.first, chain.metric.rank_blocks, chain.blocks, vector, projection)
+    _multiply(chain.metric.second, chain.blocks, chain.metric.rank_blocks, projection, out)
+    for i in range(chain.blocks):
         out[i] += vector[i]
 
 
 @native
-def _exert(frame: Frame, gradient: Pointer, force: Pointer) -> None:
+def _exert(chain: ChainMemory, gradient: Pointer, force: Pointer) -> None:
     """Write the force of a gradient."""
-    scale = row(frame, layout.SCALE)
-    is_diagonal = frame.metric_kind == layout.DIAGONAL
-    scaled = force if is_diagonal else row(frame, layout.UNMIXED)
-    for i in range(frame.blocks):
+    scale = row(chain, layout.SCALE)
+    is_diagonal = chain.metric.kind == layout.DIAGONAL
+    scaled = force if is_diagonal else row(chain, layout.UNMIXED)
+    for i in range(chain.blocks):
         scaled[i] = scale[i] * gradient[i]
     if not is_diagonal:
-        _mix(frame, scaled, force)
+        _mix(chain, scaled, force)
 
 
 @native
-def launch(frame: Frame) -> float:
+def launch(chain: ChainMemory) -> float:
     """Put the first end at the chain's position with a fresh momentum, and return its energy."""
-    momentum = row(frame, layout.ENDS + END_MOMENTUM)
-    fill_normal(frame, momentum)
-    copy(frame, row(frame, layout.POSITION), row(frame, layout.ENDS + END_POSITION))
-    _exert(frame, row(frame, layout.GRADIENT), row(frame, layout.ENDS + END_FORCE))
+    momentum = row(chain, layout.ENDS + END_MOMENTUM)
+    fill_normal(chain, momentum)
+    copy(chain, row(chain, layout.POSITION), row(chain, layout.ENDS + END_POSITION))
+    _exert(chain, row(chain, layout.GRADIENT), row(chain, layout.ENDS + END_FORCE))
     squares = broadcast(0.0)
-    for i in range(frame.blocks):
+    for i in range(chain.blocks):
         squares += momentum[i] * momentum[i]
-    energy = total(squares) / 2 - frame.log_density
+    energy = total(squares) / 2 - chain.state.log_density
     # Far from the target, rounding errors in a huge energy would reject every step, however small.
     return energy + abs(energy) * 2.0**-50
 
 
 @native
 def leapfrog(
-    frame: Frame, end: int, step: float, momentum: Pointer, new_momentum: Pointer
+    chain: ChainMemory, end: int, step: float, momentum: Pointer, new_momentum: Pointer
 ) -> tuple[float, float]:
     """Move the end whose first row is `end`, and return its log density and energy.
 
     The gradient there is left in NEW_GRADIENT. The energy is infinite at a rejected point.
     """
-    position, force = row(frame, end + END_POSITION), row(frame, end + END_FORCE)
-    scale, gradient = row(frame, layout.SCALE), row(frame, layout.NEW_GRADIENT)
-    half, blocks = step / 2, frame.blocks
-    is_diagonal = frame.metric_kind == layout.DIAGONAL
+    position, force = row(chain, end + END_POSITION), row(chain, end + END_FORCE)
+    scale, gradient = row(chain, layout.SCALE), row(chain, layout.NEW_GRADIENT)
+    half, blocks = step / 2, chain.blocks
+    is_diagonal = chain.metric.kind == layout.DIAGONAL
 
     if is_diagonal:
         for i in range(blocks):
@@ -105,13 +105,13 @@ def leapfrog(
     else:
         for i in range(blocks):
             new_momentum[i] = momentum[i] + half * force[i]
-        velocity = row(frame, layout.MIXED)
-        _mix(frame, new_momentum, velocity)
+        velocity = row(chain, layout.MIXED)
+        _mix(chain, new_momentum, velocity)
         for i in range(blocks):
             position[i] += step * scale[i] * velocity[i]
 
-    log_density = call_density(frame, position, gradient)
-    frame.gradient_evaluations += 1
+    log_density = call_density(chain, position, gradient)
+    chain.state.gradient_evaluations += 1
 
     squares = broadcast(0.0)
     if is_diagonal:
@@ -121,7 +121,7 @@ def leapfrog(
             force[i], new_momentum[i] = pull, final
             squares += final * final
     else:
-        _exert(frame, gradient, force)
+        _exert(chain, gradient, force)
         for i in range(blocks):
             final = new_momentum[i] + half * force[i]
             new_momentum[i] = final

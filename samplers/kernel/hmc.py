@@ -13,29 +13,30 @@ from samplers.kernel.hamiltonian import (
     launch,
     leapfrog,
 )
-from samplers.kernel.layout import Frame
+from samplers.kernel.layout import ChainMemory
 
 
 @native
-def hmc(frame: Frame) -> tuple[bool, float]:
+def hmc(chain: ChainMemory) -> tuple[bool, float]:
     """Return whether the chain moves, to the point left in the CHOSEN rows, and its density."""
-    frame.energy = energy = start_energy = launch(frame)
-    end, log_density = layout.ENDS, frame.log_density
-    momentum = row(frame, end + END_MOMENTUM)
+    diagnostics = chain.diagnostics
+    diagnostics.energy = energy = start_energy = launch(chain)
+    end, log_density = layout.ENDS, chain.state.log_density
+    momentum = row(chain, end + END_MOMENTUM)
     # A random length cannot keep time with any of the target's oscillations.
-    spread = frame.mean_steps >> 1
-    length = frame.mean_steps - spread + int(uniform(frame) * (2 * spread + 1))
-    while frame.n_steps < length:
-        log_density, energy = leapfrog(frame, end, frame.step_size, momentum, momentum)
-        frame.n_steps += 1
-        frame.diverging = energy - start_energy > DIVERGENCE
-        if frame.diverging or is_stopped(frame):
+    spread = chain.orders.mean_steps >> 1
+    length = chain.orders.mean_steps - spread + int(uniform(chain) * (2 * spread + 1))
+    while diagnostics.n_steps < length:
+        log_density, energy = leapfrog(chain, end, chain.state.step_size, momentum, momentum)
+        diagnostics.n_steps += 1
+        diagnostics.diverging = energy - start_energy > DIVERGENCE
+        if diagnostics.diverging or is_stopped(chain):
             return False, 0.0
 
-    frame.acceptance_rate = math.exp(min(start_energy - energy, 0.0))
-    if uniform(frame) >= frame.acceptance_rate:
+    diagnostics.acceptance_rate = math.exp(min(start_energy - energy, 0.0))
+    if uniform(chain) >= diagnostics.acceptance_rate:
         return False, 0.0
-    copy(frame, row(frame, end + END_POSITION), row(frame, layout.CHOSEN_POSITION))
-    copy(frame, row(frame, layout.NEW_GRADIENT), row(frame, layout.CHOSEN_GRADIENT))
-    frame.energy = energy
+    copy(chain, row(chain, end + END_POSITION), row(chain, layout.CHOSEN_POSITION))
+    copy(chain, row(chain, layout.NEW_GRADIENT), row(chain, layout.CHOSEN_GRADIENT))
+    diagnostics.energy = energy
     return True, log_density

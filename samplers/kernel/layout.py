@@ -54,7 +54,7 @@ class Flag(ctypes.c_void_p):
 
 
 class State(ctypes.Structure):
-    """The numbers that last from one draw to the next. It holds no address, so it can be saved."""
+    """The numbers that last from one draw to the next. They are saved under these names."""
 
     _fields_ = [
         ("iteration", c_int64),
@@ -64,6 +64,16 @@ class State(ctypes.Structure):
         ("random_3", c_uint64),
         ("log_density", c_double),
         ("step_size", c_double),
+        ("gradient_evaluations", c_int64),
+        ("divergences", c_int64),
+        ("unrecorded_divergence", c_int64),
+    ]
+
+
+class Adaptation(ctypes.Structure):
+    """What warm-up has gathered so far. It is saved like `State`."""
+
+    _fields_ = [
         ("target_accept", c_double),
         ("needs_step_size", c_int64),
         ("settled_step_size", c_double),
@@ -71,16 +81,61 @@ class State(ctypes.Structure):
         ("log_step_size_count", c_int64),
         ("window_count", c_int64),
         ("next_window_count", c_int64),
+        ("history_count", c_int64),
         ("window_steps", c_int64),
         ("window_divergences", c_int64),
-        ("gradient_evaluations", c_int64),
-        ("divergences", c_int64),
-        ("unrecorded_divergence", c_int64),
     ]
 
 
-class Frame(State):
-    """The kernel's one argument: a chain's state, followed by what to do with it."""
+class Orders(ctypes.Structure):
+    """What to do up to iteration `until`: the sampler's settings under a `warmup.Stage`."""
+
+    _fields_ = [
+        ("until", c_int64),
+        ("transition", c_int64),
+        ("max_depth", c_int64),
+        ("mean_steps", c_int64),
+        ("counts_divergences", c_int64),
+        ("gain", c_double),
+        ("averages_step_size", c_int64),
+        ("learns_metric", c_int64),
+    ]
+
+
+class Matrices(ctypes.Structure):
+    """A `samplers.metric.Metric`, by address."""
+
+    _fields_ = [("kind", c_int64), ("rank_blocks", c_int64), ("first", Blocks), ("second", Blocks)]
+
+
+class Output(ctypes.Structure):
+    """Where draws go: every `thin`-th unless that is 0, and a window's into a ring of `history`."""
+
+    _fields_ = [
+        ("thin", c_int64),
+        ("first", c_int64),
+        ("positions", Doubles),
+        ("statistics", Doubles),
+        ("history", Doubles),
+        ("history_length", c_int64),
+    ]
+
+
+class Diagnostics(ctypes.Structure):
+    """What the last transition found."""
+
+    _fields_ = [
+        ("acceptance_rate", c_double),
+        ("energy", c_double),
+        ("n_steps", c_int64),
+        ("tree_depth", c_int64),
+        ("diverging", c_int64),
+        ("reached_max_depth", c_int64),
+    ]
+
+
+class ChainMemory(ctypes.Structure):
+    """The kernel's one argument: a table of vectors, a density to call, and the parts above."""
 
     _fields_ = [
         ("dim", c_int64),
@@ -89,35 +144,12 @@ class Frame(State):
         ("density", ctypes.c_void_p),
         ("workspace", ctypes.c_void_p),
         ("stop", Flag),
-        # The sampler.
-        ("transition", c_int64),
-        ("max_depth", c_int64),
-        ("mean_steps", c_int64),
-        # The metric: see `samplers.metric.Metric`.
-        ("metric_kind", c_int64),
-        ("rank_blocks", c_int64),
-        ("first_matrix", Blocks),
-        ("second_matrix", Blocks),
-        # The stage: see `samplers.warmup.Stage`.
-        ("until", c_int64),
-        ("warmup", c_int64),
-        ("gain", c_double),
-        ("averages_step_size", c_int64),
-        ("learns_metric", c_int64),
-        ("history", Doubles),
-        ("history_length", c_int64),
-        # Where draws go. Nothing is recorded if `thin` is 0.
-        ("thin", c_int64),
-        ("first_recorded", c_int64),
-        ("positions", Doubles),
-        ("statistics", Doubles),
-        # What the last transition found.
-        ("acceptance_rate", c_double),
-        ("energy", c_double),
-        ("n_steps", c_int64),
-        ("tree_depth", c_int64),
-        ("diverging", c_int64),
-        ("reached_max_depth", c_int64),
+        ("state", State),
+        ("adaptation", Adaptation),
+        ("orders", Orders),
+        ("metric", Matrices),
+        ("output", Output),
+        ("diagnostics", Diagnostics),
     ]
 
 

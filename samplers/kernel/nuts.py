@@ -26,7 +26,7 @@ from samplers.kernel.hamiltonian import (
     launch,
     leapfrog,
 )
-from samplers.kernel.layout import Frame
+from samplers.kernel.layout import ChainMemory
 
 # A subtree is the addresses of its first momentum, its last momentum and their sum over all leaves.
 Subtree = tuple[Pointer, Pointer, Pointer]
@@ -36,25 +36,25 @@ _LARGEST_LOG_WEIGHT = 600.0
 
 
 @native
-def _momentum(frame: Frame, leaf: int) -> Pointer:
+def _momentum(chain: ChainMemory, leaf: int) -> Pointer:
     """Return the row that holds the momentum of a leaf of the current doubling."""
     if leaf == 0:
-        return row(frame, layout.LEVELS)
+        return row(chain, layout.LEVELS)
     parity = leaf & 1
-    return row(frame, layout.LEVELS + layout.LEVEL_ROWS * trailing_zeros(leaf + parity) + parity)
+    return row(chain, layout.LEVELS + layout.LEVEL_ROWS * trailing_zeros(leaf + parity) + parity)
 
 
 @native
-def _momentum_sum(frame: Frame, level: int) -> Pointer:
+def _momentum_sum(chain: ChainMemory, level: int) -> Pointer:
     """Return the row that holds the sum over the latest subtree of `2 ** level` leaves."""
-    return row(frame, layout.LEVELS + layout.LEVEL_ROWS * level + 2)
+    return row(chain, layout.LEVELS + layout.LEVEL_ROWS * level + 2)
 
 
 @native
-def _merge_leaves(frame: Frame, left: Pointer, right: Pointer, merged: Pointer) -> bool:
+def _merge_leaves(chain: ChainMemory, left: Pointer, right: Pointer, merged: Pointer) -> bool:
     """Do what `_merge` does for two single leaves, whose three spans are one."""
     at_left = at_right = broadcast(0.0)
-    for i in range(frame.blocks):
+    for i in range(chain.blocks):
         whole = left[i] + right[i]
         at_left += whole * left[i]
         at_right += whole * right[i]
@@ -63,7 +63,7 @@ def _merge_leaves(frame: Frame, left: Pointer, right: Pointer, merged: Pointer) 
 
 
 @native
-def _merge(frame: Frame, left: Subtree, right: Subtree, merged: Pointer) -> bool:
+def _merge(chain: ChainMemory, left: Subtree, right: Subtree, merged: Pointer) -> bool:
     """Write the sum of momenta over two adjacent subtrees, and return whether they turn back.
 
     Besides the whole, each subtree is tested with the nearest leaf of the other. Without that, a
@@ -72,7 +72,7 @@ def _merge(frame: Frame, left: Subtree, right: Subtree, merged: Pointer) -> bool
     left_first, left_last, left_sum = left
     right_first, right_last, right_sum = right
     a = b = c = d = e = f = broadcast(0.0)
-    for i in range(frame.blocks):
+    for i in range(chain.blocks):
         whole = left_sum[i] + right_sum[i]
         a += whole * left_first[i]
         b += whole * right_last[i]
@@ -87,90 +87,94 @@ def _merge(frame: Frame, left: Subtree, right: Subtree, merged: Pointer) -> bool
 
 
 @native
-def _completes_a_turn(frame: Frame, leaf: int) -> bool:
+def _completes_a_turn(chain: ChainMemory, leaf: int) -> bool:
     """Merge every subtree that ends at an odd `leaf`, and return whether any turns back."""
     levels = trailing_zeros(leaf + 1)
-    last, merged = _momentum(frame, leaf), _momentum_sum(frame, levels)
-    first = _momentum(frame, leaf - 1)
-    turned = _merge_leaves(frame, first, last, merged)
+    last, merged = _momentum(chain, leaf), _momentum_sum(chain, levels)
+    first = _momentum(chain, leaf - 1)
+    turned = _merge_leaves(chain, first, last, merged)
     level = 1
     while level < levels and not turned:
         size = 1 << level
-        left_first = _momentum(frame, leaf + 1 - 2 * size)
-        left = (left_first, _momentum(frame, leaf - size), _momentum_sum(frame, level))
-        turned = _merge(frame, left, (first, last, merged), merged)
+        left_first = _momentum(chain, leaf + 1 - 2 * size)
+        left = (left_first, _momentum(chain, leaf - size), _momentum_sum(chain, level))
+        turned = _merge(chain, left, (first, last, merged), merged)
         first = left_first
         level += 1
     return turned
 
 
 @native
-def _double(frame: Frame, end: int, step: float, start_energy: float) -> tuple[float, float, float]:
+def _double(
+    chain: ChainMemory, end: int, step: float, start_energy: float
+) -> tuple[float, float, float]:
     """Add `2 ** tree_depth` leaves at one end, and leave a weighted pick in the CANDIDATE rows.
 
     Returns their total weight, or -1 if they diverge or turn back among themselves, and the
     candidate's log density and energy.
     """
+    diagnostics = chain.diagnostics
     weight_sum = candidate_density = candidate_energy = 0.0
-    previous = row(frame, end + END_MOMENTUM)
-    for leaf in range(1 << frame.tree_depth):
-        momentum = _momentum(frame, leaf)
-        log_density, energy = leapfrog(frame, end, step, previous, momentum)
+    previous = row(chain, end + END_MOMENTUM)
+    for leaf in range(1 << diagnostics.tree_depth):
+        momentum = _momentum(chain, leaf)
+        log_density, energy = leapfrog(chain, end, step, previous, momentum)
         previous = momentum
-        frame.n_steps += 1
-        frame.diverging = energy - start_energy > DIVERGENCE
-        if frame.diverging or is_stopped(frame):
+        diagnostics.n_steps += 1
+        diagnostics.diverging = energy - start_energy > DIVERGENCE
+        if diagnostics.diverging or is_stopped(chain):
             return -1.0, 0.0, 0.0
 
         weight = math.exp(min(start_energy - energy, _LARGEST_LOG_WEIGHT))
-        frame.acceptance_rate += min(weight, 1.0)
-        if leaf & 1 and _completes_a_turn(frame, leaf):
+        diagnostics.acceptance_rate += min(weight, 1.0)
+        if leaf & 1 and _completes_a_turn(chain, leaf):
             return -1.0, 0.0, 0.0
         weight_sum += weight
-        if uniform(frame) * weight_sum <= weight:
-            copy(frame, row(frame, end + END_POSITION), row(frame, layout.CANDIDATE_POSITION))
-            copy(frame, row(frame, layout.NEW_GRADIENT), row(frame, layout.CANDIDATE_GRADIENT))
+        if uniform(chain) * weight_sum <= weight:
+            copy(chain, row(chain, end + END_POSITION), row(chain, layout.CANDIDATE_POSITION))
+            copy(chain, row(chain, layout.NEW_GRADIENT), row(chain, layout.CANDIDATE_GRADIENT))
             candidate_density, candidate_energy = log_density, energy
     return weight_sum, candidate_density, candidate_energy
 
 
 @native
-def nuts(frame: Frame) -> tuple[bool, float]:
+def nuts(chain: ChainMemory) -> tuple[bool, float]:
     """Return whether the chain moves, to the point left in the CHOSEN rows, and its density."""
-    frame.energy = start_energy = launch(frame)
+    diagnostics = chain.diagnostics
+    diagnostics.energy = start_energy = launch(chain)
     forward, backward = layout.ENDS, layout.ENDS + layout.END_ROWS
     for offset in range(layout.END_ROWS):
-        copy(frame, row(frame, forward + offset), row(frame, backward + offset))
-    tree_sum = row(frame, layout.MOMENTUM_SUM)
-    copy(frame, row(frame, forward + END_MOMENTUM), tree_sum)
+        copy(chain, row(chain, forward + offset), row(chain, backward + offset))
+    tree_sum = row(chain, layout.MOMENTUM_SUM)
+    copy(chain, row(chain, forward + END_MOMENTUM), tree_sum)
 
     moved, turned = False, False
     chosen_density, tree_weight = 0.0, 1.0
-    while not turned and frame.tree_depth < frame.max_depth:
-        if uniform(frame) < 0.5:
-            end, other_end, step = forward, backward, frame.step_size
+    while not turned and diagnostics.tree_depth < chain.orders.max_depth:
+        if uniform(chain) < 0.5:
+            end, other_end, step = forward, backward, chain.state.step_size
         else:
-            end, other_end, step = backward, forward, -frame.step_size
-        weight, log_density, energy = _double(frame, end, step, start_energy)
+            end, other_end, step = backward, forward, -chain.state.step_size
+        weight, log_density, energy = _double(chain, end, step, start_energy)
         if weight < 0:
             break
 
         # Favouring the new half, beyond its share of the weight, makes for longer jumps.
-        if uniform(frame) * tree_weight < weight:
-            copy(frame, row(frame, layout.CANDIDATE_POSITION), row(frame, layout.CHOSEN_POSITION))
-            copy(frame, row(frame, layout.CANDIDATE_GRADIENT), row(frame, layout.CHOSEN_GRADIENT))
-            moved, chosen_density, frame.energy = True, log_density, energy
+        if uniform(chain) * tree_weight < weight:
+            copy(chain, row(chain, layout.CANDIDATE_POSITION), row(chain, layout.CHOSEN_POSITION))
+            copy(chain, row(chain, layout.CANDIDATE_GRADIENT), row(chain, layout.CHOSEN_GRADIENT))
+            moved, chosen_density, diagnostics.energy = True, log_density, energy
         tree_weight += weight
 
-        depth = frame.tree_depth
-        first, last = row(frame, layout.LEVELS), _momentum(frame, (1 << depth) - 1)
-        new = (first, last, _momentum_sum(frame, depth) if depth else last)
-        inner = row(frame, end + END_MOMENTUM)
-        old = (row(frame, other_end + END_MOMENTUM), inner, tree_sum)
-        turned = _merge(frame, old, new, tree_sum)
-        copy(frame, last, inner)
-        frame.tree_depth += 1
+        depth = diagnostics.tree_depth
+        first, last = row(chain, layout.LEVELS), _momentum(chain, (1 << depth) - 1)
+        new = (first, last, _momentum_sum(chain, depth) if depth else last)
+        inner = row(chain, end + END_MOMENTUM)
+        old = (row(chain, other_end + END_MOMENTUM), inner, tree_sum)
+        turned = _merge(chain, old, new, tree_sum)
+        copy(chain, last, inner)
+        diagnostics.tree_depth += 1
 
-    frame.reached_max_depth = frame.tree_depth == frame.max_depth and not turned
-    frame.acceptance_rate /= frame.n_steps
+    diagnostics.reached_max_depth = diagnostics.tree_depth == chain.orders.max_depth and not turned
+    diagnostics.acceptance_rate /= diagnostics.n_steps
     return moved, chosen_density
