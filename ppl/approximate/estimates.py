@@ -15,11 +15,11 @@ from ppl.approximate.target import Target
 from ppl.density.unconstrained import LogDensity, WindingDensity
 from ppl.errors import ConvergenceWarning, warn
 from ppl.language import Model, require_model
-from ppl.language.doubts import warn_of_gaps_without_formula
-from ppl.language.failures import is_numerical
-from ppl.language.layout import LATENT, Statement
-from ppl.language.run import Run
-from ppl.language.sources import Unconstrained
+from ppl.language.checking.exceptions import is_numerical
+from ppl.language.checking.model_warnings import warn_of_gaps_without_formula
+from ppl.language.running.layout import LATENT, Statement
+from ppl.language.running.run import Run
+from ppl.language.running.sources import Unconstrained
 
 RANDOM_STARTS = 4
 NEIGHBOURS = 5

@@ -12,10 +12,10 @@ import numpy as np
 from distributions import Distribution
 from distributions.combinators.transformation import Transformed
 from distributions.special import softplus
-from ppl.language.layout import LATENT, Layout, Statement
 from ppl.language.model import Model
-from ppl.language.run import Run
-from ppl.language.sources import Source, Unconstrained
+from ppl.language.running.layout import LATENT, Layout, Statement
+from ppl.language.running.run import Run
+from ppl.language.running.sources import Source, Unconstrained
 
 TURN = 2 * np.pi
 # The window is this many turns wide. A narrower one tilts each turn more, and a wider one

@@ -15,9 +15,9 @@ from ppl.density.angles import wrapped
 from ppl.density.flat import FlatDensity
 from ppl.density.lines import terms_by_line, traced_lines
 from ppl.errors import Location, ModelError, warn
-from ppl.language.failures import blame
-from ppl.language.layout import LATENT
+from ppl.language.checking.exceptions import blame
 from ppl.language.messages import element, quote
+from ppl.language.running.layout import LATENT
 
 # An audit goes on to another point if that keeps it within this share of the fit's time.
 SHARE = 0.07

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ppl.language.discovery import discover
-from ppl.language.failures import is_numerical
-from ppl.language.layout import LATENT
+from ppl.language.checking.discovery import discover
+from ppl.language.checking.exceptions import is_numerical
 from ppl.language.messages import fault
 from ppl.language.model import Model
-from ppl.language.run import Run
-from ppl.language.sources import Values
+from ppl.language.running.layout import LATENT
+from ppl.language.running.run import Run
+from ppl.language.running.sources import Values
 from ppl.tracing import Traced
 
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from ppl.density.angles import Winding, angle_positions
 from ppl.errors import Location
-from ppl.language.diagnosis import explain
-from ppl.language.failures import blame, is_numerical
-from ppl.language.layout import LATENT, RECORDED, Variable
+from ppl.language.checking.diagnosis import explain
+from ppl.language.checking.exceptions import blame, is_numerical
 from ppl.language.messages import brief, fault, quote
 from ppl.language.model import Model
-from ppl.language.run import Run
-from ppl.language.sources import Unconstrained
-from ppl.language.terms import Suspect, Terms
+from ppl.language.running.layout import LATENT, RECORDED, Variable
+from ppl.language.running.run import Run
+from ppl.language.running.sources import Unconstrained
+from ppl.language.running.terms import Suspect, Terms
 from ppl.language.varinfo import VarInfo
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution
-from ppl.language.layout import LATENT, Layout, Statement
 from ppl.language.messages import brief, fault, first_position
-from ppl.language.sources import Choice, Unconstrained
+from ppl.language.running.layout import LATENT, Layout, Statement
+from ppl.language.running.sources import Choice, Unconstrained
 from ppl.tracing import Traced
 from ppl.tracing.runs import state
 

@@ -16,10 +16,10 @@ from ppl.density.constrained import rejecting_nan
 from ppl.density.flat import FlatDensity
 from ppl.density.integers import Impossible, Joint, JointChoice, Places
 from ppl.errors import ModelError
-from ppl.language.failures import as_model_error, is_numerical
+from ppl.language.checking.exceptions import as_model_error, is_numerical
 from ppl.language.model import Model
-from ppl.language.run import Run
-from ppl.language.sources import NEAR_ORIGIN, Bounds, Values
+from ppl.language.running.run import Run
+from ppl.language.running.sources import NEAR_ORIGIN, Bounds, Values
 from ppl.language.varinfo import VarInfo
 from ppl.primitives.graph import Graph, Node
 from ppl.tracing.runs import CannotCompile

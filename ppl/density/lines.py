@@ -12,9 +12,9 @@ from ppl.backends.prepared import Gradient
 from ppl.backends.verification import Evaluation
 from ppl.density.flat import FlatDensity
 from ppl.errors import Location
-from ppl.language.layout import Statement
-from ppl.language.run import Run
-from ppl.language.terms import Terms, total
+from ppl.language.running.layout import Statement
+from ppl.language.running.run import Run
+from ppl.language.running.terms import Terms, total
 
 
 def terms_by_line(density: FlatDensity, x: Any) -> dict[Location, Any]:

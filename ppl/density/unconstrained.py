@@ -14,12 +14,12 @@ from ppl.density.constrained import rejecting_nan
 from ppl.density.flat import FlatDensity
 from ppl.density.integers import integer_statements, require_movable
 from ppl.errors import ModelError, user_location
-from ppl.language.failures import is_numerical
-from ppl.language.layout import LATENT
+from ppl.language.checking.exceptions import is_numerical
 from ppl.language.messages import brief, fault, quote
 from ppl.language.model import Model
-from ppl.language.run import Run
-from ppl.language.sources import NEAR_ORIGIN, Choice, Unconstrained, Values
+from ppl.language.running.layout import LATENT
+from ppl.language.running.run import Run
+from ppl.language.running.sources import NEAR_ORIGIN, Choice, Unconstrained, Values
 from ppl.language.varinfo import VarInfo
 from samplers import StartError
 

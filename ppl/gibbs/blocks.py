@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from ppl.density.integers import integer_statements
 from ppl.errors import user_location
-from ppl.language.given import canonical
-from ppl.language.layout import LATENT, Layout
+from ppl.language.data.given import canonical
 from ppl.language.messages import fault
 from ppl.language.model import Model
+from ppl.language.running.layout import LATENT, Layout
 from samplers import HMC, MH, NUTS
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from ppl.density.audit import Audit
 from ppl.inference.angles import AngleChain
 from ppl.inference.options import Options
 from ppl.language import Model
-from ppl.language.layout import Layout
+from ppl.language.running.layout import Layout
 from samplers.start import generator
 from samplers.threads import MarkovChain, advance_together, available_cores
 

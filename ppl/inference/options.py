@@ -7,9 +7,9 @@ from random import SystemRandom
 from typing import Any
 
 from ppl.backends.choice import require_backend
-from ppl.inference.labelling import labels_for
-from ppl.language.layout import LATENT, RECORDED, Layout
+from ppl.language.running.layout import LATENT, RECORDED, Layout
 from ppl.traces import Labels
+from ppl.traces.labelling import labels_for
 from samplers.settings import require_count
 
 # netCDF stores the seed as a signed 64-bit integer.

@@ -1,13 +1,12 @@
 """The modelling language: from a function of `~` statements to its variables.
 
-`model` binds data to a function, which `rewrite` turns into calls of `statements`. `discovery`
-runs it as a `Survey`, with every check, to find its `Layout`. Each later `Run` follows that layout,
-takes latent values from one of the `sources`, and adds up `terms`.
+`model` binds `data` to a function, whose `syntax` is rewritten into calls. `checking` runs it once
+on plain arrays to find its `Layout`. Every later run, in `running`, follows that layout.
 """
 
+from ppl.language.data.text import levels
 from ppl.language.model import Model, model, require_model
-from ppl.language.statements import deterministic, factor, observe
-from ppl.language.text import levels
+from ppl.language.syntax.statements import deterministic, factor, observe
 from ppl.language.varinfo import VarInfo
 
 __all__ = [

@@ -4,35 +4,22 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from types import FunctionType, MethodType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ppl.errors import calling_location, user_location
-from ppl.language.axes import Axes
 from ppl.language.context import current_run
-from ppl.language.data import Binder
-from ppl.language.factors import Factor
-from ppl.language.given import Given
+from ppl.language.data.axes import Axes
+from ppl.language.data.binding import Binder
+from ppl.language.data.factors import Factor
+from ppl.language.data.given import Given
+from ppl.language.data.table import BoundFrame
 from ppl.language.messages import brief, fault
-from ppl.language.table import Frame
+from ppl.language.pickling import PickledByValue
 
 
-class Travelling:
-    """Pickles by value, with the code, source and globals that it needs. A copy is itself."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from ppl.remote.travel import dumps, loads  # It builds on this module.
-
-        return loads, (dumps(self),)
-
-    def __deepcopy__(self, memo: object = None) -> Self:
-        return self
-
-    __copy__ = __deepcopy__
-
-
-class ModelFunction(Travelling):
+class ModelFunction(PickledByValue):
     """A function of `~` statements. Calling it binds data and returns a `Model`."""
 
     def __init__(self, function: FunctionType) -> None:
@@ -71,7 +58,7 @@ class ModelFunction(Travelling):
         return f"<model function {self._function.__name__}{self._signature}>"
 
 
-class Model(Travelling):
+class Model(PickledByValue):
     """A model function together with private copies of its data. It never changes."""
 
     def __init__(
@@ -110,7 +97,7 @@ class Model(Travelling):
         return Model(self._definition, self._arguments, self._axes, (*self._givens, *givens))
 
     def __invert__(self) -> Any:
-        from ppl.language.statements import unrewritten  # It builds on this module.
+        from ppl.language.syntax.statements import unrewritten  # It builds on this module.
 
         return unrewritten(self)
 
@@ -121,11 +108,6 @@ class Model(Travelling):
             method = "fix" if given.fixed else "condition"
             text += f".{method}({{{given.key!r}: {_outline(given.value)}}})"
         return f"<Model {text}>"
-
-    def _repr_html_(self) -> str:
-        from ppl.notebook.display import model_html  # It builds on this module.
-
-        return model_html(self)
 
 
 def model(function: Callable[..., Any]) -> ModelFunction:
@@ -162,4 +144,4 @@ def _outline(value: Any) -> str:
         return f"{value.dtype}{list(value.shape)}"
     if isinstance(value, Factor):
         return f"factor{list(value.shape)}"
-    return f"frame{brief(value.names)}" if isinstance(value, Frame) else brief(value, 40)
+    return f"frame{brief(value.names)}" if isinstance(value, BoundFrame) else brief(value, 40)

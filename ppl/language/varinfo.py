@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution
-from ppl.language.discovery import discover
-from ppl.language.layout import FIXED, LATENT, OBSERVED, Variable
+from ppl.language.checking.discovery import discover
 from ppl.language.messages import brief
 from ppl.language.model import Model
+from ppl.language.running.layout import FIXED, LATENT, OBSERVED, Variable
 
 _HEADINGS = ("name", "kind", "shape", "dtype", "slice", "distribution", "value")
 

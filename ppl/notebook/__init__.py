@@ -3,6 +3,16 @@
 `syntax` rewrites cells. `display` shows the graph that `dependencies` finds and `drawing` draws.
 """
 
+from ppl.language import Model
 from ppl.notebook.syntax import load_ipython_extension, unload_ipython_extension
 
 __all__ = ["load_ipython_extension", "unload_ipython_extension"]
+
+
+def _model_html(model: Model) -> str:
+    from ppl.notebook.display import model_html  # Scripts never need it.
+
+    return model_html(model)
+
+
+Model._repr_html_ = _model_html  # type: ignore[attr-defined]

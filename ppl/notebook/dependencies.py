@@ -13,10 +13,10 @@ from numbers import Number
 from typing import Any
 
 from ppl.errors import Location
-from ppl.language.layout import FIXED, Layout, Variable
+from ppl.language.data.table import BoundFrame
 from ppl.language.model import Model
-from ppl.language.rewrite import Statements
-from ppl.language.table import Frame
+from ppl.language.running.layout import FIXED, Layout, Variable
+from ppl.language.syntax.rewrite import Statements
 from ppl.tracing.source import Definition, definition_of
 
 #: The nodes on which each local name depends. A column of an argument counts as one: `df.x`.
@@ -56,7 +56,7 @@ def _data(values: Mapping[Any, Any], prefix: str = "") -> Names:
         name = f"{prefix}{key}"
         is_setting = value is None or callable(value) or isinstance(value, Number | str)
         names[name] = frozenset() if is_setting else frozenset([name])
-        if isinstance(value, Frame):
+        if isinstance(value, BoundFrame):
             names |= _data(dict.fromkeys(value.names, ()), f"{name}.")
         elif isinstance(value, Mapping):
             names |= _data(value, f"{name}.")

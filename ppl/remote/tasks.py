@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from ppl.errors import held_warnings, warn
-from ppl.remote.travel import dumps, loads
+from ppl.language.pickling import dumps, loads
 
 _POLL_SECONDS = 0.1
 

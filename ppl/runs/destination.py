@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ppl.inference.limits import require_memory
 from ppl.inference.options import Options
 from ppl.runs.checkpoint import ATTRIBUTE, GROUP, Checkpoint
 from ppl.runs.plan import Plan
 from ppl.traces import Trace, build_trace
 from ppl.traces.convergence import Arrays
+from ppl.traces.memory import require_memory
 
 # At most this many numbers are held in memory only to be checked for convergence.
 CHECKED_NUMBERS = 2**24

@@ -13,7 +13,7 @@ import numpy as np
 
 from ppl.inference.chains import Process, State
 from ppl.inference.options import Options
-from ppl.language.layout import LATENT, RECORDED
+from ppl.language.running.layout import LATENT, RECORDED
 from ppl.runs.checkpoint import Checkpoint, to_json
 
 # Another processor or backend rounds differently.

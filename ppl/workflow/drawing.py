@@ -6,9 +6,10 @@ import numpy as np
 
 from distributions import Distribution
 from ppl.backends.compiled import collector_paused
-from ppl.language.arrays import as_numbers
-from ppl.language.failures import is_numerical
-from ppl.language.layout import (
+from ppl.language.checking.exceptions import is_numerical
+from ppl.language.data.arrays import as_numbers
+from ppl.language.model import Model
+from ppl.language.running.layout import (
     FIXED,
     LATENT,
     LEFT_OUT,
@@ -18,9 +19,8 @@ from ppl.language.layout import (
     Statement,
     Variable,
 )
-from ppl.language.model import Model
-from ppl.language.run import Run
-from ppl.language.sources import draw
+from ppl.language.running.run import Run
+from ppl.language.running.sources import draw
 from ppl.tracing import Traced
 from ppl.tracing.array import is_live
 from ppl.tracing.cells import CONSTANT, Ledger

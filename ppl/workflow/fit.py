@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl.language.coding import ATTRIBUTE, Coding
-from ppl.language.layout import Variable
+from ppl.language.data.coding import ATTRIBUTE, Coding
+from ppl.language.running.layout import Variable
 from ppl.traces import Trace
 from ppl.traces.labels import SAMPLE_DIMS
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution, GaussianRandomWalk
-from ppl.language.arrays import snapshot
-from ppl.language.data import member
-from ppl.language.layout import (
+from ppl.language.data.arrays import snapshot
+from ppl.language.data.binding import member
+from ppl.language.messages import fault, first_position
+from ppl.language.running.layout import (
     Statement,
 )
-from ppl.language.messages import fault, first_position
-from ppl.language.run import Run
-from ppl.language.sources import Source
-from ppl.language.terms import detached
+from ppl.language.running.run import Run
+from ppl.language.running.sources import Source
+from ppl.language.running.terms import detached
 from ppl.primitives.structure import gather, positions
 from ppl.tracing import Traced
 

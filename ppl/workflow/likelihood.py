@@ -8,14 +8,14 @@ import numpy as np
 
 from distributions import Distribution
 from ppl.errors import Location, user_location, warn
-from ppl.language.arrays import snapshot, stack
-from ppl.language.doubts import warn_of_gaps_without_formula
-from ppl.language.layout import LATENT, OBSERVED, Layout, Statement, Variable
+from ppl.language.checking.model_warnings import warn_of_gaps_without_formula
+from ppl.language.data.arrays import snapshot, stack
 from ppl.language.messages import fault, quote
 from ppl.language.model import Model, require_model
-from ppl.language.run import Run, changed
-from ppl.language.sources import Values
-from ppl.language.terms import Entry, Terms, detached, marginal, merge, merging_kind
+from ppl.language.running.layout import LATENT, OBSERVED, Layout, Statement, Variable
+from ppl.language.running.run import Run, changed
+from ppl.language.running.sources import Values
+from ppl.language.running.terms import Entry, Terms, detached, marginal, merge, merging_kind
 from ppl.primitives.structure import is_identity, positions
 from ppl.traces import Trace
 from ppl.workflow.fit import Axes, Fit

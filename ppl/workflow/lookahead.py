@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import warn
-from ppl.language.layout import LATENT, OBSERVED, Layout, Variable
 from ppl.language.messages import quote
 from ppl.language.model import Model
-from ppl.language.run import Run
-from ppl.language.sources import Values
+from ppl.language.running.layout import LATENT, OBSERVED, Layout, Variable
+from ppl.language.running.run import Run
+from ppl.language.running.sources import Values
 from ppl.workflow.forward import Forward, ForwardRun, Masks
 from ppl.workflow.stages import Rows, row
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import ModelError, user_location, warn
-from ppl.language.axes import is_counting, is_reordering
-from ppl.language.coding import Recoder
-from ppl.language.discovery import discover
-from ppl.language.factors import Factor
-from ppl.language.layout import LATENT, OBSERVED, Layout, Variable
-from ppl.language.levels import Label, Levels
+from ppl.language.checking.discovery import discover
+from ppl.language.data.axes import is_counting, is_reordering
+from ppl.language.data.coding import Recoder
+from ppl.language.data.factors import Factor
+from ppl.language.data.levels import Label, Levels
 from ppl.language.messages import brief, fault, quote
 from ppl.language.model import Model
+from ppl.language.running.layout import LATENT, OBSERVED, Layout, Variable
 from ppl.workflow.drawing import blank
 from ppl.workflow.fit import Fit
 from ppl.workflow.rows import fitted_rows, other_rows

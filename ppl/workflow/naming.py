@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ppl.inference.labelling import labels_for
-from ppl.language.axes import labels_of
-from ppl.language.layout import Layout
+from ppl.language.data.axes import labels_of
 from ppl.language.model import Model
+from ppl.language.running.layout import Layout
 from ppl.traces import Labels
+from ppl.traces.labelling import labels_for
 from ppl.workflow.fit import Axes, Fit
 
 

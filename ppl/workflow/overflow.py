@@ -7,8 +7,8 @@ import numpy as np
 
 from distributions import Distribution
 from ppl.errors import warn
-from ppl.language.layout import Variable
 from ppl.language.messages import quote
+from ppl.language.running.layout import Variable
 
 # Far enough inside the range that a draw of this size can still be scaled.
 _HUGE = 1e300

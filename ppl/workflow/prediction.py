@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import user_location, warn
-from ppl.language.given import canonical
-from ppl.language.layout import LATENT, OBSERVED, RECORDED, Layout, Variable
+from ppl.language.data.given import canonical
 from ppl.language.messages import fault
 from ppl.language.model import Model, require_model
+from ppl.language.running.layout import LATENT, OBSERVED, RECORDED, Layout, Variable
 from ppl.traces import Trace
 from ppl.workflow.drawing import blank, draw_all, random_entries
 from ppl.workflow.fit import Axes, Fit

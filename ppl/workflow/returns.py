@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import user_location
-from ppl.language.arrays import NotNumeric, as_numbers, snapshot
-from ppl.language.layout import LATENT
+from ppl.language.data.arrays import NotNumeric, as_numbers, snapshot
 from ppl.language.messages import fault
 from ppl.language.model import Model, require_model
-from ppl.language.run import Run
-from ppl.language.sources import Values
-from ppl.language.terms import Terms
+from ppl.language.running.layout import LATENT
+from ppl.language.running.run import Run
+from ppl.language.running.sources import Values
+from ppl.language.running.terms import Terms
 from ppl.traces import Trace
 from ppl.workflow.fit import Fit
 from ppl.workflow.matching import Match

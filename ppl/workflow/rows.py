@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ppl.language.axes import is_counting, labels_of
-from ppl.language.coding import checksum
-from ppl.language.factors import Factor
-from ppl.language.layout import Layout, Variable
+from ppl.language.data.axes import is_counting, labels_of
+from ppl.language.data.coding import checksum
+from ppl.language.data.factors import Factor
+from ppl.language.running.layout import Layout, Variable
 from ppl.workflow.fit import Fit
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ppl.language.arrays import all_same, stack
-from ppl.language.layout import (
+from ppl.language.data.arrays import all_same, stack
+from ppl.language.running.layout import (
     Statement,
     Variable,
 )
-from ppl.language.sources import CANNOT_DRAW
+from ppl.language.running.sources import CANNOT_DRAW
 from ppl.primitives.core import Array
 from ppl.primitives.graph import Node
 from ppl.primitives.structure import positions
@@ -24,7 +24,7 @@ from ppl.workflow.templates import Template, build, split
 
 
 @dataclass
-class Group:
+class DrawGroup:
     """Statements of one variable that are drawn in one call, in one stage."""
 
     variable: Variable
@@ -87,12 +87,12 @@ class Schedule:
             stage = max(map(self.depth, arrays), default=0)
             self.depths[value.read()] = stage + 1
             members[stage, statement.variable, template].append((statement, *arrays))
-        self.groups: dict[int, list[Group]] = defaultdict(list)
+        self.groups: dict[int, list[DrawGroup]] = defaultdict(list)
         for (stage, variable, template), entries in members.items():
             statements, *columns = zip(*entries, strict=True)
             joined = [_joined(column) for column in columns]
             mask = source.masks[variable.name]
-            self.groups[stage].append(Group(variable, mask, template, list(statements), joined))
+            self.groups[stage].append(DrawGroup(variable, mask, template, list(statements), joined))
 
     def depth(self, value: Any) -> int:
         """Return the first stage in which a value can be computed."""

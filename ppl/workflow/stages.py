@@ -14,10 +14,10 @@ from ppl.compiler.program import MapProgram
 from ppl.compiler.recording import Recording, record
 from ppl.compiler.rolling import rolled
 from ppl.errors import Location, ModelError, is_ours, warn
-from ppl.inference.limits import require_memory
 from ppl.primitives.core import Array, shape_of, size_of
 from ppl.primitives.graph import Graph, Node, ancestors, batch
 from ppl.primitives.structure import gather
+from ppl.traces.memory import require_memory
 from samplers.threads import available_cores
 
 #: Arrays by name, each with a row for every draw.

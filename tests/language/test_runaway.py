@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from ppl import Normal, VarInfo, model, observe
-from ppl.language import runaway
+from ppl.language.checking import loop_limits
 from tests.language.checks import refused
 
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(runaway, "_SECONDS", 0.02)
+    monkeypatch.setattr(loop_limits, "_SECONDS", 0.02)
 
 
 def spin(x):

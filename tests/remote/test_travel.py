@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 from ppl import Normal, logdensity, model
-from ppl.remote.travel import dumps, loads
+from ppl.language.pickling import dumps, loads
 from ppl.tracing.runs import CannotCompile
 
 SENDER = """

@@ -139,7 +139,7 @@ def test_a_trace_beyond_memory_is_refused(sampler, advice):
 
 
 def test_keep_brings_a_trace_within_memory(monkeypatch):
-    monkeypatch.setattr("ppl.inference.limits._limits", lambda: [10**8])
+    monkeypatch.setattr("ppl.traces.memory._limits", lambda: [10**8])
     with pytest.raises(MemoryError):
         sample(wide(), draws=50)
     assert sample(wide(), draws=50, keep=["level"]).posterior["level"].shape == (4, 50)

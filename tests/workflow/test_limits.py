@@ -15,7 +15,7 @@ from ppl import (
     pointwise_loglikelihood,
     predict,
 )
-from ppl.language import survey
+from ppl.language.checking import survey
 from tests.workflow.fits import linear, linear_trace
 
 
@@ -40,7 +40,7 @@ def test_an_endless_loop_of_statements_is_refused(form, monkeypatch):
 
 @pytest.mark.parametrize("function", [predict, pointwise_loglikelihood])
 def test_results_beyond_memory_are_refused(function, monkeypatch):
-    monkeypatch.setattr("ppl.inference.limits._limits", lambda: [10**8])
+    monkeypatch.setattr("ppl.traces.memory._limits", lambda: [10**8])
     with pytest.raises(MemoryError, match="fewer draws"):
         function(linear(np.ones((10**4, 2)), np.ones(10**4)), linear_trace())
 

@@ -1,0 +1,189 @@
+"""Find a model's layout, and refuse it if it is wrong wherever the parameters may be."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from ppl.errors import Location
+from ppl.language.checking import model_warnings
+from ppl.language.checking.diagnosis import as_error, findings
+from ppl.language.checking.exceptions import as_model_error, is_numerical, is_read_only
+from ppl.language.checking.survey import Survey
+from ppl.language.context import current_run
+from ppl.language.data.arrays import untraced
+from ppl.language.data.coding import Recoder
+from ppl.language.data.levels import SharedLevels
+from ppl.language.messages import element, fault, first_position, words_at
+from ppl.language.model import Model, require_model
+from ppl.language.running.layout import LEFT_OUT, RECORDED, Layout
+from ppl.language.running.run import Run
+from ppl.language.running.sources import NEAR_ORIGIN, Choice, Replay
+
+# Where points are tried, in unconstrained space; None is a draw from the prior. The far ones serve
+# only to acquit a model, such as one with a bound that must exceed its data.
+_NEAR = (NEAR_ORIGIN, (-1, 1), None, (-0.1, 0.1), (0, 2), (-2, 0), None, (-4, 4), None, (-8, 8))
+_FAR = ((0, 30), (-30, 0), (-30, 30), (0, 1e3), (-1e3, 0), (0, 1e6), (-1e6, 0), None)
+
+
+def discover(
+    model: Model,
+    seed: int | np.random.Generator | None = 0,
+    fills: bool = False,
+    recoder: Recoder | None = None,
+) -> Layout:
+    """Run a model on plain arrays, with every check and warning, and return its layout.
+
+    `fills` is for a caller that draws all missing data, discrete or not: that is then latent, and
+    no cause for a warning. A `recoder` puts the data in the terms of a fit.
+    """
+    model = require_model(model)
+    if outer := current_run.get():
+        outer.note_use(model)
+    rng = np.random.default_rng(seed)
+    surveys = partial(_surveys, model, rng, recoder or Recoder(), fills)
+    survey = _most_usable(surveys())
+    if complete := _not_really_missing(survey, surveys()):
+        survey = _most_usable(surveys(complete))
+    _check_columns(survey)
+    _check_repeatable(model, survey)
+    _check_tests(survey)
+    model_warnings.issue_deferred(survey)
+    model_warnings.warn_of_negative_indexes(survey, surveys())
+    if not fills:
+        model_warnings.warn_of_missing_data(survey)
+        model_warnings.warn_of_ignored_data(model, survey)
+    return survey.layout
+
+
+def _surveys(
+    model: Model,
+    rng: np.random.Generator,
+    recoder: Recoder,
+    fills: bool,
+    complete: frozenset[str] = frozenset(),
+) -> Iterator[Survey]:
+    """Yield a survey for each point at which the model runs to its end."""
+    copies = completed = False
+    failure = None
+    regions = [*_NEAR, *_FAR]
+    while regions:
+        survey = Survey(Choice(rng, regions[0]), recoder, copies, complete, fills)
+        try:
+            survey.execute(model)
+        except SharedLevels as shared:
+            other = survey.labelled_data.factors.get(shared.axis.source)
+            if other is None or other.levels.axis is not shared.axis:  # It was counted outside.
+                raise shared.refusal from None
+            if not recoder.share(other.levels, shared.levels):
+                raise shared.refusal from None
+            continue
+        except Exception as error:
+            if is_read_only(error) and not copies:
+                copies = True
+                continue
+            failure = failure or error
+            if not completed and not is_numerical(error):
+                break
+        else:
+            completed = True
+            yield survey
+        del regions[0]
+    if failure and not completed:
+        _check_columns(survey, has_failed=True)
+        restated = as_model_error(failure, model)
+        if restated is None:
+            raise failure
+        raise restated from failure
+
+
+def _most_usable(surveys: Iterator[Survey]) -> Survey:
+    """Return the first survey with a finite density, unless one fault recurs in all of them."""
+    first = next(surveys)
+    if not first.suspects:
+        return first
+    recurring = findings(first.suspects)
+    for survey in surveys:
+        if not survey.suspects:
+            return survey
+        found = {finding.key: finding for finding in findings(survey.suspects)} if recurring else {}
+        recurring = [f for f in recurring if f.key in found and f.recurs_in(found[f.key])]
+    if recurring:
+        _check_columns(first)
+        raise as_error(recurring[0], first)
+    return first
+
+
+def _not_really_missing(survey: Survey, others: Iterator[Survey]) -> frozenset[str]:
+    """Name the computed observations whose NaN is gone at some other point."""
+    variables = survey.layout.variables
+    doubtful = {name for name in survey.missing if variables[name].is_computed}
+    found = set()
+    for other in islice(others, len(_NEAR) if doubtful else 0):
+        for name in doubtful & other.layout.variables.keys():
+            here, there = (
+                np.isnan(variables[name].data),
+                np.isnan(other.layout.variables[name].data),
+            )
+            if here.shape != there.shape or np.any(here & ~there):
+                found.add(name)
+    return frozenset(found)
+
+
+def _check_columns(survey: Survey, has_failed: bool = False) -> None:
+    """Refuse a frame that lacks a fitted column, unless the model can do without its values."""
+    error = survey.labelled_data.lacking(survey.layout.variables.keys())
+    if error and (has_failed or survey.suspects or survey.log.tested or not survey.missing):
+        raise error
+
+
+def _check_repeatable(model: Model, survey: Survey) -> None:
+    """Refuse a model that gives two answers at one point."""
+    layout = survey.layout
+    again = Run(layout, Replay(survey.values))
+    again.execute(model)
+    code = model._definition._function.__code__
+    where = Location(code.co_filename, code.co_firstlineno)
+    pairs = [
+        (variable.name, variable.location, variable.value, again.value_of(variable))
+        for variable in layout.having(RECORDED)
+    ]
+    pairs.append(("its log prior", where, survey.prior, again.prior))
+    pairs.append(("its log likelihood", where, survey.likelihood, again.likelihood))
+    for name, location, first, second in pairs:
+        if not np.allclose(first, untraced(second), rtol=1e-10, atol=1e-12, equal_nan=True):
+            raise fault(
+                location,
+                f"The model {model._name} is not deterministic: {name} differs between two runs "
+                "at the same point.",
+                "Declare what is random with ~, or draw it outside and pass it as an argument. "
+                "Look too for state that outlives a run, and cells of np.empty that are never set.",
+            )
+
+
+def _check_tests(survey: Survey) -> None:
+    """Refuse a test of a missing value: it would quietly count as true or false."""
+    if survey.log.tested is None or survey.log.tests_for_nan:
+        return
+    location, tested = survey.log.tested
+    masks = {k: np.isnan(a) for k, (a, _) in survey.arrays.items() if a.dtype.kind == "f"}
+    words = words_at(location)
+    suspects = []
+    for name, mask in masks.items():
+        is_unrelated = not np.array_equal(mask, tested), name.rpartition(".")[2] not in words
+        # A missing observation is no fault in itself, so it needs more than to be there.
+        if mask.any() and not (name in survey.missing and all(is_unrelated)):
+            suspects.append((is_unrelated, name))
+    if not suspects:
+        return
+    name = min(suspects)[-1]
+    variable = survey.layout.variables.get(name)
+    is_left_out = variable and LEFT_OUT in variable.roles
+    raise fault(
+        location,
+        f"{element(name, first_position(masks[name]))} is missing"
+        + ", and left out rather than sampled because it is discrete" * bool(is_left_out)
+        + ", but this line tests its value, or one computed from it.",
+        f"Fill it in or drop its row, or treat the entries where np.isnan({name}) apart.",
+    )

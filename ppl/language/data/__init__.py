@@ -1,0 +1,1 @@
+"""Data as people hold it, turned into arrays, factors and tables that keep their labels."""

@@ -1,0 +1,232 @@
+"""What a data frame becomes inside a model: columns by name, and otherwise a matrix."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from ppl.errors import user_location
+from ppl.language.data.arrays import NotNumeric, as_numbers, frozen_copy, is_instance, stack
+from ppl.language.data.axes import Axes, Axis, axes_of, column_axis
+from ppl.language.data.factors import Factor, stacked
+from ppl.language.data.text import as_factor
+from ppl.language.messages import fault
+
+NUMBERS_ADVICE = "Convert it first: text with pd.to_numeric, and dates to elapsed time."
+_REDUCTIONS = {"mean", "std", "var", "sum", "prod", "min", "max"}
+
+
+class Column(np.ndarray):
+    """A positional array that still answers the calls by which people leave pandas."""
+
+    #: What `std` and `var` take from the count, in pandas and polars. `np.std` passes its own.
+    ddof = 1
+
+    def std(self, *args: Any, **kwargs: Any) -> Any:
+        return self.values.std(*args, **{"ddof": self.ddof, **kwargs})
+
+    def var(self, *args: Any, **kwargs: Any) -> Any:
+        return self.values.var(*args, **{"ddof": self.ddof, **kwargs})
+
+    def nunique(self) -> int:
+        return len(np.unique(self.values[self.values == self.values]))
+
+    @property
+    def values(self) -> np.ndarray:
+        return np.asarray(self)
+
+    def to_numpy(self, dtype: Any = None) -> np.ndarray:
+        return np.asarray(self, dtype)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+
+class DatasetColumn(Column):
+    """A variable of an xarray Dataset, whose `std` and `var` are NumPy's."""
+
+    ddof = 0
+
+
+class BoundFrame:
+    """A private copy of a pandas or polars frame or an xarray Dataset, converted on demand.
+
+    On demand, because a frame's unused columns may well hold dates or long texts.
+    """
+
+    def __init__(self, frame: Any, label: str) -> None:
+        self.label = label
+        self.original = frame.clone() if hasattr(frame, "clone") else frame.copy(deep=True)
+        is_dataset = is_instance(frame, "xarray", "Dataset")
+        self.names = list(frame if is_dataset else frame.columns)
+        self.column_type = DatasetColumn if is_dataset else Column
+        #: What can be read as a column without being part of the matrix.
+        self.coords = list(frame.coords) if is_dataset else []
+        self.index = self.original.index if is_instance(frame, "pandas", "DataFrame") else None
+        self.rows: Axes = (Axis(label, self.index, table=self.original),)
+        self._columns: dict[Any, tuple[Any, Axes]] = {}
+
+    def __len__(self) -> int:
+        return len(self.original[self.names[0]] if self.names else self.original)
+
+    def column(self, name: Any) -> tuple[Any, Axes]:
+        """Return a column and its axes. One that the frame lacks is all missing."""
+        if name not in self._columns:
+            is_dataset = self.column_type is DatasetColumn and name in self.original
+            axes = axes_of(self.original[name], f"{self.label}.{name}") if is_dataset else self.rows
+            self._columns[name] = frozen_copy(self._convert(name)), axes
+        return self._columns[name]
+
+    @cached_property
+    def matrix(self) -> tuple[Any, Axes] | None:
+        """The columns side by side and their axes, unless that would mix factors with others."""
+        columns = [self._convert(name) for name in self.names]
+        axes = (*self.rows, column_axis(self.names, self.label))
+        if factors := [column for column in columns if isinstance(column, Factor)]:
+            whole = stacked(factors) if len(factors) == len(columns) else None
+            if whole is None:
+                return None
+            return Factor(whole.raw.T, replace(whole.levels, column="")), axes
+        matrix = np.stack(columns, axis=-1)
+        matrix.flags.writeable = False
+        return matrix, axes
+
+    def _convert(self, name: Any) -> Any:
+        if name not in self.names + self.coords:
+            return np.full(len(self), np.nan)
+        try:
+            factor = as_factor(self.original[name], str(name))
+            return np.asarray(as_numbers(self.original[name])) if factor is None else factor
+        except NotNumeric as error:
+            problem = error.describe(f"{self.label}[{name!r}]")
+            raise fault(user_location(), problem, NUMBERS_ADVICE) from None
+
+
+class Table(NDArrayOperatorsMixin):
+    """One run's view of a frame, with these `columns`.
+
+    `lend(array, label, axes)` prepares each array that it hands out. One that is made of others has
+    no label.
+    """
+
+    def __init__(
+        self,
+        frame: BoundFrame,
+        label: str,
+        columns: list[Any],
+        lend: Callable[[Any, str, Axes], Any],
+    ) -> None:
+        self._frame, self._label, self._lend = frame, label, lend
+        self._picked: dict[Any, Any] = {}
+        self.columns = list(columns)
+
+    @cached_property
+    def values(self) -> Any:
+        frame = self._frame
+        # Columns that were handed out may have been changed.
+        if self._picked or self.columns != frame.names or frame.matrix is None:
+            return self._side_by_side(self.columns)
+        return self._lend(frame.matrix[0], self._label, frame.matrix[1])
+
+    def _side_by_side(self, names: list[Any]) -> Any:
+        columns = [self._column(name) for name in names]
+        own = [x.levels for x in columns if isinstance(x, Factor)]
+        if len(own) == len(columns) and all(map(own[0].overlaps, own)):
+            return np.stack(columns, axis=-1)
+        matrix = stack([x.numbers() if isinstance(x, Factor) else x for x in columns]).T
+        return self._lend(matrix, "", (*self._frame.rows, column_axis(names, self._label)))
+
+    def to_numpy(self, dtype: Any = None) -> Any:
+        return self.values if dtype is None else self.values.astype(dtype)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), len(self.columns)
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.columns
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, Factor) and key.levels.is_text:  # Names that came as an argument.
+            key = key.label.tolist() if key.shape else key.label
+        if isinstance(key, str):
+            return self._column(key)
+        if isinstance(key, list) and key and all(name in self.columns for name in key):
+            return self._viewed(self._side_by_side(key))
+        return self._matrix_for(key)[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, str):
+            self._picked[key] = value
+            self.columns += [key] * (key not in self.columns)
+            vars(self).pop("values", None)
+        else:
+            self._matrix_for(key)[key] = value
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name in _REDUCTIONS:
+            return lambda *args, **kwargs: self._reduce(name, *args, **kwargs)
+        if hasattr(np.ndarray, name) and name not in self.columns:
+            return getattr(self.values, name)
+        return self._column(name)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if "out" in kwargs:
+            kwargs["out"] = _unwrapped(kwargs["out"])
+        return getattr(ufunc, method)(*_unwrapped(inputs), **kwargs)
+
+    def _column(self, name: Any) -> Any:
+        label = self._frame.label
+        if name not in self.columns and name not in self._frame.coords:
+            raise fault(
+                user_location(),
+                f"{label} has no column {name!r}; its columns are {self.columns}.",
+                "Inside a model, a data frame offers its columns and what a NumPy matrix does. "
+                "Do other work on it before you call the model.",
+            )
+        if name not in self._picked:
+            array, axes = self._frame.column(name)
+            self._picked[name] = self._viewed(self._lend(array, f"{self._label}.{name}", axes))
+        return self._picked[name]
+
+    def _matrix_for(self, key: Any) -> Any:
+        """Return the matrix, unless pandas would take this key for the name of a column."""
+        if isinstance(key, int | np.integer) and key in self.columns:
+            label = self._frame.label
+            raise fault(
+                user_location(),
+                f"{label}[{key}] is ambiguous: a column in a data frame, but a row in a matrix.",
+                f"Write {label}[:, {self.columns.index(key)}] or {label}[{key}, :].",
+            )
+        return self.values
+
+    def _viewed(self, array: Any) -> Any:
+        return array.view(self._frame.column_type) if isinstance(array, np.ndarray) else array
+
+    def _reduce(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        if not args and "axis" not in kwargs:
+            call = f"{self._frame.label}.{name}"
+            raise fault(
+                user_location(),
+                f"{call}() is ambiguous: a data frame reduces each column, a matrix everything.",
+                f"Write {call}(axis=0) or {call}(axis=None).",
+            )
+        return getattr(self._viewed(self.values), name)(*args, **kwargs)
+
+
+def _unwrapped(operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(item.values if isinstance(item, Table) else item for item in operands)

@@ -1,0 +1,1 @@
+"""Runs of a model whose variables are known: their layout, values and terms."""

@@ -1,0 +1,252 @@
+"""What a model declares: its variables, their statements, and their place in a flat vector."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from distributions import Distribution
+from ppl.errors import Location
+from ppl.language.data.arrays import as_numbers, stack
+from ppl.language.data.axes import Axes, Axis
+from ppl.language.data.coding import Coding, Recoder
+from ppl.language.messages import element, first_position
+
+Shape = tuple[int, ...]
+
+# The role of an entry. Where the entries of one event differ, the event takes the greatest.
+LEFT_OUT = 0  # Missing, and discrete or with point masses.
+FIXED = 1
+LATENT = 2  # Missing and continuous, too.
+OBSERVED = 3
+RECORDED = 4  # By `deterministic`.
+MIXED = 5  # Of a statement whose entries differ.
+
+
+@dataclass(slots=True, eq=False)
+class Statement:
+    """One execution of a statement: a whole variable, or the part that `cells` lists."""
+
+    variable: "Variable"
+    location: Location
+    order: int
+    shape: Shape
+    #: Positions in the flattened variable; None for the whole.
+    cells: Any = None
+    role: int = LATENT
+    #: The role of each entry, unless all are latent, all observed or all recorded.
+    roles: Any = None
+    reads_data: bool = False
+    #: Values from `condition` and `fix`, and the entries that they cover.
+    given: Any = None
+    covered: Any = None
+    #: For latent entries: the unconstrained shape, the entries of it that are free (None for
+    #: all), and where those lie in the flat vector.
+    unconstrained_shape: Shape = ()
+    free: Any = None
+    size: int = 0
+    start: int = 0
+
+    def known(self, data: Any) -> Any:
+        """Return the data, overlaid with what is given."""
+        if self.given is None:
+            return as_numbers(data)
+        if not self.reads_data or self.covered.all():
+            return self.given
+        return np.where(self.covered, self.given, as_numbers(data))
+
+    def event_roles(self, event_ndim: int) -> Any:
+        return np.max(self.roles, axis=tuple(range(-event_ndim, 0)))
+
+    def known_parts(self, event_ndim: int) -> np.ndarray | None:
+        """Mark the observed entries, if some event is observed only in part."""
+        if self.roles is None or not event_ndim:
+            return None
+        known, axes = self.roles == OBSERVED, tuple(range(-event_ndim, 0))
+        return known if np.any(known.any(axes) != known.all(axes)) else None
+
+    def label(self, position: Shape = ()) -> str:
+        """Name the entry or event at `position` in this statement by its place in the variable."""
+        variable = self.variable
+        if self.cells is None:
+            return element(variable.name, position)
+        cells = np.asarray(self.cells)[position]
+        if cells.size == np.prod(variable.shape) > 1:
+            return variable.name
+        axes = np.unravel_index(cells.ravel(), variable.shape)
+        parts = [_span(axis, size) for axis, size in zip(axes, variable.shape, strict=True)]
+        return f"{variable.name}[{', '.join(parts)}]"
+
+
+def _span(indexes: np.ndarray, size: int) -> str:
+    low, high = indexes.min(initial=size), indexes.max(initial=0)
+    if low == high:
+        return str(low)
+    return ":" if high - low + 1 == size else f"{low}:{high + 1}"
+
+
+@dataclass(eq=False)
+class Variable:
+    """All that is declared under one name."""
+
+    name: str
+    location: Location
+    #: That of its first statement; None for a deterministic.
+    distribution: Distribution | None
+    shape: Shape = ()
+    dtype: Any = None
+    statements: dict[Hashable, Statement] = field(default_factory=dict)
+    #: Whether it comes of `observe`, whose statements are counted rather than indexed.
+    is_call: bool = False
+    #: The roles that any entry has.
+    roles: set[int] = field(default_factory=set)
+    #: Whether any entry is data, even if all of that is missing.
+    has_data: bool = False
+    #: Whether its data is no argument as it was passed, and so might depend on parameters.
+    is_computed: bool = False
+    #: Whether it is an argument that was left as None.
+    is_open: bool = False
+    #: The labels that pandas gave the rows of its data.
+    labels: np.ndarray | None = None
+    #: What is known of each of its axes, or nothing.
+    axes: Axes = ()
+    #: Entries that no statement declares, and that hold no number either.
+    blank: Any = None
+    #: Its value at the point where the model was discovered, and its data with NaN if unobserved.
+    value: Any = None
+    data: Any = None
+    span: slice | None = None
+
+    def assemble(self, values: dict[Statement, Any], holder: Any) -> Any:
+        """Return one array of its statements' values, and of `holder`'s where none declares one."""
+        statements = list(self.statements.values())
+        if statements[0].cells is None:
+            return values[statements[0]]
+        scalars = [s for s in statements if not s.shape]
+        arrays = [s for s in statements if s.shape]
+        parts = [stack([values[s] for s in scalars])] * bool(scalars)
+        parts += [np.reshape(values[s], -1) for s in arrays]
+        cells = np.concatenate(
+            [np.array([s.cells for s in scalars], int), *(s.cells.ravel() for s in arrays)]
+        )
+        size = int(np.prod(self.shape))
+        order = np.arange(size) + len(cells)
+        order[cells] = np.arange(len(cells))
+        if len(cells) < size:
+            rest = np.reshape(as_numbers(holder), -1)
+            parts.append(rest if self.blank is None else np.where(self.blank, np.nan, rest))
+        flat = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        in_order = len(cells) == size and np.array_equal(order, np.arange(size))
+        return np.reshape(flat if in_order else flat[order], self.shape)
+
+    def join_calls(self) -> None:
+        """Make one array of the calls of `observe` on one line: stacked, or else end to end."""
+        statements = list(self.statements.values())
+        shapes = {statement.shape for statement in statements}
+        if len(statements) == 1:
+            self.shape = statements[0].shape
+            return
+        end = 0
+        for statement in statements:
+            if statement.shape:
+                size = int(np.prod(statement.shape))
+                statement.cells = np.arange(end, end + size).reshape(statement.shape)
+            else:
+                size, statement.cells = 1, end
+            end += size
+        self.shape = (len(statements), *shapes.pop()) if len(shapes) == 1 else (end,)
+
+    def entry_roles(self) -> np.ndarray:
+        """Return the role of each entry, or -1 where no statement declares it."""
+        roles = np.full(int(np.prod(self.shape)), -1, np.int8)
+        for statement in self.statements.values():
+            role = statement.role if statement.roles is None else statement.roles
+            if statement.cells is None:
+                return np.broadcast_to(role, self.shape)
+            roles[statement.cells] = role
+        return roles.reshape(self.shape)
+
+    def first(self, role: int) -> str:
+        """Name the first entry that has `role`."""
+        return element(self.name, first_position(self.entry_roles() == role))
+
+    def typed(self, value: Any) -> np.ndarray:
+        """Return plain values in this variable's dtype, where that loses nothing."""
+        value = np.asarray(value)
+        with np.errstate(invalid="ignore"):
+            cast = value.astype(self.dtype, copy=False)
+        return cast if cast is value or np.array_equal(cast, value) else value
+
+
+@dataclass
+class Layout:
+    """The variables of a model in order of declaration, which every later run must repeat."""
+
+    variables: dict[str, Variable] = field(default_factory=dict)
+    #: The names of the unnamed observations, by submodel prefix and line.
+    unnamed: dict[tuple[str, Location], str] = field(default_factory=dict)
+    #: The line of each factor.
+    factors: dict[Location, str] = field(default_factory=dict)
+    #: Whether the model writes into its arguments, and so needs copies; and those that it changed.
+    copies: bool = False
+    written: set[str] = field(default_factory=set)
+    #: What gives its data the codes and order of a fit, and what a fit of it would then record.
+    recoder: Recoder = field(default_factory=Recoder)
+    coding: Callable[[], Coding] = Coding
+    #: Every labelled axis of its data.
+    axes: list[Axis] = field(default_factory=list)
+    #: How many statements each run must execute.
+    required: int = 0
+    #: The flat point at which the model was discovered.
+    point: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+    def having(self, *roles: int) -> list[Variable]:
+        """Return the variables with an entry in any of `roles`."""
+        return [v for v in self.variables.values() if not v.roles.isdisjoint(roles)]
+
+    def place(self) -> None:
+        """Give each continuous latent one stretch of the flat vector, in order of its entries."""
+        end = 0
+        for variable in self.having(LATENT):
+            start = end
+            statements = [s for s in variable.statements.values() if s.size]
+            if len(statements) > 1:
+                statements.sort(key=lambda s: s.cells.flat[0] if s.shape else s.cells)
+            for statement in statements:
+                statement.start, end = end, end + statement.size
+            variable.span = slice(start, end) if statements else None
+        self.point = np.zeros(end)
+
+    def flatten(self, coordinates: dict[Statement, Any]) -> np.ndarray:
+        """Return the flat vector that holds each statement's free unconstrained values."""
+        point = np.zeros(len(self.point))
+        for statement, values in coordinates.items():
+            point[statement.start : statement.start + statement.size] = np.ravel(values)
+        return point
+
+
+def is_smooth(distribution: Distribution) -> bool:
+    """Tell whether unconstrained numbers map onto the support: no value has a mass of its own."""
+    support = distribution.support
+    try:
+        return not support.discrete and support.bijector is not None
+    except TypeError:
+        return False
+
+
+def statement_key(keys: tuple[Any, ...]) -> Hashable:
+    """Return something hashable that stands for a sequence of indexes."""
+    try:
+        hash(keys)
+    except TypeError:
+        return tuple(map(_hashable, keys))
+    return keys
+
+
+def _hashable(key: Any) -> Hashable:
+    if isinstance(key, tuple):
+        return tuple(map(_hashable, key))
+    if isinstance(key, slice):
+        return ":", key.start, key.stop, key.step
+    return np.asarray(key).tobytes() if np.ndim(key) else key

@@ -1,0 +1,338 @@
+"""One run of a model: give each statement its value, and add up the density."""
+
+import inspect
+from collections import Counter
+from copy import copy
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distributions import Distribution
+from ppl.errors import Location, ModelError
+from ppl.language.context import current_run
+from ppl.language.data.arrays import as_numbers, snapshot
+from ppl.language.data.axes import Axes
+from ppl.language.data.binding import lent, member
+from ppl.language.data.factors import Factor
+from ppl.language.data.table import BoundFrame, Table
+from ppl.language.messages import fault, subscript
+from ppl.language.model import Model
+from ppl.language.running.layout import (
+    FIXED,
+    LATENT,
+    LEFT_OUT,
+    OBSERVED,
+    RECORDED,
+    Layout,
+    Statement,
+    Variable,
+    statement_key,
+)
+from ppl.language.running.sources import Source
+from ppl.language.running.terms import Terms
+from ppl.language.syntax.rewrite import beneath_decorators
+from ppl.tracing import Traced, writable
+
+
+class Recorded(NamedTuple):
+    """The right-hand side of `t = deterministic(value)`."""
+
+    value: Any
+
+
+class Scope(NamedTuple):
+    """The model or submodel whose function is running."""
+
+    model: Model
+    prefix: str
+    file: str
+    #: The arguments that are not None.
+    data: frozenset[str]
+    has_source: bool
+
+
+class Run:
+    """Executes a model whose layout is known. `Survey` is the run that finds it, with checks."""
+
+    scope: Scope
+    #: In the run that checks the model: what to warn of, each with its line and advice.
+    deferred_warnings: dict[str, tuple[Location, str]] | None = None
+
+    def __init__(self, layout: Layout, source: Source, terms: Terms | None = None) -> None:
+        self.layout = layout
+        self.source = source
+        self.terms = terms or Terms()
+        self.values: dict[Statement, Any] = {}
+        #: The array or list that holds each variable declared by parts.
+        self.holders: dict[str, Any] = {}
+        self._calls: Counter[str] = Counter()
+        self._required = 0
+
+    def execute(self, model: Model) -> Any:
+        """Run the model, and return what its function returns."""
+        token = current_run.set(self)
+        try:
+            with np.errstate(all="ignore"):
+                result = self.enter(model, "")
+                self.prior, self.likelihood = self.terms.totals()
+        finally:
+            current_run.reset(token)
+        self.finish()
+        return result
+
+    def value_of(self, variable: Variable) -> Any:
+        """Return the whole of a variable, after the run."""
+        try:
+            return variable.assemble(self.values, self.holders.get(variable.name))
+        except KeyError:
+            raise changed(variable.location, f"{variable.name} is observed") from None
+
+    def enter(self, model: Model, prefix: str) -> Any:
+        """Run the function of a model or submodel."""
+        definition = model._definition
+        function = beneath_decorators(definition._function, self.version)
+        data = frozenset(name for name, value in model._arguments.items() if value is not None)
+        file = inspect.unwrap(definition._function).__code__.co_filename
+
+        def lend(value: Any, label: str) -> Any:
+            return self.argument(value, label, model._axes.get(label.removeprefix(prefix), ()))
+
+        arguments = {k: lent(v, prefix + k, lend) for k, v in model._arguments.items()}
+        call = inspect.BoundArguments(definition._signature, arguments)  # type: ignore[arg-type]
+        outer = vars(self).get("scope")
+        self.scope = Scope(model, prefix, file, data, function is not None)
+        try:
+            return (function or definition._function)(*call.args, **call.kwargs)
+        finally:
+            self.scope = outer or self.scope
+
+    def version(self, function: Any) -> Any:
+        """Return the rewritten function to run, or None without source."""
+        from ppl.language.syntax.statements import rewritten  # Its helpers call back into runs.
+
+        return rewritten(function)
+
+    def argument(self, value: Any, label: str, axes: Axes) -> Any:
+        """Return what the function gets in place of a frame, a factor or an array."""
+        recoder = self.layout.recoder
+        if isinstance(value, BoundFrame):
+            return Table(value, label, recoder.columns(label, value.names), self.argument)
+        if isinstance(value, Factor) and value.levels.source:  # An outer model passed it on.
+            return Factor(self.lend(value.raw, label), value.levels)
+        value, axes = recoder(value, label, axes) if label else (value, axes)
+        return self.labelled(value, label, axes)
+
+    def labelled(self, value: Any, label: str, axes: Axes) -> Any:
+        """Lend a factor or an array that is in the terms of the fit."""
+        if isinstance(value, Factor):
+            return Factor(self.lend(value.raw, label), copy(value.levels))
+        return self.lend(value, label) if label else value
+
+    def lend(self, array: Any, label: str) -> Any:
+        """Return what the function gets in place of an array of its data."""
+        if label in self.layout.written and array.dtype.kind == "f" and type(array) is not Traced:
+            return writable(array)
+        return array.copy() if self.layout.copies else snapshot(array)
+
+    def assign(self, name: str, line: int, operand: Any, current: Any) -> Any:
+        """Execute `name = ~operand`, and return the new value of `name`."""
+        scope = self.scope
+        return self.declare(scope.prefix + name, line, operand, current, (), name in scope.data)
+
+    def assign_part(
+        self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...]
+    ) -> None:
+        """Execute `name[keys[0]][keys[1]]... = ~operand`."""
+        is_data = name in self.scope.data
+        name = self.scope.prefix + name
+        while _selects_member(holder, keys[0], is_data):
+            name = member(name, keys[0])
+            if len(keys) == 1:
+                is_new = isinstance(holder, dict) and not is_data and keys[0] not in holder
+                current = None if is_new else holder[keys[0]]
+                value = self.declare(name, line, operand, current, (), is_data)
+                if value is not current:
+                    holder[keys[0]] = value
+                return
+            holder, keys = holder[keys[0]], keys[1:]
+        if isinstance(holder, Table):
+            holder = holder._matrix_for(keys[0])
+        self.declare(name, line, operand, holder, keys, is_data)
+
+    def declare(
+        self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
+    ) -> Any:
+        """Return the value of a whole variable, or write that of a part into its holder."""
+        if isinstance(operand, Model):
+            value = self.submodel(name, line, operand, holder, keys, is_data)
+        else:
+            statement = self.locate(name, line, operand, holder, keys, is_data)
+            self._required += 1
+            reads_data = statement.reads_data and not self.source.redraws
+            current = pick(holder, keys) if reads_data else None
+            if keys:
+                self.holders[name] = holder
+            value = self.evaluate(statement, operand, current)
+            if statement.role == OBSERVED and statement.given is None and not self.source.redraws:
+                return current if keys or isinstance(current, Table | Factor) else value
+            if statement.shape:  # The model may write into what it gets.
+                value = value.copy()
+            if not keys and (levels := self.layout.recoder.levels.get(name)):
+                value = Factor(value, levels)
+            elif not keys and isinstance(holder, Factor):
+                value = Factor(value, holder.levels)
+        if keys:
+            pick(holder, keys[:-1])[keys[-1]] = value
+        return value
+
+    def submodel(
+        self, name: str, line: int, model: Model, holder: Any, keys: tuple[Any, ...], is_data: bool
+    ) -> Any:
+        return self.enter(model, name + "".join(f"[{subscript(key)}]" for key in keys) + ".")
+
+    def locate(
+        self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
+    ) -> Statement:
+        """Return the layout's record of the statement that is being executed."""
+        try:
+            statement = self.layout.variables[name].statements[statement_key(keys)]
+        except KeyError:
+            name += "".join(f"[{subscript(key)}]" for key in keys)
+            raise changed(Location(self.scope.file, line), f"{name} is declared") from None
+        if isinstance(operand, Recorded) != (statement.role == RECORDED):
+            raise changed(Location(self.scope.file, line), f"{name} is random")
+        return statement
+
+    def observe(self, name: str | None, location: Location, operand: Any, value: Any) -> None:
+        prefix = self.scope.prefix
+        name = prefix + name if name else self.unnamed(prefix, location)
+        self._calls[name] += 1
+        statement = self.locate_call(name, location, operand, value, self._calls[name])
+        self._required += statement.size > 0
+        self.evaluate(statement, operand, value)
+
+    def unnamed(self, prefix: str, location: Location) -> str:
+        return self.layout.unnamed.get((prefix, location), "")
+
+    def locate_call(
+        self, name: str, location: Location, operand: Any, value: Any, number: int
+    ) -> Statement:
+        """Like `locate`, but an observation that adds no variable may come and go."""
+        variable = self.layout.variables.get(name)
+        statement = variable and variable.statements.get(number)
+        shape = np.shape(as_numbers(value))
+        if statement and statement.shape == shape:
+            return statement
+        variable = Variable(name or "obs", location, operand)
+        return Statement(variable, location, len(self.values), shape, None, OBSERVED, None, True)
+
+    def factor(self, name: str | None, location: Location, terms: Any) -> None:
+        label = self.scope.prefix + (name or "factor")
+        self.terms.add_factor(terms, label, location, len(self.values))
+
+    def evaluate(self, statement: Statement, operand: Any, data: Any) -> Any:
+        """Return a statement's value, record it, and add its density."""
+        role = statement.role
+        if role == RECORDED:
+            value = as_numbers(operand.value)
+            if np.shape(value) != statement.shape:
+                raise changed(statement.location, f"{statement.label()} has this shape")
+        elif self.source.redraws:
+            value = self._redraw(statement, operand, data)
+        elif role == OBSERVED:
+            value = statement.known(data)
+            self.terms.add(statement, operand, value)
+        else:
+            operand = fitted(operand, statement)
+            has_latent = role == LATENT or np.any(statement.roles == LATENT)
+            value = self.source.take(statement, operand) if has_latent else None
+            if role == LATENT and value is not None:
+                self.terms.add(statement, operand, value)
+            else:
+                value = self._complete(statement, operand, data, value)
+        self.values[statement] = snapshot(value) if statement.shape else value
+        return value
+
+    def _complete(
+        self, statement: Statement, distribution: Distribution, data: Any, latent: Any
+    ) -> Any:
+        """Evaluate a statement whose entries are fixed, left out, or of several roles."""
+        roles, value = statement.roles, statement.known(data)
+        event_ndim = len(distribution.event_shape)
+        events = statement.event_roles(event_ndim)
+        known = None
+        if latent is not None:
+            value = np.where(roles == LATENT, latent, value)
+        elif np.any(roles == LATENT):
+            events = np.where(events == LATENT, LEFT_OUT, events)
+            known = statement.known_parts(event_ndim)
+        absent = (events == LEFT_OUT)[(..., *[None] * event_ndim)]
+        filled = np.where(absent, 0, value) if absent.any() else value
+        self.terms.add_some(statement, distribution, filled, events, known)
+        return value
+
+    def _redraw(self, statement: Statement, distribution: Distribution, data: Any) -> Any:
+        if statement.role == FIXED:
+            return statement.given
+        value = self.source.take(statement, fitted(distribution, statement))
+        if statement.roles is not None and np.any(statement.roles == FIXED):
+            return np.where(statement.roles == FIXED, statement.given, value)
+        return value
+
+    def finish(self) -> None:
+        """Make sure that no variable was left out."""
+        if self._required != self.layout.required:
+            for variable in self.layout.variables.values():
+                for statement in variable.statements.values():
+                    if statement not in self.values and (statement.size or not variable.is_call):
+                        raise changed(statement.location, f"{statement.label()} is declared")
+            line = self.scope.model._definition._function.__code__.co_firstlineno
+            raise changed(Location(self.scope.file, line), "A variable is declared twice")
+
+    def note_binding(self, model: Model, location: Location) -> None:
+        """Hear that the running function has called a model function."""
+
+    def note_use(self, model: Model) -> None:
+        """Hear that such a model was run."""
+
+
+def pick(holder: Any, keys: tuple[Any, ...]) -> Any:
+    for key in keys:
+        holder = holder[key]
+    return holder
+
+
+def fitted(distribution: Distribution, statement: Statement) -> Distribution:
+    """Return the distribution broadcast up to the shape of its statement."""
+    shape, event = statement.shape, distribution.event_shape
+    if distribution.batch_shape + event == shape:
+        return distribution
+    if statement.cells is None and not statement.variable.has_data:
+        raise changed(statement.location, f"{statement.label()} has shape {shape}")
+    return distribution.expand(shape[: len(shape) - len(event)])
+
+
+def changed(location: Location, event: str) -> ModelError:
+    return fault(
+        location,
+        f"{event} in some runs of the model but not in others.",
+        "The set of variables and their shapes may not depend on parameters or on chance. "
+        "Declare each variable always, and let only its distribution depend on parameters.",
+    )
+
+
+def _selects_member(holder: Any, key: Any, is_data: bool) -> bool:
+    """Tell the keys that choose one of several arrays from those that index into an array."""
+    if isinstance(holder, np.ndarray):
+        return type(key) is str and holder.dtype.names is not None
+    if isinstance(holder, Table):
+        return isinstance(key, str)
+    if is_data and isinstance(holder, list) and holder:
+        return isinstance(holder[0], dict) or _is_ragged(holder)
+    return isinstance(holder, dict)
+
+
+def _is_ragged(items: list[Any]) -> bool:
+    shapes = (np.shape(item) for item in items if item is not None)
+    return any(first != second for first, second in pairwise(shapes))

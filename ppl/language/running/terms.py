@@ -1,0 +1,149 @@
+"""Add up the terms of a log density, evaluating the scalar statements of a loop together."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distributions import Distribution
+from distributions.bijectors.base import Bijector
+from ppl.errors import Location
+from ppl.language.data.arrays import all_same, snapshot, stack
+from ppl.language.running.layout import LATENT, OBSERVED, Statement
+
+Entry = tuple[Statement, Distribution, Any]
+
+# Merging copies each statement's vectors, which pays only while they are short.
+_LONGEST_MERGED = 256
+
+
+class Suspect(NamedTuple):
+    """A statement, or a factor, some of whose terms are not finite."""
+
+    order: int
+    location: Location
+    name: str
+    terms: Any
+    statement: Statement | None = None
+    distribution: Distribution | None = None
+    value: Any = None
+
+
+class Terms:
+    """The prior and the likelihood of one run. With `suspects`, it lists what is not finite."""
+
+    def __init__(self, suspects: list[Suspect] | None = None) -> None:
+        self.suspects = suspects
+        self._sums: dict[int, list[Any]] = {LATENT: [], OBSERVED: []}
+        self._deferred: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
+
+    def add(self, statement: Statement, distribution: Distribution, value: Any) -> None:
+        """Add the density of a statement that is all latent or all observed."""
+        if (kind := merging_kind(statement, distribution)) is not None:
+            group = statement.role, statement.location, kind
+            self._deferred[group].append((statement, detached(distribution), value))
+        else:
+            self._add(statement.role, distribution.logpdf(value), statement, distribution, value)
+
+    def add_some(
+        self,
+        statement: Statement,
+        distribution: Distribution,
+        value: Any,
+        roles: np.ndarray,
+        known: np.ndarray | None = None,
+    ) -> None:
+        """Add the density of the latent and observed events, or of their `known` entries."""
+        present = [role for role in (LATENT, OBSERVED) if np.any(roles == role)]
+        terms = None if known is None else marginal(distribution, value, known)
+        if terms is None:
+            terms = distribution.logpdf(value) if present else 0.0
+        for role in present:
+            self._add(role, np.where(roles == role, terms, 0.0), statement, distribution, value)
+
+    def add_factor(self, terms: Any, name: str, location: Location, order: int) -> None:
+        self._sums[OBSERVED].append(_sum(terms))
+        if self.suspects is not None and not np.isfinite(terms).all():
+            self.suspects.append(Suspect(order, location, name, np.array(terms)))
+
+    def totals(self) -> tuple[Any, Any]:
+        """Return the log prior and the log likelihood."""
+        for (role, _, _), entries in self._deferred.items():
+            for group, merged in merge(entries):
+                values = [value for _, _, value in group]
+                terms = merged.logpdf(stack(values) if len(group) > 1 else values[0])
+                self._sums[role].append(_sum(terms))
+                if self.suspects is not None:
+                    for index in np.flatnonzero(~np.isfinite(terms)):
+                        self._suspect(np.ravel(terms)[index], *group[index])
+        self._deferred.clear()
+        return total(self._sums[LATENT]), total(self._sums[OBSERVED])
+
+    def _add(self, role: int, terms: Any, *entry: Any) -> None:
+        self._sums[role].append(_sum(terms))
+        if self.suspects is not None and not np.isfinite(terms).all():
+            self._suspect(terms, *entry)
+
+    def _suspect(
+        self, terms: Any, statement: Statement, distribution: Distribution, value: Any
+    ) -> None:
+        assert self.suspects is not None
+        where = statement.order, statement.location, statement.variable.name
+        self.suspects.append(Suspect(*where, terms, statement, distribution, value))
+
+
+def marginal(distribution: Distribution, value: Any, known: np.ndarray) -> Any:
+    """Return the log density of the known part of each event, or None if there is no formula."""
+    terms = distribution._marginal(np.where(known, value, 0.0), known)
+    return None if terms is None else distribution._where_valid(terms)
+
+
+def total(terms: list[Any]) -> Any:
+    """Return the sum of some scalars."""
+    return np.sum(stack(terms)) if len(terms) > 8 else sum(terms, 0.0)
+
+
+def _sum(terms: Any) -> Any:
+    return np.sum(terms) if getattr(terms, "shape", ()) else terms
+
+
+def merging_kind(statement: Statement, distribution: Distribution) -> Any:
+    """Return a key shared by scalar statements whose parameters stack, or None for any other."""
+    if statement.shape or not distribution.rebuildable:
+        return None
+    if distribution.stackable:
+        return type(distribution)
+    if len(distribution._constraints) < len(distribution._fields):  # Some are not arrays.
+        return None
+    arrays = [getattr(distribution, name) for name in distribution._fields]
+    if any(array is None or array.size > _LONGEST_MERGED for array in arrays):
+        return None
+    return type(distribution), *(array.shape for array in arrays)
+
+
+def detached(part: Any) -> Any:
+    """Return a distribution that later writes into the arrays it was given leave alone."""
+    if isinstance(part, Distribution) and part.stackable and not part.batch_shape:
+        return part
+    if isinstance(part, Distribution | Bijector):
+        part = copy(part)
+        vars(part).update({name: detached(value) for name, value in vars(part).items()})
+        return part
+    return type(part)(map(detached, part)) if type(part) in (list, tuple) else snapshot(part)
+
+
+def merge(entries: list[Entry]) -> Iterator[tuple[list[Entry], Distribution]]:
+    """Yield the entries whose parameters have the same names, with one distribution for them."""
+    if len(entries) == 1:
+        yield entries, entries[0][1]
+        return
+    groups: dict[tuple[str, ...], list[Any]] = defaultdict(list)
+    for entry in entries:
+        parameters = entry[1].parameters
+        groups[tuple(parameters)].append((entry, *parameters.values()))
+    for names, rows in groups.items():
+        group, *columns = zip(*rows, strict=True)
+        stacked = [c[0] if all_same(c) else stack(c) for c in columns]
+        yield list(group), type(group[0][1])(**dict(zip(names, stacked, strict=True)))
