@@ -85,6 +85,7 @@ class Chain:
     def _restore(self, saved: Mapping[str, Any]) -> None:
         if self._coordinates:
             self._coordinates.tuning[...] = saved["tuning"]
+            self._particle.use(self._coordinates.density)
             saved = {**saved, "position": saved["tuned_position"]}
         self._particle.restore(saved)
         self._tuner.restore(saved)

@@ -17,13 +17,15 @@ class Coordinates(Protocol):
     """One chain's change of variables, which the numbers in `tuning` select.
 
     Attributes:
-        density: the log density in these coordinates, Jacobian included. It reads `tuning` at
-            every call, and only this chain calls it.
+        density: the log density in these coordinates, Jacobian included. Only this chain calls
+            it, and asks for it again whenever `tuning` has changed.
         tuning: all that `tune` changes. A chain saves it, and restores it by writing into it.
     """
 
-    density: Density
     tuning: np.ndarray
+
+    @property
+    def density(self) -> Density: ...
 
     def from_original(self, position: np.ndarray) -> np.ndarray:
         """Return one point in these coordinates."""

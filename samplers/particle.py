@@ -21,19 +21,22 @@ class Particle:
     def __init__(self, density: Density, dim: int, max_depth: int, stop: ctypes.c_int64) -> None:
         self._kernel = load_kernel()
         self.dim, self.stop, self.metric = dim, stop, Metric()
-        self.target = target_of(density, dim, stop)
         table = layout.aligned_zeros(layout.LEVELS + layout.LEVEL_ROWS * max_depth, dim)
         self.vectors = table[: layout.STATE_ROWS, :dim]
         self._memory = memory = layout.ChainMemory(
             dim=dim,
             blocks=layout.count_blocks(dim),
             vectors=table.ctypes.data,
-            density=self.target.address,
-            workspace=self.target.workspace_address,
             stop=ctypes.addressof(stop),
         )
         self.state, self.adaptation = memory.state, memory.adaptation
         self.orders, self.output = memory.orders, memory.output
+        self.use(density)
+
+    def use(self, density: Density) -> None:
+        """Move by this density from now on."""
+        self.target = target = target_of(density, self.dim, self.stop)
+        self._memory.density, self._memory.workspace = target.address, target.workspace_address
 
     @property
     def step_cost(self) -> float:

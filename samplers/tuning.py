@@ -96,11 +96,13 @@ class Tuner:
         before, position = coordinates.tuning.copy(), particle.vectors[layout.POSITION].copy()
         if (carried := coordinates.tune(*window.latest(len(window)))) is None:
             return
+        particle.use(coordinates.density)
         value, gradient = particle.move_to(carried[0][-1])
         if not (
             math.isfinite(value) and np.isfinite(gradient).all() and np.isfinite(carried).all()
         ):
             coordinates.tuning[...] = before
+            particle.use(coordinates.density)
             particle.move_to(position)
             return
         window.replace(*carried)
