@@ -7,7 +7,7 @@ vector that is wider than the host's registers.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
@@ -171,12 +171,14 @@ class Lanes:
 
 
 class Code:
-    """The body of one function, under construction."""
+    """The body of a function under construction, and the subroutines that it calls."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []
         self._variables: list[str] = []
         self._declarations: dict[str, str] = {}
+        self._subroutines: dict[Hashable, tuple[str, float]] = {}  # each one's name and work
+        self._definitions: list[str] = []
         self._count = 0
         # Roughly how many instructions one call runs, and how often the current line runs.
         self.work = 0.0
@@ -296,14 +298,54 @@ class Code:
         yield
         self.write(f"br label %{done}\n{done}:")
 
+    @contextmanager
+    def forever(self, trips: float = 1) -> Iterator[Callable[[Lanes], None]]:
+        """Repeat the block, about `trips` times. It gets a function that leaves if a test holds."""
+        body, done = self._fresh("body"), self._fresh("done")
+
+        def leave_if(condition: Lanes) -> None:
+            rest = self._fresh("rest")
+            self.write(f"br {condition}, label %{done}, label %{rest}\n{rest}:")
+
+        self.write(f"br label %{body}\n{body}:")
+        outer, self.repeats = self.repeats, self.repeats * trips
+        yield leave_if
+        self.repeats = outer
+        self.write(f"br label %{body}\n{done}:")
+
+    def subroutine(
+        self, key: Hashable, arguments: Sequence[Lanes], write: Callable[..., None]
+    ) -> None:
+        """Call a function whose body is `write(*parameters)`, which runs once for each key.
+
+        The body may use the workspace and constants, but no other register of its caller.
+        """
+        workspace = self.argument("workspace")
+        if key not in self._subroutines:
+            name, caller = self._fresh("@f"), (self.lines, self._variables, self.work, self.repeats)
+            self.lines, self._variables, self.work, self.repeats = [], [], 0.0, 1.0
+            parameters = [self.argument(f"a{i}", x.element) for i, x in enumerate(arguments)]
+            write(*parameters)
+            self.write("ret void")
+            signature = ", ".join(map(str, [workspace, *parameters]))
+            self._definitions.append(self._definition(f"internal void {name}({signature})"))
+            self._subroutines[key] = name, self.work
+            self.lines, self._variables, self.work, self.repeats = caller
+        name, work = self._subroutines[key]
+        self.write(f"call void {name}({', '.join(map(str, [workspace, *arguments]))})")
+        self.work += self.repeats * work
+
+    def _definition(self, signature: str) -> str:
+        head = f"define {signature} nounwind #0 {{\nentry:"
+        return "\n".join([head, *self._variables, *self.lines, "}"])
+
     def module(self, signature: str) -> str:
         """Return the whole module, given a signature such as `void @main(ptr %x)`."""
         return "\n".join(
             [
                 *self._declarations.values(),
-                f"define {signature} nounwind #0 {{\nentry:",
-                *self._variables,
-                *self.lines,
-                '}\nattributes #0 = { "prefer-vector-width"="512" }',
+                *self._definitions,
+                self._definition(signature),
+                'attributes #0 = { "prefer-vector-width"="512" }',
             ]
         )
