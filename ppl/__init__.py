@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     )
     from ppl.checking import check_gradients
     from ppl.gibbs import MH, DiscreteGibbs, Gibbs
-    from ppl.remote import sample_many
+    from ppl.inference.many import sample_many
     from ppl.training import Adam, train
     from ppl.workflow import pointwise_loglikelihood, predict, returned
 
@@ -43,7 +43,7 @@ _ON_DEMAND = {
     ],
     "checking": ["check_gradients"],
     "gibbs": ["MH", "DiscreteGibbs", "Gibbs"],
-    "remote": ["sample_many"],
+    "inference.many": ["sample_many"],
     "training": ["Adam", "train"],
     "workflow": ["pointwise_loglikelihood", "predict", "returned"],
 }

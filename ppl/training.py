@@ -11,7 +11,7 @@ import numpy as np
 from ppl.backends import prepare
 from ppl.backends.structures import flatten, leaves_of
 from ppl.errors import ModelError
-from ppl.inference.progress import ProgressBar
+from ppl.fitting.progress import ProgressBar
 from ppl.tracing import resolve
 
 

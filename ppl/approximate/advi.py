@@ -15,7 +15,7 @@ from ppl.approximate.pathfinder import closest, gaussians_along
 from ppl.approximate.target import Target
 from ppl.backends import prepare
 from ppl.backends.structures import flatten
-from ppl.inference.progress import ProgressBar
+from ppl.fitting.progress import ProgressBar
 from ppl.training import Adam
 from samplers.settings import require_count
 

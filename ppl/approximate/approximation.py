@@ -14,8 +14,8 @@ from ppl.approximate.modes import ascend, optimising
 from ppl.approximate.target import Target
 from ppl.density.unconstrained import WindingDensity
 from ppl.errors import ConvergenceWarning, ModelError, warn
-from ppl.inference.options import Options
-from ppl.inference.progress import ProgressBar
+from ppl.fitting.options import Options
+from ppl.fitting.progress import ProgressBar
 from ppl.language import Model
 from ppl.traces import Trace, build_trace
 

@@ -9,7 +9,7 @@ from ppl.approximate.estimates import diagnose
 from ppl.approximate.gaussian import Gaussian
 from ppl.approximate.modes import find_mode
 from ppl.approximate.target import Target
-from ppl.inference.progress import ProgressBar
+from ppl.fitting.progress import ProgressBar
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ppl.approximate.gaussian import Gaussian
 from ppl.approximate.importance import elbo
 from ppl.approximate.modes import Iterate, ascend
 from ppl.approximate.target import Target
-from ppl.inference.progress import ProgressBar
+from ppl.fitting.progress import ProgressBar
 
 HISTORY = 30
 MOST_CANDIDATES = 30

@@ -11,12 +11,12 @@ from ppl.backends import Prepared
 from ppl.density.audit import Audit
 from ppl.density.joint import JointDensity
 from ppl.errors import ModelError, warn
+from ppl.fitting.options import Options
 from ppl.gibbs.blocks import Blocks, DiscreteGibbs, Gibbs, blocks_of
 from ppl.gibbs.chain import GibbsChain
 from ppl.gibbs.conditionals import Conditionals
 from ppl.gibbs.continuous import Conditional
 from ppl.gibbs.discrete import Sweep
-from ppl.inference.options import Options
 from ppl.language import Model, VarInfo
 from ppl.tracing.runs import CannotCompile
 from samplers import HMC, MH, NUTS, StartError

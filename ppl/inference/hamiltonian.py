@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ppl.density.unconstrained import LogDensity, WindingDensity
-from ppl.inference.chains import State
-from ppl.inference.options import Options
+from ppl.fitting.chains import State
+from ppl.fitting.options import Options
 from ppl.language import Model
 from samplers import HMC, NUTS, StartError
 from samplers.chain import Chain

@@ -4,16 +4,17 @@ After each stretch its draws are named and handed to a `Destination`, with a che
 """
 
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from ppl.errors import ConvergenceWarning, warn
-from ppl.inference.chains import Chains, Process, State, Stretch
-from ppl.inference.options import Options
+from ppl.fitting.chains import Chains, Process, State, Stretch
+from ppl.fitting.options import Options
+from ppl.fitting.progress import ProgressBar
 from ppl.inference.processes import process_of
-from ppl.inference.progress import ProgressBar
 from ppl.language import Model
 from ppl.runs.checkpoint import Checkpoint
 from ppl.runs.destination import Destination, Memory
@@ -111,7 +112,8 @@ class Driver:
         if options.executor is not None:
             from ppl.remote.chains import RemoteChains
 
-            self._chains = RemoteChains(process, options, self._states)
+            prepare = partial(process_of, process.model, process.sampler)
+            self._chains = RemoteChains(process, options, self._states, prepare)
 
     def run(self, bar: ProgressBar) -> None:
         """Run every stretch. Whatever ends one early, first deliver what all chains had drawn."""

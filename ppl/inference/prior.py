@@ -7,7 +7,7 @@ from time import perf_counter
 import numpy as np
 
 from ppl.errors import ModelError, warn
-from ppl.inference.options import Options
+from ppl.fitting.options import Options
 from ppl.language import Model, VarInfo
 from ppl.language.messages import quote
 from ppl.traces import Trace, build_trace, preload_container

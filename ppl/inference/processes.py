@@ -3,9 +3,9 @@
 from typing import Any
 
 from ppl.density.unconstrained import DiscreteLatentError
-from ppl.inference.chains import Process
+from ppl.fitting.chains import Process
+from ppl.fitting.options import Options
 from ppl.inference.hamiltonian import Hamiltonian
-from ppl.inference.options import Options
 from ppl.language import Model
 from samplers import HMC, MH, NUTS
 

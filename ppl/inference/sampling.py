@@ -5,8 +5,8 @@ from os import PathLike
 from typing import Any
 
 from ppl.errors import ConvergenceWarning, warn
+from ppl.fitting.options import DEFAULT_CHAINS, Options
 from ppl.inference.mcmc import sample_posterior
-from ppl.inference.options import DEFAULT_CHAINS, Options
 from ppl.language import Model, require_model
 from ppl.traces import Trace
 from samplers import HMC, MH, NUTS

@@ -15,10 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.errors import ModelError
-from ppl.inference.chains import Chains, Process, State, Stretch
-from ppl.inference.options import Options
-from ppl.inference.processes import process_of
-from ppl.language import Model
+from ppl.fitting.chains import Chains, Process, State, Stretch
+from ppl.fitting.options import Options
 from ppl.remote.tasks import Workers, holding_warnings
 from samplers.threads import single_threaded_blas
 
@@ -32,8 +30,7 @@ _preparing = threading.Lock()
 class _Job(NamedTuple):
     """What a worker needs to compile a run, and a log density by which to check its work."""
 
-    model: Model
-    sampler: object
+    prepare: Callable[[Options], Process]
     options: Options
     position: np.ndarray
     log_density: float
@@ -57,17 +54,23 @@ class _Order(NamedTuple):
 
 
 class RemoteChains:
-    """As `Chains`, on `options.executor`."""
+    """As `Chains`, on `options.executor`, where each worker calls `prepare` for its own process."""
 
     seconds, shortest = 10.0, 32
 
-    def __init__(self, process: Process, options: Options, states: Sequence[State]) -> None:
+    def __init__(
+        self,
+        process: Process,
+        options: Options,
+        states: Sequence[State],
+        prepare: Callable[[Options], Process],
+    ) -> None:
         self._workers = Workers(options.executor)
         self._states = list(states)
         self._run = uuid.uuid4().hex
         position = states[0]["position"]
         value = process.log_density(position)
-        self._job = _Job(process.model, process.sampler, options.for_worker(), position, value)
+        self._job = _Job(prepare, options.for_worker(), position, value)
         self._is_sent = False
         self.step_cost = Chains(process, options, states[:1]).step_cost
 
@@ -145,11 +148,11 @@ def _advance(
 
 
 def _prepare(job: _Job) -> tuple[Process, Options]:
-    process = process_of(job.model, job.sampler, job.options)
+    process = job.prepare(job.options)
     value = process.log_density(job.position) if process.dim == len(job.position) else math.nan
     if not math.isclose(value, job.log_density, rel_tol=1e-6, abs_tol=1e-6):
         raise ModelError(
-            f"The model {job.model._name} is not the same in a worker: its log density at one "
+            f"The model {process.model._name} is not the same in a worker: its log density at one "
             f"point is {job.log_density} here, but {value} there.\n"
             "Workers import their own copy of each module. Pass as an argument whatever the "
             "model reads from a module, a file or the environment."

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.inference.options import Options
+from ppl.fitting.options import Options
 from ppl.runs.checkpoint import ATTRIBUTE, GROUP, Checkpoint
 from ppl.runs.plan import Plan
 from ppl.traces import Trace, build_trace

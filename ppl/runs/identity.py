@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl.inference.chains import Process, State
-from ppl.inference.options import Options
+from ppl.fitting.chains import Process, State
+from ppl.fitting.options import Options
 from ppl.language.running.layout import LATENT, RECORDED
 from ppl.runs.checkpoint import Checkpoint, to_json
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple
 
-from ppl.inference.chains import Process
-from ppl.inference.options import Options
+from ppl.fitting.chains import Process
+from ppl.fitting.options import Options
 from ppl.language.running.layout import LATENT, RECORDED
 from ppl.runs.checkpoint import Checkpoint
 from ppl.runs.identity import identity_of, positions_of, require_same, require_same_draws

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.inference.options import DEFAULT_CHAINS, Options
+from ppl.fitting.options import DEFAULT_CHAINS, Options
 from ppl.runs.checkpoint import ATTRIBUTE, GROUP, Checkpoint
 from ppl.runs.integrity import damaged_draws
 from ppl.runs.plan import Plan

@@ -17,7 +17,7 @@ from ppl import (
     transformed,
     value_and_grad,
 )
-from ppl.inference.progress import ProgressBar
+from ppl.fitting.progress import ProgressBar
 from tests.backends.harness import BACKENDS
 
 BASE = MvNormal(np.zeros(2), np.eye(2))

@@ -9,9 +9,19 @@ from concurrent.futures import CancelledError, Future, ProcessPoolExecutor, Thre
 import numpy as np
 import pytest
 
-from ppl import NUTS, Bernoulli, ConvergenceWarning, ModelError, ModelWarning, Normal, model, sample
-from ppl.inference.progress import ProgressBar
-from ppl.remote import chains, sample_many
+from ppl import (
+    NUTS,
+    Bernoulli,
+    ConvergenceWarning,
+    ModelError,
+    ModelWarning,
+    Normal,
+    model,
+    sample,
+    sample_many,
+)
+from ppl.fitting.progress import ProgressBar
+from ppl.remote import chains
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
 SHORT = {"sampler": NUTS(100), "draws": 60, "chains": 2, "seed": 5}

@@ -19,8 +19,8 @@ from ppl import (
     primitive,
     sample,
 )
+from ppl.fitting.chains import Chains
 from ppl.inference import mcmc
-from ppl.inference.chains import Chains
 from ppl.inference.hamiltonian import Hamiltonian
 from tests.runs.models import assert_same_draws, line
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ppl.density.angles import Winding
 from ppl.density.audit import Audit
-from ppl.inference.angles import AngleChain
-from ppl.inference.options import Options
+from ppl.fitting.angles import AngleChain
+from ppl.fitting.options import Options
 from ppl.language import Model
 from ppl.language.running.layout import Layout
 from samplers.start import generator

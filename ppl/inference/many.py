@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import ConvergenceWarning, warn
-from ppl.inference.options import SEED_BITS, Options
-from ppl.inference.progress import ProgressBar
+from ppl.fitting.options import SEED_BITS, Options
+from ppl.fitting.progress import ProgressBar
 from ppl.inference.sampling import require_sampler, run_sampler, sample
 from ppl.language import Model, require_model
 from ppl.remote.tasks import Workers, holding_warnings

@@ -1,0 +1,1 @@
+"""What every way of fitting a model shares: its options, its progress bar and its chains."""
