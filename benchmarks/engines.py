@@ -33,7 +33,7 @@ class Run:
 
 def run_ours(name, chains, seeds, scratch, data_rewrites=True):
     (seed,) = seeds  # A second fit would find the compiler loaded already.
-    os.environ["PPL_DATA_REWRITES"] = str(int(data_rewrites))
+    os.environ["TILDE_PPL_DATA_REWRITES"] = str(int(data_rewrites))
     arguments = posteriors.arguments(name)
     start = perf_counter()
     # `sample` would import xarray itself, in the middle of the sampling time.

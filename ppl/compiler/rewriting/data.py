@@ -1,6 +1,6 @@
 """Rules that use the data, which is known when compiling, to shorten sums over its rows.
 
-They are exact to rounding. Setting the environment variable PPL_DATA_REWRITES to 0 turns them off.
+They are exact to rounding. The environment variable TILDE_PPL_DATA_REWRITES=0 turns them off.
 """
 
 import os
@@ -23,7 +23,8 @@ _FEWEST_ROWS = 32
 
 
 def with_data_reduced(graph: Graph) -> Graph:
-    rules = SIMPLIFY if os.environ.get("PPL_DATA_REWRITES") == "0" else DATA
+    setting = os.environ.get("TILDE_PPL_DATA_REWRITES", os.environ.get("PPL_DATA_REWRITES"))
+    rules = SIMPLIFY if setting == "0" else DATA
     return rebuilt(graph, rules, exact_nodes(graph.outputs))
 
 
