@@ -12,6 +12,8 @@ ROOT = Path(__file__).resolve().parents[1]
 # Plots need no screen, and processes that the tests start import this checkout.
 os.environ.setdefault("MPLBACKEND", "agg")
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+# The graph that each pass of the compiler makes is checked.
+os.environ["TILDE_PPL_VERIFY"] = "1"
 
 
 @pytest.fixture

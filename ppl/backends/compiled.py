@@ -1,8 +1,6 @@
 """The backend that records a function once and runs it as machine code."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,11 +10,8 @@ from ppl.backends import reverse
 from ppl.backends.forward import parts_a_tie
 from ppl.backends.prepared import Function, Prepared, scalar
 from ppl.backends.verification import disagreement
-from ppl.compiler.program import MapProgram, gradient_program
-from ppl.compiler.recording import Recording, record
-from ppl.compiler.rolling import rolled
+from ppl.compiler import Computation, Recording, RowMap, compiling, record
 from ppl.primitives.factorisations import eigh
-from ppl.primitives.graph import Graph
 from ppl.tracing.runs import CannotCompile, DerivativeError
 from samplers import NativeDensity
 
@@ -30,7 +25,7 @@ def compiled(
         value, outputs = f(*args)
         return [scalar(value), *outputs]
 
-    with np.errstate(all="ignore"), collector_paused():
+    with compiling():
         try:
             recording = record(results, [x, *inputs])
         except DerivativeError as error:
@@ -39,9 +34,9 @@ def compiled(
             reverse.value_and_gradient(lambda v: results(v, *inputs)[0], x.copy())
             reason = "a value that changes between calls goes into code that cannot be recorded"
             raise CannotCompile(reason, error.location) from None
-        if isinstance(previous, Compiled) and previous.recording.matches(recording):
+        if isinstance(previous, Compiled) and previous.is_of(recording):
             return previous
-        prepared = Compiled(f, recording, [x, *inputs])
+        prepared = Compiled(f, Computation.of_recording(recording), [x, *inputs], recording)
         # A recording never sees the numbers in `x`, so this is as good as a second point.
         value = prepared(x, *inputs)[0]
         if found := disagreement(f, value, x, inputs, lambda v: prepared(v, *inputs)[0]):
@@ -49,28 +44,26 @@ def compiled(
     return prepared
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Keep Python from searching a growing graph for garbage, which would double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class Compiled(Prepared):
-    def __init__(self, f: Function, recording: Recording, examples: Sequence[np.ndarray]) -> None:
-        self.recording = recording
-        self._graph = graph = rolled(recording)
-        self._program = program = gradient_program(Graph(graph.inputs, graph.outputs[:1]), examples)
-        self._has_eigh = any(node.primitive is eigh for node in recording.nodes)
+    """The machine code of `computation`, which stands for `f`."""
+
+    def __init__(
+        self,
+        f: Function,
+        computation: Computation,
+        examples: Sequence[np.ndarray],
+        recording: Recording | None = None,
+    ) -> None:
+        self._computation, self._recording = computation, recording
+        self._program = program = computation.gradient(examples)
+        self._has_eigh = computation.uses(eigh)
         self.native = NativeDensity(
-            graph.inputs[0].size, program.address, program.workspace, program.cost
+            examples[0].size, program.address, program.workspace, program.cost
         )
         super().__init__("compiled", f, program)
+
+    def is_of(self, recording: Recording) -> bool:
+        return self._recording is not None and self._recording.matches(recording)
 
     def __call__(self, x: np.ndarray, *inputs: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = self._program(x, *inputs)
@@ -81,16 +74,11 @@ class Compiled(Prepared):
         return value, gradient
 
     @cached_property
-    def _map(self) -> MapProgram:
-        with np.errstate(all="ignore"):
-            return MapProgram(Graph(self._graph.inputs, self._graph.outputs[1:]))
+    def _map(self) -> RowMap:
+        return self._computation[1:].map()
 
     def outputs(self, xs: np.ndarray, *inputs: np.ndarray) -> list[np.ndarray]:
-        dtypes = self.recording.dtypes[1:]
-        arrays = self._map(xs, *inputs) if dtypes else []
-        return [
-            array.astype(dtype, copy=False) for array, dtype in zip(arrays, dtypes, strict=True)
-        ]
+        return self._map(xs, *inputs)
 
     def raise_pending(self) -> None:
         self._program.raise_pending()

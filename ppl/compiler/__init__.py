@@ -1,6 +1,11 @@
-"""From a recording to machine code.
+"""From a Python function to machine code. `Computation` is the way in.
 
 `recording` traces a function once. `rolling` turns its unrolled Python loops back into array
 operations and loops. `rewriting` simplifies the graph, differentiates it and lowers it.
-`emission` writes fused vector loops as LLVM IR. `program` runs these in order.
+`emission` writes fused vector loops as LLVM IR, and `machine` has LLVM assemble them.
 """
+
+from ppl.compiler.computation import Computation, RowMap, compiling
+from ppl.compiler.recording import Recording, record
+
+__all__ = ["Computation", "Recording", "RowMap", "compiling", "record"]

@@ -14,6 +14,7 @@ from ppl.compiler.machine import MachineCode
 from ppl.compiler.rewriting.data import with_data_reduced
 from ppl.compiler.rewriting.exactness import exact_nodes
 from ppl.compiler.rewriting.lowering import lowered
+from ppl.compiler.verifier import verified
 from ppl.primitives.core import Array, shape_of, size_of
 from ppl.primitives.graph import Graph, ancestors, gradient_of
 from ppl.primitives.structure import starts_of
@@ -65,7 +66,7 @@ class GradientProgram(_Program):
         graph = with_data_reduced(graph)
         code, (x, *others), (value,) = self._code, graph.inputs, graph.outputs
         gradient = gradient_of(value, x, ancestors([value]), past_poles=past_poles)
-        graph = lowered(Graph(graph.inputs, [value, gradient]), exact_nodes([value]))
+        graph = lowered(verified(Graph(graph.inputs, [value, gradient])), exact_nodes([value]))
         block = self._memory.allocate(sum(map(size_of, others)))
         pointers = [block.offset(int(start)) for start in starts_of(others)]
         frame = emit(graph, self._memory, [code.argument("x"), *pointers], graph.outputs[:1])
@@ -94,14 +95,6 @@ class GradientProgram(_Program):
         self._idle.append(buffers)
         self.raise_pending()
         return result
-
-
-def gradient_program(graph: Graph, examples: Sequence[np.ndarray]) -> GradientProgram:
-    """Compile a gradient, `past_poles` if it needs that at the example inputs."""
-    program = GradientProgram(graph)
-    value, gradient = program(*examples)
-    has_poles = math.isfinite(value) and np.isnan(gradient).any()
-    return GradientProgram(graph, past_poles=True) if has_poles else program
 
 
 class MapProgram(_Program):

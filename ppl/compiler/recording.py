@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppl.compiler.verifier import verified
 from ppl.errors import user_location
 from ppl.primitives.core import Array, Primitive, Value
-from ppl.primitives.elementwise import multiply, power, sqrt, square, squared_root
-from ppl.primitives.graph import Graph, Node, is_a, substitute
+from ppl.primitives.graph import Graph, Node, substitute
 from ppl.tracing.array import Traced, dtype_of, lift
 from ppl.tracing.limits import Budget
 from ppl.tracing.runs import CannotCompile, Run, refuse
+
+#: A function of plain or traced arrays, which returns a list of them.
+Traceable = Callable[..., Sequence[Array]]
 
 
 class Recorded(Node):
@@ -42,15 +45,13 @@ class Recorder(Run):
         node.site = -1
         self._examples[node] = example.astype(float)[()]
         self.nodes.append(node)
+        self.follows_integers |= example.dtype.kind in "iu" and example.size > 0
         return Traced(node, dtype_of(example))
 
     def apply(self, primitive: Primitive, args: Sequence[Array], params: dict[str, Any]) -> Array:
         for arg in args:
             if self.finished or (isinstance(arg, Value) and arg.trace is not self):
                 self.reject_late_use()
-        if is_a(args[0], sqrt) and _is_squaring(primitive, args):
-            # Here, before loops are rolled, it takes the root out of a recurrence of variances.
-            primitive, args = squared_root, args[0].args
         node = Recorded(self, primitive, args, params, primitive.shape(*args, **params))
         node.site = self._site()
         self.nodes.append(node)
@@ -94,18 +95,21 @@ class Recorder(Run):
         super().__exit__(*error)
 
 
-def _is_squaring(primitive: Primitive, args: Sequence[Array]) -> bool:
-    if primitive is power:
-        return isinstance(args[1], float) and args[1] == 2
-    return primitive is square or (primitive is multiply and args[0] is args[1])
-
-
 class Recording(NamedTuple):
     """A graph, the nodes that its outputs need in the order they ran, and each output's type."""
 
     graph: Graph
     nodes: list[Recorded]
     dtypes: list[np.dtype]
+
+    @classmethod
+    def pruned(cls, graph: Graph, nodes: list[Recorded], dtypes: list[np.dtype]) -> "Recording":
+        """Make a recording of those `nodes` that the graph needs."""
+        needed = {x for x in (*graph.inputs, *graph.outputs) if isinstance(x, Node)}
+        for node in reversed(nodes):
+            if node in needed:
+                needed.update([x for x in node.args if isinstance(x, Node)])
+        return cls(graph, [node for node in nodes if node in needed], dtypes)
 
     def matches(self, other: "Recording") -> bool:
         """Tell whether two recordings are of the same computation on the same constants."""
@@ -136,7 +140,7 @@ def _same(a: Array, b: Array) -> bool:
     )
 
 
-def record(f: Callable[..., Sequence[Any]], examples: Sequence[np.ndarray]) -> Recording:
+def record(f: Traceable, examples: Sequence[np.ndarray]) -> Recording:
     """Trace a function that returns a list of arrays, on inputs shaped like `examples`."""
     with Recorder(sys._getframe(), lambda: f(*map(np.array, examples))) as recorder:
         results = f(*[recorder.input(example) for example in examples])
@@ -144,10 +148,5 @@ def record(f: Callable[..., Sequence[Any]], examples: Sequence[np.ndarray]) -> R
     nodes, recorder.nodes = recorder.nodes, []  # They refer to the recorder: leave no cycle.
     if any(isinstance(output, Value) and output.trace is not recorder for output in outputs):
         recorder.reject_late_use()
-    inputs = nodes[: len(examples)]
-    needed = {x for x in (*inputs, *outputs) if isinstance(x, Node)}
-    for node in reversed(nodes):
-        if node in needed:
-            needed.update([x for x in node.args if isinstance(x, Node)])
-    kept = [node for node in nodes if node in needed]
-    return Recording(Graph(inputs, outputs), kept, [dtype_of(result) for result in results])
+    graph = verified(Graph(nodes[: len(examples)], outputs))
+    return Recording.pruned(graph, nodes, [dtype_of(result) for result in results])

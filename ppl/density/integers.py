@@ -10,7 +10,6 @@ from ppl.language.messages import brief, fault, first_position
 from ppl.language.running.layout import LATENT, Layout, Statement
 from ppl.language.running.sources import Choice, Unconstrained
 from ppl.tracing import Traced
-from ppl.tracing.runs import state
 
 
 class Impossible(Exception):
@@ -63,8 +62,6 @@ class Joint(Unconstrained):
         super().__init__(point)
         self._integers, self._places = integers, places
         self._strict = strict and not isinstance(integers, Traced)
-        if isinstance(integers, Traced) and places.size and state.run:
-            state.run.follows_integers = True  # A loop may write them into np.zeros(n, int).
         self._supports: dict[Statement, Any] = {}
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:

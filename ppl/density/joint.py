@@ -1,17 +1,14 @@
 """The log density of continuous and discrete latents together, which needs no gradient."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, cycle, islice, repeat
 from typing import Any
 
 import numpy as np
 
-from ppl.backends.compiled import collector_paused
 from ppl.backends.verification import disagreement
-from ppl.compiler.program import MapProgram
-from ppl.compiler.recording import record
-from ppl.compiler.rolling import rolled
+from ppl.compiler import Computation, RowMap, compiling
 from ppl.density.constrained import rejecting_nan
 from ppl.density.flat import FlatDensity
 from ppl.density.integers import Impossible, Joint, JointChoice, Places
@@ -21,11 +18,8 @@ from ppl.language.model import Model
 from ppl.language.running.run import Run
 from ppl.language.running.sources import NEAR_ORIGIN, Bounds, Values
 from ppl.language.varinfo import VarInfo
-from ppl.primitives.graph import Graph, Node
+from ppl.primitives.graph import Graph
 from ppl.tracing.runs import CannotCompile
-
-# From rows of continuous coordinates and rows of integers to arrays that lead with the row.
-RowMap = Callable[[np.ndarray, np.ndarray], list[np.ndarray]]
 
 # Where starts are tried. The later ones serve a latent count that must exceed the data.
 _FIRST_STARTS, _LATER_REGIONS = 25, (None, (0, 3), (0, 5), (0, 8))
@@ -35,7 +29,7 @@ _START_ATTEMPTS = 100
 class JointDensity(FlatDensity):
     """A model's log density on vectors of `split` unconstrained numbers and then the integers.
 
-    The integers are run-time inputs of one recording, `graph`, whose first output is the density.
+    The integers are run-time inputs of one `computation`, whose first output is the density.
     Plain runs take its place unless it `compiles`, or if an `obstacle` prevents that.
     """
 
@@ -54,17 +48,21 @@ class JointDensity(FlatDensity):
         if winds:
             self._wind(self.example)
             self.example = self._angles.place(self.example)
-        self.graph: Graph | None = None
+        self.computation: Computation | None = None
         self.obstacle: ModelError | None = None
         self._choose(None, np.random.default_rng(0), NEAR_ORIGIN)  # This checks the supports.
         try:
             if compiles:
-                with np.errstate(all="ignore"), collector_paused():
+                with compiling():
                     self._record()
         except ModelError as error:
-            self.graph, self.obstacle = None, error
-        if self.graph is None:
+            self.computation, self.obstacle = None, error
+        if self.computation is None:
             self._density = self._plain(slice(0, 1))
+
+    @property
+    def graph(self) -> Graph | None:
+        return None if self.computation is None else self.computation.graph
 
     def evaluate(self, x: Any, integers: Any) -> tuple[Any, list[Any]]:
         """Return the density at plain or traced values, in the form that a backend takes."""
@@ -152,7 +150,7 @@ class JointDensity(FlatDensity):
 
     def _record(self) -> None:
         x, integers = self.parts(self.example)
-        self.graph = rolled(record(self._results, [x, integers]))
+        self.computation = Computation.of(self._results, [x, integers])
         self._density = self._program(slice(0, 1))
 
         def compiled(x: np.ndarray) -> float:
@@ -162,15 +160,8 @@ class JointDensity(FlatDensity):
             raise CannotCompile(found.description)
 
     def _program(self, which: slice) -> RowMap:
-        """Return the map to some of the results: compiled, unless it is constant or cannot be."""
-        if self.graph is None:
-            return self._plain(which)
-        outputs = self.graph.outputs[which]
-        if any(isinstance(output, Node) for output in outputs):
-            with np.errstate(all="ignore"):
-                return MapProgram(Graph(self.graph.inputs, outputs))
-        constants = [np.asarray(output)[None] for output in outputs]
-        return lambda xs, _: [constant.repeat(len(xs), 0) for constant in constants]
+        """Return the map from rows of coordinates and of integers to some of the results."""
+        return self._plain(which) if self.computation is None else self.computation[which].map()
 
     def _plain(self, which: slice) -> RowMap:
         def program(xs: np.ndarray, integers: np.ndarray) -> list[np.ndarray]:

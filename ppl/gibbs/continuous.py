@@ -8,27 +8,14 @@ from typing import Any
 import numpy as np
 
 from ppl.backends import Prepared, prepare
-from ppl.backends.prepared import Function
-from ppl.compiler.program import GradientProgram
-from ppl.compiler.rewriting.algebra import SIMPLIFY
-from ppl.compiler.rewriting.builder import Builder
+from ppl.backends.compiled import Compiled
 from ppl.density.joint import JointDensity
-from ppl.primitives.graph import Graph, replay
+from ppl.primitives.core import Array
 from ppl.primitives.structure import concatenate, picked
-from samplers import HMC, MH, NUTS, NativeDensity
+from samplers import HMC, MH, NUTS
 from samplers.chain import Chain
 from samplers.kernel.layout import STATISTICS
 from samplers.metropolis import MetropolisChain
-
-
-class _Native(Prepared):
-    def __init__(self, f: Function, program: GradientProgram, dim: int) -> None:
-        super().__init__("compiled", f, program)
-        self._program = program
-        self.native = NativeDensity(dim, program.address, program.workspace, program.cost)
-
-    def raise_pending(self) -> None:
-        self._program.raise_pending()
 
 
 class Conditional:
@@ -50,8 +37,9 @@ class Conditional:
         if isinstance(sampler, MH):
             return
         x, inputs = density.example[coordinates], self._inputs(density.example[self.others])
-        if density.graph is not None and ad in ("auto", "compiled"):
-            self.prepared = self._compiled(density.graph, [x, *inputs])
+        if density.computation is not None and ad in ("auto", "compiled"):
+            block = density.computation[:1].after(self._arrange, [x, *inputs])
+            self.prepared = Compiled(self._evaluate, block, [x, *inputs])
         else:
             self.prepared = prepare(ad, self._evaluate, x, *inputs, previous=previous)
 
@@ -71,14 +59,9 @@ class Conditional:
         assert self.prepared is not None
         return self.prepared(point[self.coordinates], *self._inputs(point[self.others]))
 
-    def _compiled(self, graph: Graph, examples: list[np.ndarray]) -> Prepared:
-        """Differentiate the model's one recording, as a function of this block."""
-        builder = Builder(SIMPLIFY)
-        x, rest, integers = inputs = [builder.input(example.shape) for example in examples]
-        whole = picked(concatenate(x, rest), self._order) if self._count else x
-        with np.errstate(all="ignore"):
-            value = replay(Graph(graph.inputs, graph.outputs[:1]), whole, integers)
-            return _Native(self._evaluate, GradientProgram(Graph(inputs, value)), x.size)
+    def _arrange(self, x: Array, rest: Array, integers: Array) -> tuple[Array, Array]:
+        """Return the inputs of the model's computation, from this block and the others."""
+        return picked(concatenate(x, rest), self._order) if self._count else x, integers
 
     def _without_gradient(self, others: np.ndarray) -> Callable[[np.ndarray], float]:
         point = np.zeros(self.density.dim)

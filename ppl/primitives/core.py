@@ -10,9 +10,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from ppl.primitives.graph import Graph
 
 Shape: TypeAlias = tuple[int, ...]
 Array: TypeAlias = Any  # a float, a NumPy array or a Value
@@ -106,6 +109,10 @@ class Primitive:
     def shape(self, *args: Any, **params: Any) -> Shape:
         """Return the result's shape from the arguments' shapes."""
         raise NotImplementedError
+
+    def graphs(self, *args: Any, **params: Any) -> Sequence[Graph]:
+        """Return the graphs that the settings hold, such as a loop's bodies."""
+        return ()
 
     def jvp(self, tangents: Sequence[Array], output: Array, *args: Any, **params: Any) -> Array:
         """Push tangents forward. Each is None for zero, or leads with an axis of directions."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +70,14 @@ def ancestors(outputs: Iterable[Array], known: Iterable[Node] = ()) -> list[Node
         else:
             order.append(stack.pop()[0])
     return order[:-1]
+
+
+def every_node(graph: Graph) -> Iterator[Node]:
+    """Yield a graph's operations, and those of the graphs that they hold."""
+    for node in ancestors(graph.outputs, graph.inputs):
+        yield node
+        for held in node.primitive.graphs(**node.params):
+            yield from every_node(held)
 
 
 def replay(graph: Graph, *inputs: Array) -> list[Array]:

@@ -59,7 +59,7 @@ class Run(Trace):
         self.handlers: list[Callable[[], Any]] = list(state.run.handlers) if state.run else []
         self.refusal: ModelError | None = None
         self.finished = False
-        self.follows_integers = False  # whether discrete latents are among its inputs
+        self.follows_integers = False  # whether integers are among its inputs
         self.row_labels: dict[int, Any] = {}  # the first pandas index met, for each length
 
     def __enter__(self) -> Self:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution
-from ppl.backends.compiled import collector_paused
+from ppl.compiler import compiling
 from ppl.language.checking.exceptions import is_numerical
 from ppl.language.data.arrays import as_numbers
 from ppl.language.model import Model
@@ -161,7 +161,7 @@ def _is_computed(variable: Variable, run: Run, rows: Rows) -> bool:
     return False
 
 
-@collector_paused()
+@compiling()
 def _draw_together(
     model: Model,
     layout: Layout,

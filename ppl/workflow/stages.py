@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ppl.backends.compiled import collector_paused
-from ppl.compiler.program import MapProgram
-from ppl.compiler.recording import Recording, record
-from ppl.compiler.rolling import rolled
+from ppl.compiler import Computation, Recording, compiling, record
 from ppl.errors import Location, ModelError, is_ours, warn
 from ppl.primitives.core import Array, shape_of, size_of
 from ppl.primitives.graph import Graph, Node, ancestors, batch
 from ppl.primitives.structure import gather
 from ppl.traces.memory import require_memory
+from ppl.tracing.array import FLOAT
 from samplers.threads import available_cores
 
 #: Arrays by name, each with a row for every draw.
@@ -169,9 +167,8 @@ def _compiled(recording: Recording, outputs: list[Array]) -> tuple[Callable[...,
     inputs = [node for node in recording.graph.inputs if node in needed]
     if not inputs:
         return lambda count: [_spread(output, count, output) for output in outputs], []
-    nodes = [node for node in recording.nodes if node in needed]
-    with np.errstate(all="ignore"):
-        program = MapProgram(rolled(recording._replace(graph=Graph(inputs, outputs), nodes=nodes)))
+    part = Recording.pruned(Graph(inputs, outputs), recording.nodes, [FLOAT] * len(outputs))
+    program = Computation.of_recording(part).map()
     return lambda *rows, count: program(*rows), inputs
 
 
@@ -200,7 +197,7 @@ def evaluate(f: Function, inputs: Rows, count: int) -> list[np.ndarray]:
         return [np.array(column) for column in zip(first, *rest, strict=True)]
 
 
-@collector_paused()
+@compiling()
 def _evaluate_recording(f: Function, inputs: Rows, count: int) -> list[np.ndarray]:
     recording = recorded(f, inputs)
     outputs = list(recording.graph.outputs)

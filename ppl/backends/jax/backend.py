@@ -11,10 +11,8 @@ import numpy as np
 from ppl.backends.jax.translation import Translation
 from ppl.backends.prepared import Function, Gradient, Prepared, scalar
 from ppl.backends.verification import disagreement
-from ppl.compiler.program import MapProgram
-from ppl.compiler.recording import Recording, record
+from ppl.compiler import Computation, Recording, RowMap, compiling, record
 from ppl.compiler.rewriting.data import with_data_reduced
-from ppl.compiler.rolling import rolled
 from ppl.primitives.graph import Graph, ancestors, pull_back
 from ppl.tracing.runs import CannotCompile
 
@@ -28,11 +26,11 @@ class JaxBackend:
     def prepare(self, f: Callable[..., Any], x: np.ndarray, *inputs: np.ndarray) -> Gradient:
         """Return a function from a vector like `x`, and any inputs, to `f`'s value and gradient."""
         try:
-            with np.errstate(all="ignore"):
+            with compiling():
                 recording = record(lambda *args: [f(*args)], [x, *inputs])
                 if (last := self._last) and last[0].matches(recording):
                     return last[1]
-                program = _program(with_data_reduced(rolled(recording)))
+                program = _program(with_data_reduced(Computation.of_recording(recording).graph))
                 value, _ = program(x, *inputs)
                 if found := disagreement(lambda *args: (f(*args), []), value, x, inputs):
                     raise CannotCompile(found.description)
@@ -55,16 +53,11 @@ class Jax(Prepared):
         super().__init__(JaxBackend.name, f, gradient)
 
     @cached_property
-    def _map(self) -> tuple[MapProgram | None, list[np.dtype]]:
-        with np.errstate(all="ignore"):
-            recording = record(lambda *args: self._f(*args)[1], self._examples)
-            program = MapProgram(rolled(recording)) if recording.dtypes else None
-        return program, recording.dtypes
+    def _map(self) -> RowMap:
+        return Computation.of(lambda *args: self._f(*args)[1], self._examples).map()
 
     def outputs(self, xs: np.ndarray, *inputs: np.ndarray) -> list[np.ndarray]:
-        program, dtypes = self._map
-        arrays = program(xs, *inputs) if program else []
-        return [array.astype(dtype) for array, dtype in zip(arrays, dtypes, strict=True)]
+        return self._map(xs, *inputs)
 
 
 def _program(graph: Graph) -> Gradient:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.compiler.verifier import verified
 from ppl.primitives.core import Array, Primitive, Shape, Trace
 from ppl.primitives.graph import Graph, Node, ancestors, substitute
 from ppl.primitives.structure import broadcasted
@@ -101,4 +102,4 @@ def rebuilt(graph: Graph, rules: Rules, exact: Collection[Node]) -> Graph:
         builder.exact = node in exact
         values[node] = node.primitive(*substitute(node.args, values), **node.params)
     builder.exact = False
-    return Graph(substitute(graph.inputs, values), substitute(graph.outputs, values))
+    return verified(Graph(*(substitute(side, values) for side in graph)), graph)

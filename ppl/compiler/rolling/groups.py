@@ -13,9 +13,11 @@ import numpy as np
 from ppl.compiler.recording import Recorded, Recording
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
+from ppl.compiler.rewriting.roots import without_squared_roots
 from ppl.compiler.rolling.places import Places
 from ppl.compiler.rolling.steps import roll_recurrence
 from ppl.compiler.rolling.sums import add_many, with_sums
+from ppl.compiler.verifier import verified
 from ppl.primitives.core import Array, shape_of
 from ppl.primitives.elementwise import sqrt, square, squared_root
 from ppl.primitives.graph import Graph, Node, batch
@@ -27,7 +29,7 @@ _SMALLEST_BATCH = 4
 
 def rolled(recording: Recording) -> Graph:
     """Return a simplified graph whose size does not grow with the length of Python loops."""
-    graph, nodes = with_sums(recording)
+    graph, nodes = with_sums(without_squared_roots(recording))
     builder, places = Builder(SIMPLIFY), Places()
     inputs = [builder.input(node.shape) for node in graph.inputs]
     for old, new in zip(graph.inputs, inputs, strict=True):
@@ -62,7 +64,7 @@ def rolled(recording: Recording) -> Graph:
                     _do_at_once(part, places)
         else:
             roll_recurrence(cycle, group_of, exported, places)
-    return Graph(inputs, [places.value(x) for x in graph.outputs])
+    return verified(Graph(inputs, [places.value(x) for x in graph.outputs]), recording.graph)
 
 
 def _kind(node: Recorded) -> tuple[Any, ...]:

@@ -54,6 +54,9 @@ class Loop(Primitive):
     def shape(self, *pieces: Array, plan: Plan) -> Shape:
         return concatenate.shape(*pieces)
 
+    def graphs(self, plan: Plan) -> Sequence[Graph]:
+        return [body.graph for body in plan.bodies]
+
     def vjp(
         self, cotangent: Array, wanted: Sequence[bool], output: Array, *pieces: Array, plan: Plan
     ) -> Sequence[Array]:

@@ -1,0 +1,56 @@
+"""The printer and the verifier."""
+
+import numpy as np
+import pytest
+
+from ppl.compiler import Computation
+from ppl.compiler.printer import printed
+from ppl.compiler.rewriting.builder import Builder, Rules, rebuilt
+from ppl.compiler.verifier import MalformedGraph, verified, verify
+from ppl.primitives.elementwise import add, exp
+from ppl.primitives.graph import Graph, Node
+from ppl.primitives.structure import gather
+
+
+def test_a_graph_prints_a_line_for_each_node():
+    graph = Computation.of(lambda x: [np.exp(x) * np.arange(6.0), 2.0], [np.zeros(6)]).graph
+    assert printed(graph).splitlines() == [
+        "graph(v0[6]):",
+        "  v1[6] = exp(v0)",
+        "  v2[6] = multiply(v1, data[6])",
+        "  return v2, 2",
+    ]
+
+
+def test_a_loop_prints_its_body():
+    def recurrence(x):
+        for _ in range(200):
+            x = np.sin(x)
+        return [x]
+
+    lines = printed(Computation.of(recurrence, [np.zeros(())]).graph).splitlines()
+    assert any(line.startswith("      ") and "sin(" in line for line in lines)
+
+
+def test_the_verifier_names_each_fault():
+    builder = Builder(Rules())
+    x, stranger = builder.input((3,)), Builder(Rules()).input((3,))
+    faults = {
+        "not one of the inputs": exp(builder.input((3,))),
+        "should have shape": Node(builder, exp, [x], {}, (4,)),
+        "out of range": gather(x, np.array([3])),
+        "another trace": Node(builder, add, [x, stranger], {}, (3,)),
+    }
+    for message, output in faults.items():
+        with pytest.raises(MalformedGraph, match=message):
+            verify(Graph([x, stranger], [output]))
+    with pytest.raises(MalformedGraph, match="A pass turned"):
+        verified(Graph([x], [gather(x, np.intp(0))]), before=Graph([x], [x]))
+
+
+def test_a_wrong_rule_is_caught_at_its_pass():
+    rules = Rules()
+    rules.on(exp)(lambda node, x: gather(x, np.arange(1, 4)))
+    x = Builder(Rules()).input((3,))
+    with pytest.raises(MalformedGraph):
+        rebuilt(Graph([x], [exp(x)]), rules, ())
