@@ -1,6 +1,7 @@
 """The layout of the package, and what importing it does."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -11,27 +12,45 @@ import ppl
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def imported_packages(path):
+def package_of(module):
+    """Return the name by which the architecture page would know a module."""
+    parts = module.split(".")
+    return ".".join(parts[:2]) if parts[0] == "ppl" else parts[0]
+
+
+def imported_modules(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            yield from (alias.name.split(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield node.module.split(".")[0]
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize(
-    ("package", "forbidden"),
-    [
-        ("distributions", {"ppl", "samplers"}),
-        ("samplers", {"ppl", "distributions"}),
-        ("ppl", set()),
-    ],
-)
-def test_imports_run_one_way(package, forbidden):
-    paths = list((ROOT / package).rglob("*.py"))
-    assert paths
-    for path in paths:
-        assert not (forbidden | {"tests", "benchmarks"}) & set(imported_packages(path)), path
+def test_imports_follow_the_order_of_the_architecture_page():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    rows = page.partition("| Package | Job |")[2].partition("\n\n")[0].splitlines()[2:]
+    rank = {
+        name: number
+        for number, row in enumerate(rows)
+        for name in re.findall(r"`(.+?)`", row.split("|")[1])
+    }
+    roots = ("ppl", "distributions", "samplers")
+    paths = {path for root in roots for path in (ROOT / root).rglob("*.py")}
+    modules = {
+        path: ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        for path in paths - {ROOT / "ppl/__init__.py"}
+    }
+    assert set(map(package_of, modules.values())) == set(rank)
+    upward = {
+        (module, imported)
+        for path, module in modules.items()
+        for imported in map(package_of, imported_modules(path))
+        if imported.startswith((*roots, "tests", "benchmarks"))
+        and imported != package_of(module)
+        and rank.get(imported, len(rows)) >= rank[package_of(module)]
+    }
+    assert not upward
 
 
 def test_ppl_is_the_only_import_that_a_user_needs():
