@@ -25,7 +25,6 @@ from ppl.tracing import Traced
 from ppl.tracing.array import is_live
 from ppl.tracing.cells import CONSTANT, Ledger
 from ppl.workflow.forward import Forward, ForwardRun, Masks
-from ppl.workflow.generator import BulkGenerator
 from ppl.workflow.overflow import Overflows
 from ppl.workflow.schedule import Schedule
 from ppl.workflow.stages import OneAtATime, Rows, Stages, recorded, row
@@ -205,5 +204,5 @@ def _draw_together(
             result[block] = values
 
     seeds = rng.integers(2**63, size=(len(stages.blocks()), 2))
-    stages.for_each(fill, [BulkGenerator(seed) for seed in seeds])
+    stages.for_each(fill, [np.random.Generator(np.random.SFC64(seed)) for seed in seeds])
     return {v.name: v.typed(result) for v, result in zip(computed, results, strict=True)}

@@ -49,7 +49,7 @@ class Match:
                 raise ModelError(
                     f"{_named(unseen)}\n{error}\n{advice}".strip()
                 ) from error.__cause__
-            # The model has room for the new groups alone, which so keep their own codes.
+            # The model has room for the new groups alone, so they keep their own codes.
             apart = {fit.coding.levels_of(own.source, own.name) for own in unseen}
             others = {name: own for name, own in fit.coding.levels.items() if own not in apart}
             recoder = Recoder(replace(fit.coding, levels=others))
@@ -135,7 +135,7 @@ class Match:
         draws = self._in_order(variable, fit.draws(name))
         if data is None:
             return draws, None
-        # The posterior is the better witness: `predict` puts held-out data in `observed_data`.
+        # `observed_data` gives only the gaps, because `predict` may have put other data there.
         is_gap = data.shape == draws.shape[1:] and np.isnan(data)
         return draws, np.where(is_gap, np.nan, draws[0])
 

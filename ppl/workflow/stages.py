@@ -193,6 +193,10 @@ def evaluate(f: Function, inputs: Rows, count: int) -> list[np.ndarray]:
                 pairs = zip(results, first, strict=True)
                 if all(np.allclose(a[0], b, rtol=1e-6, equal_nan=True) for a, b in pairs):
                     return results
+                warn(
+                    "The recorded model differs from a plain run at the first draw, so it runs in "
+                    "Python for each draw, which is slower."
+                )
         rest = (f(row(inputs, index)) for index in range(1, count))
         return [np.array(column) for column in zip(first, *rest, strict=True)]
 
