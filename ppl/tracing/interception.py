@@ -3,7 +3,8 @@
 `np.zeros(3)`, `math.exp(x)` and `np.array([a, b])` never ask a traced value what to do. So
 `f(...)` becomes `resolve(f)(...)`, which swaps in the traced version, rewrites the user's own
 helpers in turn, and leaves all else alone. Loops and `except` clauses make themselves known too.
-With no trace active, the code means what it did.
+With no trace active, the code means what it did. The plain run that checks a model executes the
+same code, and its `Checker` hears of each expression.
 """
 
 import ast
@@ -29,8 +30,11 @@ from ppl.tracing.source import recompile
 
 
 def resolve(function: Any) -> Any:
-    """Return what to call in place of `function` while a trace is active."""
-    if state.run is None and state.trial is None:
+    """Return what to call in place of `function` under a trace or a checker."""
+    if state.checker:
+        if stand_in := state.checker.stand_in(function):
+            return stand_in
+    elif state.run is None and state.trial is None:
         return function
     if state.run and (rule := rule_for(function)):
         return lambda *args, **kwargs: call(function, args, kwargs, rule)
@@ -107,6 +111,12 @@ _OPERATORS = {
     ast.Pow: operator.pow,
     ast.MatMult: operator.matmul,
 }
+_MATCHES = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.In: lambda item, items: item in items,
+    ast.NotIn: lambda item, items: item not in items,
+}
 
 
 def _binary(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -118,11 +128,39 @@ def _binary(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
             left = as_array(left)
         elif type(right) is Traced and operation is operator.matmul:
             return call(operation, (left, right), {}, RULES["numpy.matmul"])
+    elif state.checker:
+        return state.checker.operate(operation, left, right)
     return operation(left, right)
 
 
-def _getitem(container: Any, key: Any) -> Any:
+def _negated(value: Any) -> Any:
+    return state.checker.operate(operator.neg, value) if state.checker else -value
+
+
+def _match(test: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    return state.checker.compare(test, left, right) if state.checker else test(left, right)
+
+
+def _transposed(holder: Any) -> Any:
+    return state.checker.transposed(holder) if state.checker else holder.T
+
+
+def _tested(value: Any) -> Any:
+    return state.checker.tested(value) if state.checker else value
+
+
+def _storing(value: Any, holder: Any, name: str) -> Any:
+    return state.checker.storing(value, holder, name) if state.checker else value
+
+
+def _writing(key: Any, holder: Any) -> Any:
+    return state.checker.writing(key, holder) if state.checker else key
+
+
+def _getitem(container: Any, key: Any, container_text: str, key_text: str) -> Any:
     """Index a plain container by a key that may be traced."""
+    if state.checker:
+        return state.checker.read(container, key, container_text, key_text)
     if type(key) is not int and state.run is not None and is_live(key):
         return RULES["operator.getitem"].implementation(container, key)
     return container[key]
@@ -166,6 +204,12 @@ HELPERS: dict[str, object] = {
     "_ppl_passes": passes,
     "_ppl_repeat": itertools.repeat,
     "_ppl_next": next,
+    "_ppl_negated": _negated,
+    "_ppl_transposed": _transposed,
+    "_ppl_tested": _tested,
+    "_ppl_storing": _storing,
+    "_ppl_writing": _writing,
+    **{f"_ppl_{kind.__name__}": partial(_match, test) for kind, test in _MATCHES.items()},
     **{
         f"_ppl_{kind.__name__}": partial(_binary, operation)
         for kind, operation in _OPERATORS.items()
@@ -188,13 +232,21 @@ def _passes(items: ast.expr) -> ast.expr:
     return _helper("passes", items, items, ast.Constant(next(_LOOP_NUMBERS)))
 
 
-def _key(node: ast.expr) -> ast.expr:
+def _test(node: ast.expr) -> ast.expr:
+    return node if isinstance(node, ast.Constant) else _helper("tested", node, node)
+
+
+def load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def key_expression(node: ast.expr) -> ast.expr:
     """Spell what stands between square brackets as an ordinary expression."""
     if isinstance(node, ast.Slice):
         parts = (part or ast.Constant(None) for part in (node.lower, node.upper, node.step))
         return _helper("slice", node, *parts)
     if isinstance(node, ast.Tuple):
-        return ast.Tuple([_key(item) for item in node.elts], ast.Load())
+        return ast.Tuple([key_expression(item) for item in node.elts], ast.Load())
     return node
 
 
@@ -209,17 +261,52 @@ class _Interceptor(ast.NodeTransformer):
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        texts = [ast.Constant(ast.unparse(part)) for part in (node.value, node.slice)]
         self.generic_visit(node)
-        if not isinstance(node.ctx, ast.Load) or isinstance(node.slice, ast.Constant):
-            return node
-        return _helper("getitem", node, node.value, _key(node.slice))
+        if isinstance(node.ctx, ast.Load):
+            return _helper("getitem", node, node.value, key_expression(node.slice), *texts)
+        if isinstance(node.value, ast.Name):
+            node.slice = _helper("writing", node, key_expression(node.slice), load(node.value.id))
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        self.generic_visit(node)
+        is_transpose = node.attr == "T" and isinstance(node.ctx, ast.Load)
+        return _helper("transposed", node, node.value) if is_transpose else node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
-        literal = isinstance(node.left, ast.Constant) or isinstance(node.right, ast.Constant)
+        literal = isinstance(node.left, ast.Constant) and isinstance(node.right, ast.Constant)
         if literal or type(node.op) not in _OPERATORS:
             return node
         return _helper(type(node.op).__name__, node, node.left, node.right)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.operand, ast.Constant) or not isinstance(node.op, ast.USub):
+            return node
+        return _helper("negated", node, node.operand)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        is_nan_test = ast.dump(node.left) == ast.dump(node.comparators[0])  # As in `x != x`.
+        self.generic_visit(node)
+        kind = type(node.ops[0])
+        if is_nan_test or kind in (ast.Is, ast.IsNot):
+            return node
+        node.left, *node.comparators = map(_test, [node.left, *node.comparators])
+        if kind in _MATCHES and len(node.ops) == 1:
+            return _helper(kind.__name__, node, node.left, *node.comparators)
+        return node
+
+    def visit_If(self, node: ast.If | ast.IfExp) -> ast.AST:
+        self.generic_visit(node)
+        node.test = _test(node.test)
+        return node
+
+    visit_IfExp = visit_If
+
+    def visit_MatchValue(self, node: ast.AST) -> ast.AST:
+        return node  # A pattern can hold no call.
 
     def visit_Try(self, node: ast.Try | ast.TryStar) -> ast.stmt:
         self.generic_visit(node)
@@ -259,7 +346,16 @@ class _Interceptor(ast.NodeTransformer):
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
         for target in node.targets:
             node.value = self._adopting(target, node.value)
+        return self._store(node, node.targets[0])
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        return self._store(node, node.target)
+
+    def _store(self, node: ast.Assign | ast.AugAssign, target: ast.expr) -> ast.stmt:
         self.generic_visit(node)
+        if isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
+            name = target.value.id
+            node.value = _helper("storing", node.value, node.value, load(name), ast.Constant(name))
         return node
 
     def _adopting(self, target: ast.expr, value: ast.expr) -> ast.expr:

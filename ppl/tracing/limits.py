@@ -29,7 +29,7 @@ MAX_NUMBERS = 1_000_000_000
 _TRIED_FROM, _DOUBTED_FROM, _FAILED_FROM = 0.02, 0.2, 1.5
 _TRIAL_SECONDS, _TRIAL_BYTES = 2.0, 2**31
 
-_ENDLESS = (itertools.count, itertools.cycle, itertools.repeat, type(iter(int, 1)))
+ENDLESS = (itertools.count, itertools.cycle, itertools.repeat, type(iter(int, 1)))
 _ADVICE = "Look for a loop that never ends, or write a long one with whole arrays."
 
 
@@ -61,11 +61,13 @@ class _Runaway(BaseException):
 
 def passes(items: Iterable[Any], place: Hashable) -> Iterable[Any]:
     """Return what the rewritten loop at `place` goes through. A `while` has an endless `repeat`."""
+    if state.checker:
+        return state.checker.passes(items)
     if state.trial and state.trial[0] == place:
         return _on_trial(items, state.trial[1])
     if (run := state.run) is None:
         return items
-    if isinstance(items, _ENDLESS):
+    if isinstance(items, ENDLESS):
         return _watched(items, operator.length_hint(items) or math.inf, run, place)
     if type(items) is range and items[16:] and run.is_bounded:
         return _watched(items, (items.stop - items.start) / items.step, run, place)
@@ -105,17 +107,17 @@ def _ends(run: Run, place: Hashable, cost: float) -> bool:
 
 
 def _on_trial(items: Iterable[Any], cost: float) -> Iterator[Any]:
-    deadline, most_bytes = time.thread_time() + _TRIAL_SECONDS, _peak_bytes() + _TRIAL_BYTES
+    deadline, most_bytes = time.thread_time() + _TRIAL_SECONDS, peak_bytes() + _TRIAL_BYTES
     stride = 1 + int(1e-3 / cost)  # The clock is dearer than a short pass.
     for done, item in enumerate(items):
         if done % stride == 0:
             allowed = _DOUBTED_FROM if time.thread_time() > deadline else _FAILED_FROM
-            if done * cost > allowed or _peak_bytes() > most_bytes:
+            if done * cost > allowed or peak_bytes() > most_bytes:
                 raise _Runaway
         yield item
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     if sys.platform == "win32":
         return 0
     import resource

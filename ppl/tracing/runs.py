@@ -9,11 +9,13 @@ from __future__ import annotations
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn, Self
 
 from ppl.errors import Location, ModelError, is_user_file, user_location
 from ppl.primitives.core import Array, Trace, Value
+from ppl.tracing.checker import Checker
 
 
 class DerivativeError(ModelError):
@@ -38,9 +40,21 @@ class CannotCompile(ModelError):
 class _State(threading.local):
     run: Run | None = None
     trial: tuple[Hashable, float] | None = None  # a loop's place and cost; see `limits.py`
+    checker: Checker | None = None
 
 
 state = _State()
+
+
+@contextmanager
+def checked_by(checker: Checker) -> Iterator[None]:
+    """Have rewritten code run on plain numbers and report to `checker`, even under a trace."""
+    outer = state.run, state.checker
+    state.run, state.checker = None, checker
+    try:
+        yield
+    finally:
+        state.run, state.checker = outer
 
 
 class Run(Trace):
@@ -64,10 +78,11 @@ class Run(Trace):
 
     def __enter__(self) -> Self:
         self.outer, state.run = state.run, self
+        self._checker, state.checker = state.checker, None
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
-        state.run, self.finished = self.outer, True
+        state.run, state.checker, self.finished = self.outer, self._checker, True
         del self.plain  # A recording outlives its run, and need not keep the function's data.
         if self.refusal and self.refusal is not error and isinstance(error, Exception | None):
             raise self.refusal from None

@@ -71,7 +71,7 @@ def _bare(signature: inspect.Signature) -> inspect.Signature:
 
 
 def advice_for(error: TypeError | AttributeError) -> str | None:
-    """Return a way out, if the error is a known slip."""
+    """Return a way out, if the error is a common one."""
     if isinstance(error, TypeError):
         return next((v for k, v in _BY_MESSAGE.items() if re.search(k, str(error))), None)
     if isinstance(error.obj, Distribution):

@@ -38,7 +38,7 @@ class Finding:
         """Narrow `bad` to the entries that are wrong in the same way there; tell if any remain."""
         self.bad = self.bad & other.bad
         for here, there in zip(self.evidence, other.evidence, strict=True):
-            same = (here == there) | ~np.isfinite(there)  # Overflow at a far point acquits nothing.
+            same = (here == there) | ~np.isfinite(there)  # An overflow there is no real difference.
             self.bad = self.bad & same.all(axis=tuple(range(self.bad.ndim, same.ndim)))
         return bool(self.bad.any())
 

@@ -21,8 +21,8 @@ from ppl.language.running.layout import LEFT_OUT, RECORDED, Layout
 from ppl.language.running.run import Run
 from ppl.language.running.sources import NEAR_ORIGIN, Choice, Replay
 
-# Where points are tried, in unconstrained space; None is a draw from the prior. The far ones serve
-# only to acquit a model, such as one with a bound that must exceed its data.
+# Where points are tried, in unconstrained space; None is a draw from the prior. The far ones are
+# for a model whose density is finite only there, as when a bound must exceed the data.
 _NEAR = (NEAR_ORIGIN, (-1, 1), None, (-0.1, 0.1), (0, 2), (-2, 0), None, (-4, 4), None, (-8, 8))
 _FAR = ((0, 30), (-30, 0), (-30, 30), (0, 1e3), (-1e3, 0), (0, 1e6), (-1e6, 0), None)
 
@@ -134,7 +134,7 @@ def _not_really_missing(survey: Survey, others: Iterator[Survey]) -> frozenset[s
 def _check_columns(survey: Survey, has_failed: bool = False) -> None:
     """Refuse a frame that lacks a fitted column, unless the model can do without its values."""
     error = survey.labelled_data.lacking(survey.layout.variables.keys())
-    if error and (has_failed or survey.suspects or survey.log.tested or not survey.missing):
+    if error and (has_failed or survey.suspects or survey.checker.tested_nan or not survey.missing):
         raise error
 
 
@@ -164,9 +164,9 @@ def _check_repeatable(model: Model, survey: Survey) -> None:
 
 def _check_tests(survey: Survey) -> None:
     """Refuse a test of a missing value: it would quietly count as true or false."""
-    if survey.log.tested is None or survey.log.tests_for_nan:
+    if survey.checker.tested_nan is None or survey.checker.tests_for_nan:
         return
-    location, tested = survey.log.tested
+    location, tested = survey.checker.tested_nan
     masks = {k: np.isnan(a) for k, (a, _) in survey.arrays.items() if a.dtype.kind == "f"}
     words = words_at(location)
     suspects = []

@@ -1,8 +1,6 @@
 """Refusing a loop that will not end, in the run that checks a model."""
 
-import itertools
 import math
-import sys
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,6 +8,7 @@ from typing import Any
 from ppl.errors import calling_location
 from ppl.language.context import current_run
 from ppl.language.messages import fault
+from ppl.tracing.limits import ENDLESS, peak_bytes
 
 # Each statement leaves a record, so a runaway loop would otherwise exhaust memory. One over the
 # cells of an array must end, so it gets more room.
@@ -20,12 +19,11 @@ MAX_PARTS = 500_000
 _SECONDS, _BYTES = 3.0, 2**31
 # One of known length may then go on, unless all of it would take this long.
 _MOST_SECONDS = 600.0
-_ENDLESS = (itertools.count, itertools.cycle, itertools.repeat, type(iter(int, 1)))
 
 
 def passes(items: Iterable[Any]) -> Iterable[Any]:
     """Return what a loop goes through. That of a `while` is endless."""
-    if isinstance(items, _ENDLESS):
+    if isinstance(items, ENDLESS):
         return _watched(items, math.inf)
     if type(items) is range and items[1000:]:
         return _watched(items, (items.stop - items.start) / items.step)
@@ -34,14 +32,14 @@ def passes(items: Iterable[Any]) -> Iterable[Any]:
 
 def _watched(items: Iterable[Any], length: float) -> Iterator[Any]:
     values = getattr(current_run.get(), "values", ())
-    statements, start, memory = len(values), time.thread_time(), _peak_bytes()
+    statements, start, memory = len(values), time.thread_time(), peak_bytes()
     looked = time.perf_counter()
     for done, item in enumerate(items, 1):
         yield item
         if time.perf_counter() < looked + 0.01:  # The other clocks cost more than a short pass.
             continue
         looked, seconds = time.perf_counter(), time.thread_time() - start
-        if seconds < _SECONDS and _peak_bytes() - memory < _BYTES:
+        if seconds < _SECONDS and peak_bytes() - memory < _BYTES:
             continue
         made = len(values) - statements
         if length == math.inf:
@@ -57,13 +55,3 @@ def _watched(items: Iterable[Any], length: float) -> Iterator[Any]:
 def _refusal(reason: str) -> Exception:
     advice = "Look for a loop that never ends, or write a long one with whole arrays."
     return fault(calling_location(), f"This loop {reason}.", advice)
-
-
-def _peak_bytes() -> int:
-    if sys.platform == "win32":
-        return 0
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )

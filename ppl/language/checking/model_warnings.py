@@ -22,9 +22,9 @@ from ppl.language.running.terms import marginal
 
 def warn_of_negative_indexes(survey: Survey, surveys: Iterator[Survey]) -> None:
     """Warn where the indexed array is another at other points, and so comes of a latent."""
-    others = list(islice(surveys, 3)) if survey.log.negative else []
-    for site, (description, indexed) in survey.log.negative.items():
-        elsewhere = [o.log.negative[site] for o in others if site in o.log.negative]
+    others = list(islice(surveys, 3)) if survey.checker.negative else []
+    for site, (description, indexed) in survey.checker.negative.items():
+        elsewhere = [o.checker.negative[site] for o in others if site in o.checker.negative]
         if any(other.indexed.tobytes() != indexed.tobytes() for other in elsewhere):
             location, expression = site
             message = (
@@ -70,7 +70,7 @@ def warn_of_gaps_without_formula(layout: Layout, consequence: str) -> None:
 
 
 def warn_of_ignored_data(model: Model, survey: Survey) -> None:
-    """Catch the slips that quietly leave data out of the likelihood."""
+    """Catch the mistakes that quietly leave data out of the likelihood."""
     function = inspect.unwrap(model._definition._function)
     code, layout = function.__code__, survey.layout
     mentions = _mentions(code)
@@ -90,10 +90,10 @@ def warn_of_ignored_data(model: Model, survey: Survey) -> None:
     if layout.factors or any(variable.has_data for variable in layout.variables.values()):
         return
     # The model observes nothing. That is right for a prior, so look for signs of another intent.
-    if survey.log.density and "factor" not in code.co_names:
+    if survey.checker.density and "factor" not in code.co_names:
         warn(
             f"The model {model._name} computes a log density, but observes nothing.\n"
-            f"{quote(survey.log.density)}\nTo add it to the likelihood, pass it to factor."
+            f"{quote(survey.checker.density)}\nTo add it to the likelihood, pass it to factor."
         )
     for variable in layout.having(LATENT):
         is_never_read = mentions[variable.name] == 1 and variable.name not in model._arguments

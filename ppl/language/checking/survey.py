@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution
-from ppl.errors import Location
-from ppl.language.checking.expressions import ExpressionLog
+from ppl.errors import Location, calling_frame
+from ppl.language.checking.expressions import ExpressionChecker
 from ppl.language.checking.given_values import Givens
 from ppl.language.checking.labelled_data import LabelledData, check_response
 from ppl.language.checking.loop_limits import MAX_PARTS, MAX_STATEMENTS
@@ -34,8 +34,8 @@ from ppl.language.running.layout import (
 from ppl.language.running.run import Recorded, Run, pick
 from ppl.language.running.sources import Choice
 from ppl.language.running.terms import Suspect, Terms
-from ppl.language.syntax.watch import watched
 from ppl.tracing import Traced
+from ppl.tracing.runs import checked_by
 
 
 class Survey(Run):
@@ -52,8 +52,8 @@ class Survey(Run):
     ) -> None:
         self.suspects: list[Suspect] = []
         super().__init__(Layout(copies=copies, recoder=recoder), source, Terms(self.suspects))
-        self.log, self.deferred_warnings = ExpressionLog(), {}
-        self._tracker = self.log.tracker
+        self.checker, self.deferred_warnings = ExpressionChecker(), {}
+        self._tracker = self.checker.tracker
         self.labelled_data = LabelledData(self._tracker)
         #: Each array of data by its label: the original, and what the function got.
         self.arrays: dict[str, tuple[np.ndarray, np.ndarray]] = {}
@@ -66,8 +66,14 @@ class Survey(Run):
         self._unused: dict[int, tuple[Model, Location]] = {}
         self._locations: dict[tuple[str, int], Location] = {}
 
-    def version(self, function: Any) -> Any:
-        return watched(function)
+    def execute(self, model: Model) -> Any:
+        with checked_by(self.checker):
+            return super().execute(model)
+
+    def assign(self, name: str, line: int, operand: Any, current: Any) -> Any:
+        if name not in self.scope.model._arguments:  # Other runs need not know what it replaces.
+            current = calling_frame().f_locals.get(name)
+        return super().assign(name, line, operand, current)
 
     def enter(self, model: Model, prefix: str) -> Any:
         self.note_use(model)
@@ -122,7 +128,7 @@ class Survey(Run):
         if is_data:
             problem = f"{label} holds data, which the result of {model._name} would discard."
             raise fault(location, problem, f"Pass it in instead: a = ~{model._name}({label}).")
-        check_blank(label, location, holder, keys, self.log)
+        check_blank(label, location, holder, keys, self.checker)
         return super().submodel(name, line, model, holder, keys, is_data)
 
     def locate(
@@ -158,7 +164,7 @@ class Survey(Run):
             parts = parts or self._parts.setdefault(name, Parts(statement, holder, keys))
             parts.claim(statement, holder, keys)
         if is_random and not is_data:
-            check_blank(statement, location, holder, keys, self.log)
+            check_blank(statement, location, holder, keys, self.checker)
         data: Any = _numbers(pick(holder, keys), name, location) if is_data else None
         if not variable.statements:
             self._find_axes(variable, operand, holder if keys or is_data else None, bool(keys))

@@ -6,7 +6,7 @@ import numpy as np
 
 from distributions import Distribution
 from ppl.errors import Location, ModelError
-from ppl.language.checking.expressions import ExpressionLog
+from ppl.language.checking.expressions import ExpressionChecker
 from ppl.language.data.arrays import is_missing
 from ppl.language.messages import brief, fault, first_position, quote, subscript
 from ppl.language.model import Model
@@ -92,7 +92,7 @@ def check_blank(
     location: Location,
     holder: Any,
     keys: tuple[Any, ...],
-    seen: ExpressionLog,
+    seen: ExpressionChecker,
 ) -> None:
     """Refuse to overwrite a target that is no argument but holds data."""
     if isinstance(holder, np.ndarray) and holder.dtype != object:
@@ -112,7 +112,7 @@ def check_blank(
         )
 
 
-def _is_blank(value: Any, seen: ExpressionLog) -> bool:
+def _is_blank(value: Any, seen: ExpressionChecker) -> bool:
     if isinstance(value, np.ndarray) and value.dtype != object:
         return seen.is_unwritten(value, ())
     if isinstance(value, list | np.ndarray):

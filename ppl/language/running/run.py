@@ -90,8 +90,10 @@ class Run:
 
     def enter(self, model: Model, prefix: str) -> Any:
         """Run the function of a model or submodel."""
+        from ppl.language.syntax.statements import rewritten  # Its helpers call back into runs.
+
         definition = model._definition
-        function = beneath_decorators(definition._function, self.version)
+        function = beneath_decorators(definition._function, rewritten)
         data = frozenset(name for name, value in model._arguments.items() if value is not None)
         file = inspect.unwrap(definition._function).__code__.co_filename
 
@@ -106,12 +108,6 @@ class Run:
             return (function or definition._function)(*call.args, **call.kwargs)
         finally:
             self.scope = outer or self.scope
-
-    def version(self, function: Any) -> Any:
-        """Return the rewritten function to run, or None without source."""
-        from ppl.language.syntax.statements import rewritten  # Its helpers call back into runs.
-
-        return rewritten(function)
 
     def argument(self, value: Any, label: str, axes: Axes) -> Any:
         """Return what the function gets in place of a frame, a factor or an array."""

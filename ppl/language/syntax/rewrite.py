@@ -12,6 +12,7 @@ from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any
 
+from ppl.tracing.interception import key_expression, load
 from ppl.tracing.source import Definition
 
 
@@ -50,15 +51,6 @@ def call(helper: str, *arguments: ast.expr | str | int | None) -> ast.Call:
     return ast.Call(ast.Name(f"_ppl_{helper}", ast.Load()), nodes, [])
 
 
-def key_expression(key: ast.expr) -> ast.expr:
-    """Turn what stands between brackets into an expression that may stand anywhere."""
-    if isinstance(key, ast.Slice):
-        return call("slice", key.lower, key.upper, key.step)
-    if isinstance(key, ast.Tuple):
-        return ast.Tuple([key_expression(item) for item in key.elts], ast.Load())
-    return key
-
-
 def argument_names(tree: Definition) -> set[str]:
     return {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
 
@@ -69,19 +61,23 @@ class Statements(ast.NodeTransformer):
     def __init__(self, tree: Definition) -> None:
         self.arguments = argument_names(tree)
 
-    def previous(self, name: str) -> ast.expr | None:
-        """Return an expression for what a name holds just before its statement, if needed."""
-        return ast.Name(name, ast.Load()) if name in self.arguments else None
-
     def visit_FunctionDef(self, node: ast.AST) -> ast.AST:
         return node
 
     visit_AsyncFunctionDef = visit_ClassDef = visit_FunctionDef
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
-        if len(node.targets) > 1:
-            return node
-        return self.assignment(node.targets[0], node.value, node) or node
+        if len(node.targets) == 1 and (found := self.assignment(node.targets[0], node.value, node)):
+            return found
+        root, keys = path_of(node.targets[0])
+        is_argument = isinstance(root, ast.Name) and root.id in self.arguments
+        if is_argument and isinstance(node.value, ast.Call):  # Perhaps the `~` was forgotten.
+            name, key = (
+                ast.unparse(root),
+                keys[0] if keys and type(keys[0]) is ast.Constant else None,
+            )
+            node.value = call("rebinding", node.value, name, load(name), key)
+        return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
         return (node.value and self.assignment(node.target, node.value, node)) or node
@@ -102,21 +98,18 @@ class Statements(ast.NodeTransformer):
             return None
         if keys:
             holder, path = ast.Name(root.id, ast.Load()), ast.Tuple(keys, ast.Load())
-            otherwise = ast.Assign([target], call("ordinary", _load(_OPERAND)))
-            declare = call("assign_part", root.id, node.lineno, _load(_OPERAND), holder, path)
+            otherwise = ast.Assign([target], call("ordinary", load(_OPERAND)))
+            declare = call("assign_part", root.id, node.lineno, load(_OPERAND), holder, path)
             kept = ast.NamedExpr(ast.Name(_OPERAND, ast.Store()), operand)
             result = ast.If(call("declares", kept), [ast.Expr(declare)], [otherwise])
         else:
-            value = call("assign", root.id, node.lineno, operand, self.previous(root.id))
+            current = load(root.id) if root.id in self.arguments else None
+            value = call("assign", root.id, node.lineno, operand, current)
             result = ast.Assign([target], value)
         return ast.copy_location(result, node)
 
 
 _OPERAND = "_ppl_operand"
-
-
-def _load(name: str) -> ast.Name:
-    return ast.Name(name, ast.Load())
 
 
 def _operand(value: ast.expr) -> ast.expr | None:

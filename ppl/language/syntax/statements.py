@@ -4,12 +4,16 @@ import inspect
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from distributions import Distribution
 from distributions.base import on_tilde
 from ppl.errors import Location, calling_frame, calling_location
-from ppl.language.context import current_run
+from ppl.language.context import current_run, is_checking
 from ppl.language.data.arrays import NotNumeric, as_numbers
+from ppl.language.data.factors import Factor
 from ppl.language.data.given import canonical
+from ppl.language.data.table import Table
 from ppl.language.messages import brief, fault
 from ppl.language.model import Model, ModelFunction
 from ppl.language.running.run import Recorded, Run
@@ -133,13 +137,25 @@ def _ordinary(operand: Any) -> Any:
     return ~operand
 
 
-STATEMENT_HELPERS = {
+def _rebinding(value: Any, name: str, current: Any, key: object) -> Any:
+    """Refuse a distribution that is assigned over an argument, or over its member `key`."""
+    if isinstance(value, Distribution) and is_checking():
+        if isinstance(current, dict):
+            current = current.get(key)
+        if isinstance(current, np.ndarray | float | int | Table | Factor):
+            target = name if key is None else f"{name}[{key!r}]"
+            problem = f"This replaces the data in {target}, and observes nothing."
+            raise fault(calling_location(), problem, f"Add the ~: {target} = ~...")
+    return value
+
+
+_STATEMENT_HELPERS = {
     "_ppl_assign": _assign,
     "_ppl_assign_part": _assign_part,
     "_ppl_declares": lambda operand: isinstance(operand, _DECLARING),
     "_ppl_ordinary": _ordinary,
     "_ppl_record": _record,
-    "_ppl_slice": slice,
+    "_ppl_rebinding": _rebinding,
 }
 
 
@@ -149,8 +165,8 @@ def _transform(tree: Definition) -> Definition:
 
 
 def rewritten(function: FunctionType) -> FunctionType | None:
-    """Return a model's function as it runs, plain or traced; None without its source."""
-    return recompile(function, _transform, {**HELPERS, **STATEMENT_HELPERS})
+    """Return a model's function as every run executes it; None without its source."""
+    return recompile(function, _transform, {**HELPERS, **_STATEMENT_HELPERS})
 
 
 on_tilde(unrewritten)
