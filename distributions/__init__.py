@@ -1,7 +1,10 @@
 """Probability distributions, their supports and bijectors, in plain NumPy."""
 
-from distributions.base import Distribution as Distribution
-from distributions.bijectors.elementwise import Exp, Scale, Shift
+from distributions import supports
+from distributions.base import Distribution
+from distributions.bijectors.affine import Scale, Shift
+from distributions.bijectors.base import Bijector
+from distributions.bijectors.elementwise import Exp
 from distributions.bijectors.flows import Coupling, Permute, RationalQuadraticSpline
 from distributions.combinators.mixture import Mixture
 from distributions.combinators.ordering import ordered
@@ -37,6 +40,7 @@ from distributions.multivariate.normal import (
     ZeroSumNormal,
 )
 from distributions.multivariate.simplex import Dirichlet, DirichletMultinomial, Multinomial
+from distributions.univariate import Univariate
 
 __all__ = [
     "AsymmetricLaplace",
@@ -44,6 +48,7 @@ __all__ = [
     "BernoulliLogit",
     "Beta",
     "BetaBinomial",
+    "Bijector",
     "Binomial",
     "BinomialLogit",
     "Categorical",
@@ -54,6 +59,7 @@ __all__ = [
     "Dirichlet",
     "DirichletMultinomial",
     "DiscreteUniform",
+    "Distribution",
     "ExGaussian",
     "Exp",
     "Exponential",
@@ -100,6 +106,7 @@ __all__ = [
     "StudentT",
     "Triangular",
     "Uniform",
+    "Univariate",
     "VonMises",
     "Weibull",
     "Wishart",
@@ -109,6 +116,7 @@ __all__ = [
     "hurdle",
     "ordered",
     "right_censored",
+    "supports",
     "transformed",
     "truncated",
     "zero_inflated",

@@ -105,6 +105,12 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return result
 
 
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    """Return whether an array of `shape` can be broadcast to `target`."""
+    pairs = zip(shape[::-1], target[::-1], strict=False)
+    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
+
+
 def spread(value: Array, shape: Shape) -> Array:
     """Return `value` broadcast to `shape`: a NumPy scalar, or an array the caller may write to."""
     if not is_plain(value):

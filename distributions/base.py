@@ -1,9 +1,8 @@
 """The base of every distribution: construction, shapes, masks and validation."""
 
-import dataclasses
-import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, NamedTuple, NoReturn, Self, dataclass_transform
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -16,10 +15,12 @@ from distributions.arrays import (
     as_shape,
     as_size,
     broadcast_shapes,
+    broadcasts_to,
     is_plain,
     quiet,
     spread,
 )
+from distributions.parameters import Parametrised
 from distributions.supports import Support
 
 #: A condition that ties parameters together: whom to blame, where it holds, and its wording.
@@ -46,50 +47,25 @@ class InvalidParameter(NamedTuple):
     requirement: str
 
 
-@dataclass_transform(eq_default=False)
-class Distribution:
+class Distribution(Parametrised):
     """A batch of independent distributions over scalars, vectors or matrices.
 
-    A subclass declares its parameters as dataclass fields, annotated with what they may be
-    (`scale: Positive`), names its `support`, and defines `_logpdf` and `_sample`. It need
-    not check, mask or broadcast anything. A parameter whose default is None is optional.
+    A subclass declares its parameters as fields, annotated with what they may be
+    (`scale: Positive`), names its `support`, and defines `_logpdf`; and `_sample`, to predict.
+    It need not check, mask or broadcast anything.
     """
 
-    batch_shape: Shape = ()
-    event_shape: Shape = ()
-    #: Whether `type(d)(**d.parameters)` is `d` again. A user's own constructor may change them.
-    rebuildable = True
-    #: Whether scalar instances with the same parameter names merge by stacking `parameters`.
-    stackable = False
     #: Constructor arguments that the conformance tests try: typical ones, and extreme ones.
     examples: ClassVar[tuple[dict[str, Any], ...]] = ()
     extremes: ClassVar[tuple[dict[str, Any], ...]] = ()
 
-    _fields: ClassVar[tuple[str, ...]] = ()
-    _constraints: ClassVar[tuple[tuple[str, Support], ...]] = ()
-    _optional: ClassVar[frozenset[str]] = frozenset()
-
-    def __init_subclass__(cls) -> None:
-        if any(map(_is_constructed_by_user, cls.__mro__)):
-            cls.rebuildable = cls.stackable = False
-        if not inspect.get_annotations(cls) and len(cls.__bases__) == 1:
-            return
-        dataclasses.dataclass(cls, repr=False, eq=False, match_args=False)
-        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-        cls._fields = tuple(field.name for field in fields)
-        cls._optional = frozenset(field.name for field in fields if field.default is None)
-        cls._constraints = tuple(
-            (field.name, constraint)
-            for field in fields
-            for constraint in getattr(field.type, "__metadata__", ())
-        )
-        scalars = [name for name, constraint in cls._constraints if not constraint.event_ndim]
-        cls.stackable = cls.rebuildable and len(scalars) == len(fields)
+    # Not annotated, since an annotation would make it a parameter.
+    batch_shape = Shape()
 
     def __post_init__(self) -> None:
         """Convert the parameters and find the batch shape. Only shapes are checked here."""
         attributes = self.__dict__
-        for name, constraint in self._constraints:
+        for name, constraint in self._constraints.items():
             value = attributes[name]
             if value is None and name in self._optional:
                 continue
@@ -125,21 +101,31 @@ class Distribution:
         self.event_shape = (as_size(size),)
         return int(size)
 
-    @property
-    def _name(self) -> str:
-        return type(self).__name__
+    @cached_property
+    def event_shape(self) -> Shape:
+        """The shape of one draw. By default, vectors are as long as the vector parameters."""
+        ndim = self.support.event_ndim
+        if not ndim:
+            return ()
+        shapes = {
+            name: value.shape[-ndim:]
+            for name, constraint in self._constraints.items()
+            if constraint.event_ndim == ndim <= np.ndim(value := getattr(self, name))
+        }
+        if not shapes:
+            raise self._missing(
+                "event_shape",
+                "declare a vector parameter, such as loc: supports.RealVector, "
+                "or define event_shape as a property",
+            )
+        if len(set(shapes.values())) > 1:
+            raise ValueError(f"{self._name}'s parameters differ in dimension: {shapes}")
+        return next(iter(shapes.values()))
 
     @property
     def support(self) -> Support:
         """The set in which draws lie."""
-        raise NotImplementedError
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """The constructor's arguments by name, without the optional ones that were left out."""
-        # A trailing underscore keeps a field such as `mean_` from hiding a method.
-        values = ((name.rstrip("_"), getattr(self, name)) for name in self._fields)
-        return {name: value for name, value in values if value is not None}
+        raise self._missing("support", "give its class one, such as support = supports.positive")
 
     def logpdf(self, x: Array) -> Array:
         """Return the log density (or mass) of each event of `x`, broadcast with the batch.
@@ -149,7 +135,20 @@ class Distribution:
         x = as_array(x)
         shape = self._result_shape(x)
         with quiet():
-            return spread(self._where_valid(self._where_inside(x, self._logpdf(x))), shape)
+            result = self._logpdf(x)
+            if not self._is_built_in:
+                result = self._one_for_each_event(result, shape)
+            return spread(self._where_valid(self._where_inside(x, result)), shape)
+
+    def _one_for_each_event(self, result: Array, shape: Shape) -> Array:
+        result = as_array(result)
+        if not broadcasts_to(result.shape, shape):
+            raise ValueError(
+                f"{self._name}._logpdf returned shape {result.shape}, but should give one number "
+                f"for each event: shape {shape}. Sum over the axes of an event, and annotate each "
+                "parameter that may be an array, as in scale: supports.Positive"
+            )
+        return result
 
     def sample(self, rng: np.random.Generator, shape: int | Shape = ()) -> Array:
         """Return draws of shape `shape + batch_shape + event_shape`; integers if discrete."""
@@ -158,8 +157,23 @@ class Distribution:
                 f"cannot draw from {self._name}: {name} is {value[bad][0]}, but must {requirement}"
             )
         with quiet():
-            draws = self._sample(np.random.default_rng(rng), as_shape(shape) + self.batch_shape)
+            draws = self._draw(np.random.default_rng(rng), as_shape(shape) + self.batch_shape)
             return np.asarray(draws, dtype=np.int64 if self.support.discrete else float)[()]
+
+    def _draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        """Call `_sample`, and refuse a result that would be broadcast into repeated draws."""
+        if self._is_built_in:
+            return self._sample(rng, shape)
+        # No parameter has this first axis, so noise that ignores `shape` cannot borrow theirs.
+        asked = (1, *shape)
+        draws = np.asarray(self._sample(rng, asked))
+        if draws.shape != asked + self.event_shape:
+            raise ValueError(
+                f"{self._name}._sample(rng, shape={asked}) returned shape {draws.shape}, not "
+                f"{asked + self.event_shape}. Pass shape on to the generator, as in "
+                "rng.normal(size=shape + self.event_shape)"
+            )
+        return draws[0]
 
     def mean(self) -> Array:
         """Return the mean of each entry: inf if it diverges, NaN if it is undefined."""
@@ -173,9 +187,7 @@ class Distribution:
         """Return independent copies, with `batch_shape` as the whole new batch shape."""
         shape = as_shape(batch_shape[0] if len(batch_shape) == 1 else batch_shape)
         old = self.batch_shape
-        if len(old) > len(shape) or any(
-            size not in (1, new) for size, new in zip(old[::-1], shape[::-1], strict=False)
-        ):
+        if not broadcasts_to(old, shape):
             raise ValueError(
                 f"cannot expand {self._name} from batch shape {old} to {shape}: "
                 "expand takes the whole new batch shape, to which the old one must broadcast"
@@ -190,7 +202,7 @@ class Distribution:
         """Return the faults of the plain parameters, and those of wrapped distributions."""
         faults = [fault for part in self._parts() for fault in part.invalid_parameters()]
         with quiet():
-            for name, constraint in self._constraints:
+            for name, constraint in self._constraints.items():
                 value = getattr(self, name)
                 if is_plain(value) and not always(valid := constraint._contains(value)):
                     faults.append(_fault(name, value, valid, f"hold only {constraint}"))
@@ -266,7 +278,7 @@ class Distribution:
         """
         conditions = [
             constraint.screen(value)
-            for name, constraint in self._constraints
+            for name, constraint in self._constraints.items()
             if (value := getattr(self, name)) is not None
         ]
         conditions += [valid for _, valid, _ in self._requirements()]
@@ -290,7 +302,7 @@ class Distribution:
 
     def _logpdf(self, x: Array) -> Array:
         """Return the log density, for valid parameters and `x` in the support."""
-        raise NotImplementedError
+        raise self._missing("log density", "define _logpdf(self, x)")
 
     def _marginal(self, x: Array, known: np.ndarray) -> Array:
         """Return the log density of each event's `known` entries, or None without a formula.
@@ -301,20 +313,13 @@ class Distribution:
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         """Return draws with the batch shape `shape`, to which the parameters broadcast."""
-        raise NotImplementedError
+        raise self._missing("way to draw", "define _sample(self, rng, shape)")
 
     def _mean(self) -> Array:
         raise NotImplementedError(f"{self._name} has no formula for its mean; average its draws")
 
     def _variance(self) -> Array:
         raise NotImplementedError(f"{self._name} has no formula for its variance; use its draws")
-
-
-def _is_constructed_by_user(kind: type) -> bool:
-    if "_fields" in vars(kind):  # By now it has a generated constructor.
-        return not kind.rebuildable  # type: ignore[attr-defined]
-    is_foreign = kind is not object and not kind.__module__.startswith("distributions.")
-    return is_foreign and not vars(kind).keys().isdisjoint(("__init__", "__post_init__"))
 
 
 def _fault(name: str, value: Array, valid: Array, requirement: str) -> InvalidParameter:

@@ -206,7 +206,9 @@ class WithAtoms(Interval):
 
     has_atoms = True
 
-    def __init__(self, continuum: Support, points: tuple, lower: Array, upper: Array) -> None:
+    def __init__(
+        self, continuum: Support, points: tuple[Array, ...], lower: Array, upper: Array
+    ) -> None:
         super().__init__(lower, upper)
         self.continuum = continuum
         self.points = points
@@ -355,6 +357,7 @@ unit_interval = Interval(0, 1)
 counts = Integers(0)
 binary = Integers(0, 1)
 real_vectors = Arrays(real)
+positive_vectors = Arrays(positive)
 real_matrices = Arrays(real, 2)
 simplex = Simplex()
 positive_definite = PositiveDefinite()
@@ -370,7 +373,8 @@ Count: TypeAlias = Annotated[Array, counts]
 Flag: TypeAlias = Annotated[Array, binary]
 RealEntries: TypeAlias = Annotated[Array, Entries(real)]
 PositiveEntries: TypeAlias = Annotated[Array, Entries(positive)]
-PositiveVector: TypeAlias = Annotated[Array, Arrays(positive)]
+RealVector: TypeAlias = Annotated[Array, real_vectors]
+PositiveVector: TypeAlias = Annotated[Array, positive_vectors]
 OrderedVector: TypeAlias = Annotated[Array, Ordered(real)]
 Probabilities: TypeAlias = Annotated[Array, simplex]
 Logits: TypeAlias = Annotated[Array, LogProbabilities()]

@@ -28,6 +28,8 @@ class Univariate(Distribution):
     `_quantile` defaults to a search, and `_sample` to inversion.
     """
 
+    event_shape = Shape()
+
     def logcdf(self, x: Array) -> Array:
         """Return log P(X <= x)."""
         return self._tail(x, self._logcdf, below=-np.inf, above=0.0)
@@ -53,7 +55,9 @@ class Univariate(Distribution):
         if self.event_shape:
             raise NotImplementedError(f"{self!r} is multivariate, so it has no tails or quantiles")
 
-    def _tail(self, x: Array, formula: Callable, below: float, above: float) -> Array:
+    def _tail(
+        self, x: Array, formula: Callable[[Array], Array], below: float, above: float
+    ) -> Array:
         self._require_scalar()
         x = as_array(x)
         shape = self._result_shape(x)
@@ -93,11 +97,13 @@ class Univariate(Distribution):
         agrees = np.abs(np.exp(midpoint - whole) + np.expm1(log_ratio)) < 1e-14 * (1 - whole)
         return np.where(narrow & agrees, midpoint, result)
 
+    def _has_tails(self) -> bool:
+        kind = type(self)
+        return kind._logcdf is not Univariate._logcdf or kind._logsf is not Univariate._logsf
+
     def _logcdf(self, x: Array) -> Array:
-        if type(self)._logsf is Univariate._logsf:
-            raise NotImplementedError(
-                f"{self._name} has no distribution function, so it cannot be truncated or censored"
-            )
+        if not self._has_tails():
+            raise self._missing("CDF", "define _logcdf(self, x) or _logsf(self, x)")
         return log1mexp(self._logsf(x))
 
     def _logsf(self, x: Array) -> Array:
@@ -107,6 +113,8 @@ class Univariate(Distribution):
         return self._search(np.log(p), np.log1p(-p))
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        if not self._has_tails() and type(self)._quantile is Univariate._quantile:
+            raise self._missing("way to draw", "define _sample(self, rng, shape) or a CDF")
         return self._quantile(np.maximum(rng.random(shape), 2.0**-54))
 
     def _mean(self) -> Array:

@@ -1,15 +1,15 @@
 """Bijectors that map each entry by itself."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
-from distributions.arrays import Array, always, as_array, choose, is_plain, keep, quiet
-from distributions.bijectors.base import Condition, Elementwise
+from distributions.arrays import Array, always, choose, is_plain
+from distributions.bijectors.base import Bijector
 from distributions.special import expit, softplus
 
 
-class Identity(Elementwise):
+class Identity(Bijector):
     """x = u."""
 
     def _forward(self, u: Array) -> tuple[Array, Array]:
@@ -26,7 +26,7 @@ class WholeEvents(Identity):
         self.input_ndim = self.output_ndim = ndim
 
 
-class Exp(Elementwise):
+class Exp(Bijector):
     """x = exp(u)."""
 
     def _forward(self, u: Array) -> tuple[Array, Array]:
@@ -36,49 +36,7 @@ class Exp(Elementwise):
         return np.log(x)
 
 
-class Shift(Elementwise):
-    """x = u + shift."""
-
-    def __init__(self, shift: Array) -> None:
-        self.shift = as_array(shift)
-
-    def _forward(self, u: Array) -> tuple[Array, Array]:
-        return u + self.shift, 0.0
-
-    def _inverse(self, x: Array) -> Array:
-        return x - self.shift
-
-    def conditions(self) -> Iterable[Condition]:
-        yield "shift", self.shift, np.isfinite(self.shift), "be finite"
-
-
-class Scale(Elementwise):
-    """x = u * scale, for a scale of either sign but not zero."""
-
-    def __init__(self, scale: Array) -> None:
-        self.scale = as_array(scale)
-
-    def _forward(self, u: Array) -> tuple[Array, Array]:
-        return u * self.scale, np.log(np.abs(self.scale))
-
-    def _inverse(self, x: Array) -> Array:
-        return x / self.scale
-
-    def conditions(self) -> Iterable[Condition]:
-        valid = np.isfinite(self.scale) & (self.scale != 0)
-        yield "scale", self.scale, valid, "be finite and not zero"
-
-    def increasing(self) -> Array:
-        return self.scale > 0
-
-    def image(self, lower: Array, upper: Array) -> tuple[Array, Array]:
-        rising = self.increasing()
-        with quiet():
-            first, last = lower * self.scale, upper * self.scale
-        return keep(rising, first, last), keep(rising, last, first)
-
-
-class ToInterval(Elementwise):
+class ToInterval(Bijector):
     """An increasing map of the real line onto (lower, upper); any bound may be infinite."""
 
     def __init__(self, lower: Array, upper: Array) -> None:

@@ -27,7 +27,7 @@ class _OnVectors(Bijector):
     """A map of vectors of one length."""
 
     input_ndim = output_ndim = 1
-    _size: int
+    _size = 0
 
     def forward_shape(self, shape: Shape) -> Shape:
         if tuple(shape[-1:]) != (self._size,):

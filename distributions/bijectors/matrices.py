@@ -20,7 +20,7 @@ class _FromTriangle(Bijector):
     input_ndim = 1
     output_ndim = 2
     #: 0 if the triangle includes the diagonal, else -1.
-    _offset: int
+    _offset = 0
 
     def inverse_shape(self, shape: Shape) -> Shape:
         rows = shape[-1] + self._offset
@@ -83,8 +83,6 @@ class ToCorrelation(ToCorrelationCholesky):
 
 class ToPositiveDefinite(_FromTriangle):
     """Builds a covariance matrix from a Cholesky factor whose diagonal is given in logs."""
-
-    _offset = 0
 
     def _forward(self, u: Array) -> tuple[Array, Array]:
         raw = self._unpack(u)

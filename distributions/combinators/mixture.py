@@ -1,6 +1,6 @@
 """Finite mixtures."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from distributions.bijectors.base import Bijector
 from distributions.combinators.stack import stack
 from distributions.combinators.wrapper import require_distribution
 from distributions.formulas import draw_category
+from distributions.parameters import Parametrised
 from distributions.supports import Integers, Interval, Probabilities, Support
 from distributions.univariate import Univariate
 
@@ -68,14 +69,13 @@ class Mixture(Univariate):
     """
 
     weights: Probabilities
-    components: Any
+    components: Distribution | Sequence[Distribution]
 
     def __post_init__(self) -> None:
         parts = self.components
-        is_list = isinstance(parts, list | tuple)
-        for part in parts if is_list else [parts]:
+        for part in parts if isinstance(parts, Sequence) else [parts]:
             require_distribution(part, "Mixture")
-        stacked: Any = stack(parts, 0, "Mixture") if is_list else parts
+        stacked: Any = stack(parts, 0, "Mixture") if isinstance(parts, Sequence) else parts
         self._stacked = stacked
         self.batch_shape, self.event_shape = stacked.batch_shape[:-1], stacked.event_shape
         super().__post_init__()
@@ -91,6 +91,9 @@ class Mixture(Univariate):
 
     def _parts(self) -> Iterable[Distribution]:
         return (self._stacked,)
+
+    def _inner_axes(self, part: Parametrised) -> Shape:
+        return self.weights.shape[-1:]
 
     def _where_inside(self, x: Array, result: Array) -> Array:
         return result
@@ -119,7 +122,7 @@ class Mixture(Univariate):
         return np.minimum(_log_weighted_sum(self.weights, self._stacked.logsf(x[..., None])), 0.0)
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        draws = self._stacked._sample(rng, (*shape, self.weights.shape[-1]))
+        draws = self._stacked._draw(rng, (*shape, self.weights.shape[-1]))
         chosen = draw_category(rng, self.weights, shape)
         index = np.reshape(chosen, (*shape, 1, *[1] * len(self.event_shape)))
         return np.take_along_axis(draws, index, len(shape)).squeeze(len(shape))

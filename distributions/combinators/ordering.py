@@ -1,7 +1,6 @@
 """Restriction to increasing vectors."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -11,12 +10,14 @@ from distributions.combinators.stack import kind_of
 from distributions.combinators.truncation import Truncated
 from distributions.combinators.wrapper import require_distribution
 from distributions.continuous.normal import Normal
+from distributions.flattening import flatten
 from distributions.multivariate.normal import MvNormal
+from distributions.parameters import Parametrised
 from distributions.supports import Arrays, Ordered, Support
 from distributions.univariate import Univariate
 
 
-def ordered(base: Any) -> Distribution:
+def ordered(base: Distribution) -> Distribution:
     """Return `base` restricted to increasing vectors, without renormalising.
 
     `base` is a continuous distribution whose last batch axis becomes the vector, or a
@@ -30,7 +31,7 @@ def ordered(base: Any) -> Distribution:
 class Increasing(Distribution):
     """What `ordered` returns."""
 
-    base: Any
+    base: Distribution
 
     _name = "ordered"
 
@@ -49,10 +50,13 @@ class Increasing(Distribution):
     @property
     def support(self) -> Support:
         inner = self.base.support
-        return Ordered(inner.entries if self.base.event_shape else inner)
+        return Ordered(inner.entries if isinstance(inner, Arrays) else inner)
 
     def _parts(self) -> Iterable[Distribution]:
         return (self.base,)
+
+    def _inner_axes(self, part: Parametrised) -> Shape:
+        return () if self.base.event_shape else self.event_shape
 
     def _logpdf(self, x: Array) -> Array:
         log_density = self.base.logpdf(x)
@@ -62,7 +66,7 @@ class Increasing(Distribution):
         base = self.base
         axes = () if base.event_shape else self.event_shape
         if _is_exchangeable(base):
-            return np.sort(base._sample(rng, shape + axes), axis=-1)
+            return np.sort(base._draw(rng, shape + axes), axis=-1)
         # Without batches any draw serves any place, so only the shortfall need be redrawn.
         pooled = len(base.batch_shape) == len(axes)
         draws = np.full(shape + self.event_shape, np.nan)
@@ -74,7 +78,7 @@ class Increasing(Distribution):
             wanted = (int(missing.sum()),) if pooled else shape
             if cells is None or attempt < 3:
                 tries = max(1, min(30 ** (attempt + 1), 100_000 // int(np.prod(wanted + axes))))
-                proposals = base._sample(rng, (tries, *wanted, *axes))
+                proposals = base._draw(rng, (tries, *wanted, *axes))
             else:
                 proposals = cells.propose(rng, (max(1, 64 // int(np.prod(wanted))), *wanted))
             good = np.all(np.diff(proposals) > 0, axis=-1)
@@ -86,11 +90,9 @@ class Increasing(Distribution):
 
 def _is_exchangeable(base: Distribution) -> bool:
     """Return whether the entries along the last batch axis are independent and alike."""
-    return kind_of(base) is not None and all(
-        _is_exchangeable(value)
-        if name == "base"
-        else not value.shape or always(value == value[..., :1])
-        for name, value in base.parameters.items()
+    flat = flatten(base) if kind_of(base) else None
+    return flat is not None and all(
+        not array.shape or always(array == array[..., :1]) for array in flat.arrays
     )
 
 
@@ -125,7 +127,7 @@ class _Cells:
             cells.append(_draw_at_most(rng, cumulative, cells[-1]))
         chosen = np.stack(cells[:0:-1], axis=-1)
         inside = Truncated(base, self.edges[chosen], self.edges[chosen + 1])
-        proposals = inside._sample(rng, chosen.shape)
+        proposals = inside._draw(rng, chosen.shape)
         cuts = (0.5 * (proposals[..., 1:] + proposals[..., :-1]))[np.diff(proposals) <= 0]
         self.edges = np.union1d(self.edges, rng.permutation(cuts)[:64])
         return proposals

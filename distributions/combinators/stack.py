@@ -10,11 +10,12 @@ from distributions.base import Distribution
 from distributions.bijectors.base import Bijector
 from distributions.bijectors.elementwise import ToInterval
 from distributions.combinators.wrapper import require_distribution
+from distributions.flattening import Template, flatten
 from distributions.supports import Support
 from distributions.univariate import Univariate
 
 
-def arraydist(components: Iterable[Any]) -> Distribution:
+def arraydist(components: Iterable[Distribution | list[Any] | tuple[Any, ...]]) -> Distribution:
     """Return the distribution of an array whose `i`th element follows `components[i]`.
 
     The components may differ in class and support, but not in shape. Lists may be nested.
@@ -47,29 +48,19 @@ def stack(parts: Sequence[Distribution], depth: int, user: str) -> Distribution:
     return Stack(list(parts), depth)
 
 
-def kind_of(part: Distribution) -> Hashable:
-    """Return a key shared by distributions that differ only in scalar parameters, or None."""
-    if part.stackable:
-        return type(part), *part.parameters
-    if not part.rebuildable:
+def kind_of(part: Distribution) -> Template | None:
+    """Return the template of a distribution whose parameters are all scalars, or else None."""
+    flat = None if part.event_shape else flatten(part)
+    if flat is None or any(slot.core or slot.absent for slot in flat.template.slots()):
         return None
-    scalars = {name for name, constraint in part._constraints if not constraint.event_ndim}
-    if part.event_shape or set(part._fields) != {"base", *scalars}:
-        return None
-    inner = kind_of(part.parameters["base"])
-    return inner and (type(part), inner, *part.parameters)
+    return flat.template
 
 
 def _merge(parts: Sequence[Distribution], depth: int) -> Distribution:
     """Return one distribution of the parts' common kind, with their parameters stacked."""
-    rows = [part.parameters for part in parts]
-    columns = {name: [row[name] for row in rows] for name in rows[0]}
-    merged = type(parts[0])(
-        **{
-            name: _merge(column, depth) if name == "base" else _stack_arrays(column, depth)
-            for name, column in columns.items()
-        }
-    )
+    flats = [flat for flat in map(flatten, parts) if flat]
+    columns = zip(*(flat.arrays for flat in flats), strict=True)
+    merged = flats[0].template.build(_stack_arrays(column, depth) for column in columns)
     shape = _stacked_shape(parts, depth)
     return merged if merged.batch_shape == shape else merged.expand(shape)
 
@@ -248,7 +239,7 @@ class Stack(Univariate):
         draws = []
         for group, member in zip(self._layout.groups, self._members, strict=True):
             size = () if isinstance(group, int) else (len(group),)
-            draws.append(member._sample(rng, _resize(shape, self.depth, *size)))
+            draws.append(member._draw(rng, _resize(shape, self.depth, *size)))
         return self._layout.join(draws, len(self.event_shape))
 
     def _mean(self) -> Array:

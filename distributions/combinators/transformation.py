@@ -1,7 +1,7 @@
 """The distribution of a function of a random value."""
 
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -10,15 +10,17 @@ from distributions.base import Distribution, InvalidParameter
 from distributions.bijectors.base import Bijector
 from distributions.bijectors.elementwise import WholeEvents
 from distributions.combinators.wrapper import Wrapper
+from distributions.parameters import Parametrised
 from distributions.supports import Interval, Support
+from distributions.univariate import Univariate
 
 
-def transformed(base: Any, bijector: Bijector) -> Distribution:
+def transformed(base: Distribution, bijector: Bijector) -> Distribution:
     """Return the distribution of `bijector.forward(x)` for `x` drawn from the continuous `base`.
 
     A bijector that mixes the entries of a vector makes `base`'s last batch axis an event axis.
     """
-    return Transformed(base, bijector)
+    return Transformed(cast(Univariate, base), bijector)
 
 
 class _Image(Support):
@@ -87,6 +89,15 @@ class Transformed(Wrapper):
     def support(self) -> Support:
         return _Image(self.base.support, self.bijector, len(self.event_shape))
 
+    def _inner_axes(self, part: Parametrised) -> Shape | None:
+        if part is self.base:
+            return self._joined_shape
+        return None if self.bijector.input_ndim else self.event_shape
+
+    def _increasing(self) -> Array:
+        support = self.base.support
+        return self.bijector.increasing(support.lower, support.upper)
+
     def invalid_parameters(self) -> list[InvalidParameter]:
         return super().invalid_parameters() + [
             InvalidParameter(name, np.asarray(value), np.asarray(~valid), words)
@@ -109,16 +120,16 @@ class Transformed(Wrapper):
 
     def _logcdf(self, x: Array) -> Array:
         base, u = self.base, self.bijector.inverse(x)
-        return choose(self.bijector.increasing(), lambda: base.logcdf(u), lambda: base.logsf(u))
+        return choose(self._increasing(), lambda: base.logcdf(u), lambda: base.logsf(u))
 
     def _logsf(self, x: Array) -> Array:
         base, u = self.base, self.bijector.inverse(x)
-        return choose(self.bijector.increasing(), lambda: base.logsf(u), lambda: base.logcdf(u))
+        return choose(self._increasing(), lambda: base.logsf(u), lambda: base.logcdf(u))
 
     def _quantile(self, p: Array) -> Array:
-        if always(self.bijector.increasing()):
+        if always(self._increasing()):
             return self.bijector.forward(self.base.quantile(p))
         return super()._quantile(p)
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return self.bijector.forward(self.base._sample(rng, shape + self._joined_shape))
+        return self.bijector.forward(self.base._draw(rng, shape + self._joined_shape))

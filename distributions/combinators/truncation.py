@@ -1,12 +1,20 @@
 """Truncation, which discards values beyond a bound, and censoring, which hides them."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
-from distributions.arrays import Array, Shape, always, as_array, choose, larger, smaller
-from distributions.base import Distribution, Requirement
+from distributions.arrays import (
+    Array,
+    Shape,
+    always,
+    as_array,
+    broadcast_shapes,
+    choose,
+    larger,
+    smaller,
+)
+from distributions.base import Requirement
 from distributions.bijectors.base import Bijector
 from distributions.combinators.wrapper import Wrapper
 from distributions.continuous.flat import Flat
@@ -14,20 +22,23 @@ from distributions.supports import Flag, Integers, Interval, Limit, Support, Wit
 from distributions.univariate import Univariate
 
 
-def truncated(base: Any, lower: Array = None, upper: Array = None) -> Distribution:
+def truncated(base: Univariate, lower: Array = None, upper: Array = None) -> Univariate:
     """Return `base` restricted to `lower <= x <= upper`, and renormalised."""
-    result = Truncated(base, lower, upper)
-    if isinstance(base, Flat):
-        return Flat(result.support.lower, result.support.upper).expand(result.batch_shape)
-    return result
+    if not isinstance(base, Flat):
+        return Truncated(base, lower, upper)
+    result = Flat(
+        base.lower if lower is None else larger(base.lower, as_array(lower)),
+        base.upper if upper is None else smaller(base.upper, as_array(upper)),
+    )
+    return result.expand(broadcast_shapes(result.batch_shape, base.batch_shape))
 
 
-def censored(base: Any, lower: Array = None, upper: Array = None) -> Distribution:
+def censored(base: Univariate, lower: Array = None, upper: Array = None) -> Univariate:
     """Return the distribution of `clip(x, lower, upper)`: a bound has the mass beyond it."""
     return Censored(base, lower, upper)
 
 
-def right_censored(base: Any, is_censored: Array) -> Distribution:
+def right_censored(base: Univariate, is_censored: Array) -> Univariate:
     """Return `base`, except that a flagged value only says that the true one is greater.
 
     Flagged values contribute `base.logsf(x)`. Draws are not censored.
@@ -97,7 +108,7 @@ class Truncated(_WithBounds):
             return np.clip(draws, support.lower, support.upper)
         draws = np.full(shape, np.nan)
         for _ in range(100 if always(mass > 0.05) else 0):
-            fresh = base._sample(rng, shape)
+            fresh = base._draw(rng, shape)
             draws = np.where(np.isnan(draws) & support.screen(fresh), fresh, draws)
             if not np.isnan(draws).any():
                 return draws
@@ -147,7 +158,7 @@ class Censored(_WithBounds):
         return np.clip(self.base._quantile(p), self._lower, self._upper)
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return np.clip(self.base._sample(rng, shape), self._lower, self._upper)
+        return np.clip(self.base._draw(rng, shape), self._lower, self._upper)
 
 
 class _SurvivalSupport(Support):
@@ -203,7 +214,7 @@ class RightCensored(Wrapper):
         return self.base._quantile(p)
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return self.base._sample(rng, shape)
+        return self.base._draw(rng, shape)
 
     def _mean(self) -> Array:
         return self.base.mean()

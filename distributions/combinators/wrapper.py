@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
+from distributions.arrays import Shape
 from distributions.base import Distribution
+from distributions.parameters import Parametrised
 from distributions.univariate import Univariate
 
 
@@ -22,14 +24,21 @@ class Wrapper(Univariate):
     def _parts(self) -> Iterable[Distribution]:
         return (self.base,)
 
+    def _inner_axes(self, part: Parametrised) -> Shape | None:
+        return ()
+
     def _require_univariate_base(self) -> None:
         if self.event_shape:
             raise ValueError(f"{self._name} needs a distribution of scalars, not {self.base!r}")
 
     def _require_base_with_tails(self) -> None:
         self._require_univariate_base()
-        if not isinstance(self.base, Univariate):
-            raise ValueError(f"{self._name} needs a CDF, which {self.base!r} does not have")
+        if not (isinstance(self.base, Univariate) and self.base._has_tails()):
+            advice = ": derive its class from Univariate, and define _logcdf or _logsf"
+            raise ValueError(
+                f"{self._name} needs a CDF, which {self.base!r} does not have"
+                + ("" if self.base._is_built_in else advice)
+            )
 
 
 def require_distribution(value: object, user: str) -> None:

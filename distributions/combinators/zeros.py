@@ -1,23 +1,21 @@
 """Distributions with a probability of their own for zero."""
 
-from typing import Any
-
 import numpy as np
 
 from distributions.arrays import Array, Shape, always, as_array, choose, larger, smaller
-from distributions.base import Distribution
 from distributions.combinators.truncation import Truncated
 from distributions.combinators.wrapper import Wrapper
 from distributions.special import log1mexp
 from distributions.supports import Probability, WithAtoms
+from distributions.univariate import Univariate
 
 
-def zero_inflated(base: Any, p_zero: Array) -> Distribution:
+def zero_inflated(base: Univariate, p_zero: Array) -> Univariate:
     """Return zero with probability `p_zero`, and otherwise `base`, which may add more zeros."""
     return ZeroInflated(base, p_zero)
 
 
-def hurdle(base: Any, p_zero: Array) -> Distribution:
+def hurdle(base: Univariate, p_zero: Array) -> Univariate:
     """Return zero with probability `p_zero`, and otherwise `base` given that it is not zero."""
     return Hurdle(base, p_zero)
 
@@ -92,7 +90,7 @@ class ZeroInflated(_ExtraZeros):
         )
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return np.where(rng.random(shape) < self.p_zero, 0, self.base._sample(rng, shape))
+        return np.where(rng.random(shape) < self.p_zero, 0, self.base._draw(rng, shape))
 
 
 class Hurdle(_ExtraZeros):
@@ -112,4 +110,4 @@ class Hurdle(_ExtraZeros):
             nonzero = Truncated(self.base, lower=1)
         elif support.has_atoms:
             return super()._sample(rng, shape)
-        return np.where(rng.random(shape) < self.p_zero, 0, nonzero._sample(rng, shape))
+        return np.where(rng.random(shape) < self.p_zero, 0, nonzero._draw(rng, shape))

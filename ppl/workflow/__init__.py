@@ -2,7 +2,7 @@
 
 `fit` reads the trace and writes its copy. `stages` evaluates one recording of the model for all
 draws. Between its stages `drawing` draws what a `forward` run wanted, in the groups of a
-`schedule`, from distributions that `templates` rebuilds.
+`schedule`, from distributions that are rebuilt from their templates.
 """
 
 from ppl.workflow.likelihood import pointwise_loglikelihood

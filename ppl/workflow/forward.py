@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution, GaussianRandomWalk
+from distributions.flattening import Flattened, flatten
 from ppl.language.data.arrays import snapshot
 from ppl.language.data.binding import member
 from ppl.language.messages import fault, first_position
@@ -15,7 +16,6 @@ from ppl.language.running.layout import (
 )
 from ppl.language.running.run import Run
 from ppl.language.running.sources import Source
-from ppl.language.running.terms import detached
 from ppl.primitives.structure import gather, positions
 from ppl.tracing import Traced
 
@@ -34,7 +34,7 @@ class Forward(Source):
 
     def __init__(self, values: dict[str, Any], masks: Masks, draw: Draw | None = None) -> None:
         self.values, self.masks, self.draw = values, masks, draw
-        self.wanted: list[tuple[Statement, Distribution, Any]] = []
+        self.wanted: list[tuple[Statement, Flattened | None, Any]] = []
         self._flat = {name: np.reshape(value, -1) for name, value in values.items()}
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
@@ -58,8 +58,13 @@ class Forward(Source):
             whole = self.values[variable.name].read()
             node = whole * np.float64(1) if cells is None else gather(whole, cells)
             value = Traced(node, value.dtype)
-        self.wanted.append((statement, detached(distribution), value))
+        self.want(statement, distribution, value)
         return value
+
+    def want(self, statement: Statement, distribution: Distribution, value: Any) -> None:
+        if flat := flatten(distribution):
+            flat.arrays[:] = map(snapshot, flat.arrays)
+        self.wanted.append((statement, flat, value))
 
     def _walk_on(self, statement: Statement, walk: GaussianRandomWalk, known: Any) -> Any:
         """Continue a random walk from the last of its known positions."""

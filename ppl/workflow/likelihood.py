@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ppl.language.model import Model, require_model
 from ppl.language.running.layout import LATENT, OBSERVED, Layout, Statement, Variable
 from ppl.language.running.run import Run, changed
 from ppl.language.running.sources import Values
-from ppl.language.running.terms import Entry, Terms, detached, marginal, merge, merging_kind
+from ppl.language.running.terms import Entry, Terms, deferrable, marginal, merge
 from ppl.primitives.structure import is_identity, positions
 from ppl.traces import Trace
 from ppl.workflow.fit import Axes, Fit
@@ -84,7 +85,11 @@ class Observations(Terms):
 
     def __init__(self) -> None:
         super().__init__()
-        self.entries: dict[Variable, list[Entry]] = defaultdict(list)
+        #: Log densities, with the first cell of each one's event, or -1 if it is missing.
+        self.scores: dict[Variable, list[tuple[Any, np.ndarray]]] = defaultdict(list)
+        #: The scalar statements, which are scored together.
+        self.loops: dict[Variable, list[Entry]] = defaultdict(list)
+        self.events: dict[Variable, set[tuple[int, ...]]] = defaultdict(set)
 
     def add(self, statement: Statement, distribution: Distribution, value: Any) -> None:
         if statement.role == OBSERVED:
@@ -102,8 +107,18 @@ class Observations(Terms):
             self._keep(statement, distribution, value)
 
     def _keep(self, statement: Statement, distribution: Distribution, value: Any) -> None:
-        entry = statement, detached(distribution), snapshot(value)
-        self.entries[statement.variable].append(entry)
+        variable = statement.variable
+        self.events[variable].add(distribution.event_shape)
+        if statement.cells is not None and (flat := deferrable(statement, distribution)):
+            self.loops[variable].append((statement, flat, snapshot(value)))
+        else:
+            self.scores[variable].append(_scored(statement, distribution, value))
+
+    def scored(self, variable: Variable) -> Iterator[tuple[Any, np.ndarray]]:
+        yield from self.scores[variable]
+        for group, merged in merge(self.loops[variable]):
+            statements, _, values = zip(*group, strict=True)
+            yield merged.logpdf(stack(values)), np.array([s.cells for s in statements])
 
 
 class Scoring(Run):
@@ -128,14 +143,14 @@ class Scoring(Run):
     def arrays(self) -> dict[str, Any]:
         """Return the terms of each observed variable, in order of its cells, and of each factor."""
         arrays = {}
-        for variable, entries in self.terms.entries.items():
+        for variable, events in self.terms.events.items():
             if not variable.statements:
                 raise changed(variable.location, f"{variable.name} is observed")
-            terms, cells = map(_concatenated, zip(*_scored(entries), strict=True))
+            terms, cells = map(_concatenated, zip(*self.terms.scored(variable), strict=True))
             order = np.argsort(cells, kind="stable")[np.count_nonzero(cells < 0) :]
             arrays[variable.name] = terms if is_identity(order, len(cells)) else terms[order]
             self.cells[variable.name] = cells[order]
-            self.events[variable.name] = {entry[1].event_shape for entry in entries}
+            self.events[variable.name] = events
         for name, parts in self.factors.items():
             if len(set(map(np.shape, parts))) > 1:
                 arrays[name] = _concatenated(parts)
@@ -144,27 +159,15 @@ class Scoring(Run):
         return arrays
 
 
-def _scored(entries: list[Entry]) -> list[tuple[Any, np.ndarray]]:
-    """Return log densities, with the first cell of each one's event, or -1 if it is missing."""
-    scored, loops = [], defaultdict(list)
-    for statement, distribution, value in entries:
-        kind = merging_kind(statement, distribution)
-        if kind is not None and statement.cells is not None:
-            loops[kind].append((statement, distribution, value))
-            continue
-        event_ndim = len(distribution.event_shape)
-        cells: Any = positions(statement.shape) if statement.cells is None else statement.cells
-        cells = np.min(cells, axis=tuple(range(-event_ndim, 0)))
-        if statement.roles is not None:
-            cells = np.where(statement.event_roles(event_ndim) == OBSERVED, cells, -1)
-        known = statement.known_parts(event_ndim)
-        terms = None if known is None else marginal(distribution, value, known)
-        scored.append((distribution.logpdf(value) if terms is None else terms, cells))
-    for loop in loops.values():
-        for group, merged in merge(loop):
-            statements, _, values = zip(*group, strict=True)
-            scored.append((merged.logpdf(stack(values)), np.array([s.cells for s in statements])))
-    return scored
+def _scored(statement: Statement, distribution: Distribution, value: Any) -> tuple[Any, np.ndarray]:
+    event_ndim = len(distribution.event_shape)
+    cells: Any = positions(statement.shape) if statement.cells is None else statement.cells
+    cells = np.min(cells, axis=tuple(range(-event_ndim, 0)))
+    if statement.roles is not None:
+        cells = np.where(statement.event_roles(event_ndim) == OBSERVED, cells, -1)
+    known = statement.known_parts(event_ndim)
+    terms = None if known is None else marginal(distribution, value, known)
+    return distribution.logpdf(value) if terms is None else terms, cells
 
 
 def _concatenated(parts: Any) -> Any:

@@ -10,14 +10,29 @@ from typing import Any
 
 import numpy as np
 
+from distributions import Distribution
 from ppl.errors import warn
 from ppl.language.messages import quote
 from ppl.language.model import Model
-from ppl.language.running.layout import LATENT, OBSERVED, Layout, Variable
+from ppl.language.running.layout import LATENT, OBSERVED, Layout, Statement, Variable
 from ppl.language.running.run import Run
 from ppl.language.running.sources import Values
+from ppl.language.running.terms import Terms
 from ppl.workflow.forward import Forward, ForwardRun, Masks
 from ppl.workflow.stages import Rows, row
+
+
+class Scored(Forward):
+    """Adds up the density of what would be drawn into the named variables."""
+
+    def __init__(self, values: dict[str, Any], masks: Masks, names: Collection[str]) -> None:
+        super().__init__(values, masks)
+        self.names, self.terms = names, Terms()
+
+    def want(self, statement: Statement, distribution: Distribution, value: Any) -> None:
+        if statement.variable.name in self.names:
+            with np.errstate(all="ignore"):
+                self.terms.add(statement, distribution, value)
 
 
 class Swapped(ForwardRun):
@@ -50,15 +65,11 @@ def warn_of_surprising_reads(
     """Check how each of the observed variables that were redrawn is read."""
 
     def density(names: Collection[str], swaps: dict[str, Any], values: dict[str, Any]) -> float:
-        source = Forward(row(rows, 0) | values, masks)
-        run = Swapped(layout, source, swaps)
+        source = Scored(row(rows, 0) | values, masks, names)
         try:
-            run.execute(model)
+            Swapped(layout, source, swaps).execute(model)
             with np.errstate(all="ignore"):
-                for entry in source.wanted:
-                    if entry[0].variable.name in names:
-                        run.terms.add(*entry)
-                return sum(run.terms.totals())
+                return sum(source.terms.totals())
         except (ArithmeticError, AssertionError, LookupError, ValueError):
             # Numbers on which the model fails have certainly been read.
             return np.nan

@@ -1,11 +1,11 @@
 """Drawing where a vague prior has sent a parameter beyond the range of a double."""
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 
 from distributions import Distribution
+from distributions.flattening import Slot, flatten
 from ppl.errors import warn
 from ppl.language.messages import quote
 from ppl.language.running.layout import Variable
@@ -24,7 +24,7 @@ class Overflows:
     def mended(self, distribution: Distribution, variable: Variable, draws: range) -> Distribution:
         """Return a distribution that can be drawn from. A first axis may run over `draws`."""
         faults = distribution.invalid_parameters()
-        if not faults or not distribution.rebuildable:
+        if not faults or not (flat := flatten(distribution)):
             return distribution
         for fault in faults:
             has_rows = len(draws) > 1 and fault.bad.shape[:1] == (len(draws),)
@@ -32,7 +32,8 @@ class Overflows:
                 fault.bad.reshape(len(draws), -1).any(axis=1) if has_rows else [True] * len(draws)
             )
             self.saturated[variable].update(np.array(draws)[rows].tolist())
-        return _saturated(distribution)
+        arrays = map(_saturated, flat.template.slots(), flat.arrays)
+        return flat._replace(arrays=list(arrays)).build()
 
     def report(self, count: int) -> None:
         lines = [
@@ -50,17 +51,9 @@ class Overflows:
             )
 
 
-def _saturated(part: Any) -> Any:
-    """Return a distribution whose parameters stop short of infinity, and scales of zero."""
-    if isinstance(part, list | tuple):
-        return [_saturated(item) for item in part]
-    if not isinstance(part, Distribution) or not part.rebuildable:
-        return part
-    parameters = {name: _saturated(value) for name, value in part.parameters.items()}
-    for name, constraint in part._constraints:
-        value = getattr(part, name)
-        if value is not None and not np.all(constraint.contains(value)):
-            is_positive = getattr(getattr(constraint, "entries", constraint), "open", False)
-            inside = np.where(is_positive & (value == 0), 1 / _HUGE, value)
-            parameters[name.rstrip("_")] = np.clip(inside, -_HUGE, _HUGE)
-    return type(part)(**parameters).expand(part.batch_shape)
+def _saturated(slot: Slot, value: np.ndarray) -> np.ndarray:
+    """Return a parameter that stops short of infinity, and of zero if it is a scale."""
+    if np.all(slot.support.contains(value)):
+        return value
+    is_positive = getattr(getattr(slot.support, "entries", slot.support), "open", False)
+    return np.clip(np.where(is_positive & (value == 0), 1 / _HUGE, value), -_HUGE, _HUGE)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from distributions.flattening import Template
 from ppl.language.data.arrays import all_same, stack
 from ppl.language.running.layout import (
     Statement,
@@ -20,7 +21,6 @@ from ppl.tracing.array import is_live, lift
 from ppl.workflow.forward import Forward
 from ppl.workflow.overflow import Overflows
 from ppl.workflow.stages import OneAtATime
-from ppl.workflow.templates import Template, build, split
 
 
 @dataclass
@@ -30,6 +30,7 @@ class DrawGroup:
     variable: Variable
     mask: np.ndarray
     template: Template
+    batch_shape: tuple[int, ...]
     statements: list[Statement]
     #: The template's arrays, each with whether it has an axis that runs over the statements.
     arrays: list[tuple[Array, bool]]
@@ -52,13 +53,14 @@ class DrawGroup:
         """Draw into a block of the variable's rows, taking the arrays that vary from `live`."""
         target = rows[block]
         count, size = len(target), len(self.statements)
-        arrays = (
-            (next(live), (count, size if stacked else 1))
-            if isinstance(array, Node)
-            else (array, (size,) if stacked else ())
-            for array, stacked in self.arrays
-        )
-        distribution = build(self.template, arrays).expand(count, size, *self.template.batch_shape)
+        arrays = []
+        for slot, (array, stacked) in zip(self.template.slots(), self.arrays, strict=True):
+            leading: tuple[int, ...] = (size,) if stacked else ()
+            if isinstance(array, Node):
+                leading = count, size if stacked else 1
+                array = np.reshape(next(live), leading + array.shape[stacked:])
+            arrays.append(slot.align(array, leading, len(self.batch_shape)))
+        distribution = self.template.build(arrays).expand(count, size, *self.batch_shape)
         try:
             draws = distribution.sample(rng).reshape(count, -1)
         except CANNOT_DRAW:
@@ -81,18 +83,20 @@ class Schedule:
         #: How many stages must be drawn before a node can be computed.
         self.depths: dict[Node, int] = {}
         members = defaultdict(list)
-        for statement, distribution, value in source.wanted:
-            arrays: list[Any] = []
-            template = split(distribution, len(distribution.batch_shape), arrays)
-            stage = max(map(self.depth, arrays), default=0)
+        for statement, flat, value in source.wanted:
+            if flat is None:
+                raise OneAtATime
+            stage = max(map(self.depth, flat.arrays), default=0)
             self.depths[value.read()] = stage + 1
-            members[stage, statement.variable, template].append((statement, *arrays))
+            kind = flat.template, flat.batch_shape, tuple(array.shape for array in flat.arrays)
+            members[stage, statement.variable, kind].append((statement, *flat.arrays))
         self.groups: dict[int, list[DrawGroup]] = defaultdict(list)
-        for (stage, variable, template), entries in members.items():
+        for (stage, variable, (template, batch_shape, _)), entries in members.items():
             statements, *columns = zip(*entries, strict=True)
             joined = [_joined(column) for column in columns]
             mask = source.masks[variable.name]
-            self.groups[stage].append(DrawGroup(variable, mask, template, list(statements), joined))
+            group = DrawGroup(variable, mask, template, batch_shape, list(statements), joined)
+            self.groups[stage].append(group)
 
     def depth(self, value: Any) -> int:
         """Return the first stage in which a value can be computed."""

@@ -46,7 +46,9 @@ EXPORTS = [getattr(distributions, name) for name in distributions.__all__]
 CLASSES = [
     cls
     for cls in EXPORTS
-    if isinstance(cls, type) and issubclass(cls, Distribution) and cls not in (Flat, Mixture)
+    if isinstance(cls, type)
+    and issubclass(cls, Distribution)
+    and cls not in (Distribution, Univariate, Flat, Mixture)
 ]
 TYPICAL = [cls(**arguments) for cls in CLASSES for arguments in cls.examples]
 EXTREME = [cls(**arguments) for cls in CLASSES for arguments in cls.extremes]

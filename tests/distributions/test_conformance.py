@@ -254,7 +254,7 @@ def test_density_is_minus_infinity_outside_the_support(dist):
 def test_invalid_parameters_give_nan_and_are_named(dist):
     assert dist.invalid_parameters() == []
     x = draws(dist, 2)
-    for (field, constraint), bad in itertools.product(dist._constraints, (np.nan, -1.5)):
+    for (field, constraint), bad in itertools.product(dist._constraints.items(), (np.nan, -1.5)):
         name, value = field.rstrip("_"), getattr(dist, field)
         if value is None or np.all(constraint.contains(np.full_like(value, bad))):
             continue

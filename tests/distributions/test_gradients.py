@@ -70,7 +70,7 @@ def perturb(dist, steps):
     """Return `dist` with every continuous parameter moved, in wrapped distributions too."""
     if isinstance(dist, list):
         return [perturb(part, steps) for part in dist]
-    constraints = {field.rstrip("_"): constraint for field, constraint in dist._constraints}
+    constraints = {field.rstrip("_"): constraint for field, constraint in dist._constraints.items()}
     # Data sits on the bounds of a distribution with atoms, so those have to stay.
     pinned = () if has_density(dist) else ("lower", "upper")
     parameters = dist.parameters

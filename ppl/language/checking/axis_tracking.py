@@ -72,7 +72,7 @@ class AxisTracker:
         event = distribution.event_shape
         shape = distribution.batch_shape + event
         parts = [(sized(shape), shape)]
-        for name, constraint in distribution._constraints if self else ():
+        for name, constraint in distribution._constraints.items() if self else ():
             value, ndim = getattr(distribution, name), constraint.event_ndim
             if (axes := self.of(value)) and ndim == len(event):
                 parts.append((axes, value.shape))

@@ -2,18 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from distributions import Distribution
-from distributions.bijectors.base import Bijector
+from distributions.flattening import Flattened, flatten
 from ppl.errors import Location
 from ppl.language.data.arrays import all_same, snapshot, stack
 from ppl.language.running.layout import LATENT, OBSERVED, Statement
 
-Entry = tuple[Statement, Distribution, Any]
+Entry = tuple[Statement, Flattened, Any]
 
 # Merging copies each statement's vectors, which pays only while they are short.
 _LONGEST_MERGED = 256
@@ -41,9 +40,8 @@ class Terms:
 
     def add(self, statement: Statement, distribution: Distribution, value: Any) -> None:
         """Add the density of a statement that is all latent or all observed."""
-        if (kind := merging_kind(statement, distribution)) is not None:
-            group = statement.role, statement.location, kind
-            self._deferred[group].append((statement, detached(distribution), value))
+        if flat := deferrable(statement, distribution):
+            self._deferred[statement.role, statement.location].append((statement, flat, value))
         else:
             self._add(statement.role, distribution.logpdf(value), statement, distribution, value)
 
@@ -70,14 +68,15 @@ class Terms:
 
     def totals(self) -> tuple[Any, Any]:
         """Return the log prior and the log likelihood."""
-        for (role, _, _), entries in self._deferred.items():
+        for (role, _), entries in self._deferred.items():
             for group, merged in merge(entries):
                 values = [value for _, _, value in group]
                 terms = merged.logpdf(stack(values) if len(group) > 1 else values[0])
                 self._sums[role].append(_sum(terms))
                 if self.suspects is not None:
                     for index in np.flatnonzero(~np.isfinite(terms)):
-                        self._suspect(np.ravel(terms)[index], *group[index])
+                        statement, flat, value = group[index]
+                        self._suspect(np.ravel(terms)[index], statement, flat.build(), value)
         self._deferred.clear()
         return total(self._sums[LATENT]), total(self._sums[OBSERVED])
 
@@ -109,41 +108,31 @@ def _sum(terms: Any) -> Any:
     return np.sum(terms) if getattr(terms, "shape", ()) else terms
 
 
-def merging_kind(statement: Statement, distribution: Distribution) -> Any:
-    """Return a key shared by scalar statements whose parameters stack, or None for any other."""
-    if statement.shape or not distribution.rebuildable:
-        return None
-    if distribution.stackable:
-        return type(distribution)
-    if len(distribution._constraints) < len(distribution._fields):  # Some are not arrays.
-        return None
-    arrays = [getattr(distribution, name) for name in distribution._fields]
-    if any(array is None or array.size > _LONGEST_MERGED for array in arrays):
-        return None
-    return type(distribution), *(array.shape for array in arrays)
+def deferrable(statement: Statement, distribution: Distribution) -> Flattened | None:
+    """Return the distribution of a scalar statement that can wait to be merged with its like.
 
-
-def detached(part: Any) -> Any:
-    """Return a distribution that later writes into the arrays it was given leave alone."""
-    if isinstance(part, Distribution) and part.stackable and not part.batch_shape:
-        return part
-    if isinstance(part, Distribution | Bijector):
-        part = copy(part)
-        vars(part).update({name: detached(value) for name, value in vars(part).items()})
-        return part
-    return type(part)(map(detached, part)) if type(part) in (list, tuple) else snapshot(part)
+    Later writes into the arrays that it was given leave the result alone.
+    """
+    if statement.shape or not (flat := flatten(distribution)):
+        return None
+    for index, array in enumerate(flat.arrays):
+        if array.shape:
+            if array.size > _LONGEST_MERGED:
+                return None
+            flat.arrays[index] = snapshot(array)
+    return flat
 
 
 def merge(entries: list[Entry]) -> Iterator[tuple[list[Entry], Distribution]]:
-    """Yield the entries whose parameters have the same names, with one distribution for them."""
-    if len(entries) == 1:
-        yield entries, entries[0][1]
-        return
-    groups: dict[tuple[str, ...], list[Any]] = defaultdict(list)
+    """Yield the entries whose parameters stack, with one distribution for them."""
+    groups: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
     for entry in entries:
-        parameters = entry[1].parameters
-        groups[tuple(parameters)].append((entry, *parameters.values()))
-    for names, rows in groups.items():
-        group, *columns = zip(*rows, strict=True)
-        stacked = [c[0] if all_same(c) else stack(c) for c in columns]
-        yield list(group), type(group[0][1])(**dict(zip(names, stacked, strict=True)))
+        flat = entry[1]
+        groups[flat.template, *[array.shape for array in flat.arrays]].append(entry)
+    for (template, *_), group in groups.items():
+        columns = zip(*(flat.arrays for _, flat, _ in group), strict=True)
+        arrays = [
+            column[0] if all_same(column) else slot.align(stack(column), (len(group),), 0)
+            for slot, column in zip(template.slots(), columns, strict=True)
+        ]
+        yield group, template.build(arrays)
