@@ -7,12 +7,14 @@ vector that is wider than the host's registers.
 from __future__ import annotations
 
 import struct
+from array import array
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 Operand: TypeAlias = "Lanes | float"
 
+_NUMBERS = "tilde_numbers"
 _SUFFIXES = {"double": "f64", "i64": "i64", "i32": "i32", "i1": "i1"}
 
 
@@ -170,6 +172,14 @@ class Lanes:
         self.code.write(f"store {value}, {self}, align 8")
 
 
+class Module(NamedTuple):
+    """LLVM text, and the addresses of its symbols. One of them is that of `numbers`."""
+
+    text: str
+    addresses: dict[str, int]
+    numbers: array[float]
+
+
 class Code:
     """The body of a function under construction, and the subroutines that it calls."""
 
@@ -179,6 +189,8 @@ class Code:
         self._declarations: dict[str, str] = {}
         self._subroutines: dict[Hashable, tuple[str, float]] = {}  # each one's name and work
         self._definitions: list[str] = []
+        self._symbols: dict[int, str] = {}  # by address
+        self._numbers: list[float] = []
         self._count = 0
         # Roughly how many instructions one call runs, and how often the current line runs.
         self.work = 0.0
@@ -205,10 +217,16 @@ class Code:
         if element == "double":
             text = "0x" + struct.pack(">d", value).hex()
         elif element == "ptr":
-            text = f"inttoptr (i64 {value} to ptr)"
+            text = "@" + self._symbols.setdefault(int(value), f"tilde_{len(self._symbols)}")
         else:
             text = str(bool(value)).lower() if element == "i1" else str(int(value))
         return Lanes(self, text, element, 1).splat(width)
+
+    def datum(self, value: float) -> Lanes:
+        """Return a number that may come from the data, and so is kept out of the text."""
+        self._numbers.append(value)
+        pointer = Lanes(self, f"@{_NUMBERS}", "ptr", 1).offset(len(self._numbers) - 1)
+        return self.assign(f"load double, {pointer}, align 8, !invariant.load !{{}}", "double")
 
     def integers(self, values: Sequence[int]) -> Lanes:
         """Return a constant with a different integer in each lane."""
@@ -339,13 +357,16 @@ class Code:
         head = f"define {signature} nounwind #0 {{\nentry:"
         return "\n".join([head, *self._variables, *self.lines, "}"])
 
-    def module(self, signature: str) -> str:
+    def module(self, signature: str) -> Module:
         """Return the whole module, given a signature such as `void @main(ptr %x)`."""
-        return "\n".join(
-            [
-                *self._declarations.values(),
-                *self._definitions,
-                self._definition(signature),
-                'attributes #0 = { "prefer-vector-width"="512" }',
-            ]
-        )
+        numbers = array("d", [*self._numbers, 0.0])  # An empty one would have no address.
+        addresses = {symbol: address for address, symbol in self._symbols.items()}
+        addresses[_NUMBERS] = numbers.buffer_info()[0]
+        parts = [
+            *(f"@{symbol} = external global [0 x i8]" for symbol in addresses),
+            *self._declarations.values(),
+            *self._definitions,
+            self._definition(signature),
+            'attributes #0 = { "prefer-vector-width"="512" }',
+        ]
+        return Module("\n".join(parts), addresses, numbers)

@@ -1,9 +1,29 @@
-"""Turning LLVM text into code that this process can call."""
+"""Turning LLVM text into code that this process can call.
 
-from functools import cache
+The text holds no addresses and no data, so its object code serves every data set of the same
+structure. That is kept in memory and on disk, and linked to the addresses of each.
+"""
+
+import hashlib
+import os
+import threading
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ppl.compiler.ir import Module
+from samplers.kernel.cache import cache_folder, save, unseal
+
+if TYPE_CHECKING:
+    from llvmlite.binding import TargetMachine
 
 # Beyond this many lines, LLVM's instruction selection takes seconds and grows faster than linearly.
 _OPTIMISED_LINES = 25_000
+# What the folder may hold. The code that was used longest ago goes first.
+_MOST_FILES, _MOST_BYTES = 500, 50_000_000
+
+_linking = threading.Lock()  # LLVM has one table of symbols for the whole process.
 
 
 @cache
@@ -22,31 +42,69 @@ def vector_width() -> int:
 
 
 class MachineCode:
-    """A compiled module. `address`, that of its function `main`, is valid while this lives."""
+    """A linked module. `address`, that of its function `main`, is valid while this lives."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, module: Module) -> None:
         import llvmlite.binding as llvm
 
         features = ",".join(f"{'+' if on else '-'}{name}" for name, on in _features().items())
-        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            cpu=llvm.get_host_cpu_name(),
-            features=features,
-            opt=2 if text.count("\n") < _OPTIMISED_LINES else 0,
-            jit=True,
-        )
-        # The global context would keep every constant of every model for ever.
-        self._context = llvm.create_context()
-        module = llvm.parse_assembly(text, self._context)
+        host = llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+        code = llvm.ObjectFileRef.from_data(_object_code(module.text, host))
+        self._numbers = module.numbers
+        with _linking:
+            for symbol, address in module.addresses.items():
+                llvm.add_symbol(symbol, address)
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host))
+            self._engine.add_object_file(code)
+            self._engine.finalize_object()
+            self.address: int = self._engine.get_function_address("main")
+
+
+def _machine(host: tuple[str, str, str], opt: int = 2) -> "TargetMachine":
+    import llvmlite.binding as llvm
+
+    triple, cpu, features = host
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt, jit=True)
+
+
+@lru_cache(maxsize=32)
+def _object_code(text: str, host: tuple[str, str, str]) -> bytes:
+    import llvmlite
+
+    digest = hashlib.sha256(f"{llvmlite.__version__}{host}{text}".encode()).hexdigest()
+    path = cache_folder() / "models" / f"{digest[:32]}.bin"
+    with suppress(OSError):
+        if code := unseal(path.read_bytes()):
+            with suppress(OSError):
+                os.utime(path)
+            return code
+    code = _assemble(text, host)
+    with suppress(OSError):  # The sampler's own code reports a folder that cannot be written to.
+        save(path, code)
+        _prune(path.parent)
+    return code
+
+
+def _assemble(text: str, host: tuple[str, str, str]) -> bytes:
+    import llvmlite.binding as llvm
+
+    machine = _machine(host, opt=2 if text.count("\n") < _OPTIMISED_LINES else 0)
+    # The global context would keep every constant of every model for ever.
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
         passes.add_dead_code_elimination_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        self._engine = llvm.create_mcjit_compiler(module, machine)
-        self._engine.finalize_object()
-        self.address: int = self._engine.get_function_address("main")
+        return machine.emit_object(module)
 
-    def __del__(self) -> None:
-        # The engine's module belongs to the context, so it has to go first.
-        if engine := getattr(self, "_engine", None):
-            engine.close()
+
+def _prune(folder: Path) -> None:
+    with os.scandir(folder) as entries:
+        newest_first = sorted(entries, key=lambda entry: -entry.stat().st_mtime)
+    size = 0
+    for count, entry in enumerate(newest_first, 1):
+        size += entry.stat().st_size
+        if count > _MOST_FILES or size > _MOST_BYTES:
+            os.remove(entry)

@@ -31,11 +31,11 @@ class _Program:
         self._memory = Memory(self._code, self._code.argument("workspace"))
 
     def _compile(self, result: str, more_arguments: str = "") -> int:
-        text = self._code.module(
+        module = self._code.module(
             f"{result} @main(ptr %x, ptr %out, ptr %workspace{more_arguments})"
         )
         self._code.lines.clear()
-        self._machine_code = MachineCode(text)
+        self._machine_code = MachineCode(module)
         return self._machine_code.address
 
     def raise_pending(self) -> None:

@@ -89,21 +89,26 @@ def cached(path: Path, build: Callable[[], bytes]) -> bytes:
             return code
     _say("compiling the sampler for this machine. This takes a few seconds, once.")
     code = build()
-    # Each process renames a whole file of its own into place, so a reader never sees a part.
-    partial = path.with_suffix(f".{os.urandom(8).hex()}.partial")
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        partial.write_bytes(seal(code))
-        partial.replace(path)
+        save(path, code)
     except OSError as error:
         _say(
             f"cannot save the sampler in {path.parent} ({error.strerror}), so the next process "
             f"will compile it again. Set {FOLDER_VARIABLE} to a writable folder."
         )
+    return code
+
+
+def save(path: Path, code: bytes) -> None:
+    """Seal code in a file. It is renamed into place when whole, so a reader never sees a part."""
+    partial = path.with_suffix(f".{os.urandom(8).hex()}.partial")
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        partial.write_bytes(seal(code))
+        partial.replace(path)
     finally:
         with suppress(OSError):
             partial.unlink()
-    return code
 
 
 def seal(code: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """The values that a native function has computed so far."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,9 @@ from ppl.compiler.rewriting.movement import compact
 from ppl.primitives.core import Array, shape_of, size_of
 from ppl.primitives.graph import Node
 from ppl.primitives.structure import starts_of
+
+# LLVM can simplify what uses these, and they seldom come from data.
+_FORMULA_NUMBERS = (0.0, 0.5, 1.0, 2.0, math.inf)
 
 
 class Frame:
@@ -35,10 +39,12 @@ class Frame:
 
     def scalar(self, x: Array) -> Lanes:
         if not isinstance(x, Node):
-            return self.code.constant(np.asarray(x).item())
-        value = self._values[x]
-        assert isinstance(value, Lanes)
-        return value
+            value = float(np.asarray(x).item())
+            is_formula = abs(value) in _FORMULA_NUMBERS or math.isnan(value)
+            return self.code.constant(value) if is_formula else self.code.datum(value)
+        register = self._values[x]
+        assert isinstance(register, Lanes)
+        return register
 
     def stored(self, x: Array, order: Sequence[int] | None = None) -> Stored:
         """Return an array as it lies in memory. A constant is laid out in `order`."""
