@@ -184,6 +184,8 @@ class Traced:
             if callable(method := getattr(np.ndarray, name)):
                 return partial(_follow, rule, method, self)
             return rule.implementation(self)
+        if name in ("values", "iloc", "to_numpy"):  # It may stand for a column of a table.
+            return (lambda: self) if name == "to_numpy" else self
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
         return refuse_unknown(f"ndarray.{name}") if is_live(self) else getattr(self.read(), name)

@@ -169,7 +169,7 @@ class Factor(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name in ("shape", "size", "ndim", "dtype"):
             return getattr(self.raw, name)
-        if name in ("values", "cat"):
+        if name in ("values", "iloc", "cat"):
             return self
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"a factor has no attribute {name!r}", name=name, obj=self)

@@ -1,6 +1,6 @@
 """What a data frame becomes inside a model: columns by name, and otherwise a matrix."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,8 +10,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ppl.errors import user_location
 from ppl.language.data.arrays import NotNumeric, as_numbers, frozen_copy, is_instance, stack
-from ppl.language.data.axes import Axes, Axis, axes_of, column_axis
+from ppl.language.data.axes import Axes, Axis, axes_of, column_axis, is_counting
 from ppl.language.data.factors import Factor, stacked
+from ppl.language.data.groups import GroupBy
+from ppl.language.data.rows import INDEXERS, Indexer, Row, is_mask
 from ppl.language.data.text import as_factor
 from ppl.language.messages import fault
 
@@ -31,12 +33,27 @@ class Column(np.ndarray):
     def var(self, *args: Any, **kwargs: Any) -> Any:
         return self.values.var(*args, **{"ddof": self.ddof, **kwargs})
 
+    def unique(self) -> np.ndarray:
+        """Return the values that occur, in the order of their first rows, as pandas does."""
+        return self.values[np.sort(np.unique(self.values, return_index=True)[1])]
+
     def nunique(self) -> int:
-        return len(np.unique(self.values[self.values == self.values]))
+        return len(np.unique(self.values[self.notna()]))
+
+    def isin(self, values: Iterable[float]) -> np.ndarray:
+        return np.isin(self.values, list(values))
+
+    def isna(self) -> np.ndarray:
+        return np.isnan(self.values)
+
+    def notna(self) -> np.ndarray:
+        return ~self.isna()
 
     @property
     def values(self) -> np.ndarray:
         return np.asarray(self)
+
+    iloc = values
 
     def to_numpy(self, dtype: Any = None) -> np.ndarray:
         return np.asarray(self, dtype)
@@ -120,14 +137,16 @@ class Table(NDArrayOperatorsMixin):
         lend: Callable[[Any, str, Axes], Any],
     ) -> None:
         self._frame, self._label, self._lend = frame, label, lend
+        #: The columns that were handed out, and those that the model has assigned.
         self._picked: dict[Any, Any] = {}
+        self._assigned: dict[Any, Any] = {}
         self.columns = list(columns)
 
     @cached_property
     def values(self) -> Any:
         frame = self._frame
         # Columns that were handed out may have been changed.
-        if self._picked or self.columns != frame.names or frame.matrix is None:
+        if self._picked or self._assigned or self.columns != frame.names or frame.matrix is None:
             return self._side_by_side(self.columns)
         return self._lend(frame.matrix[0], self._label, frame.matrix[1])
 
@@ -137,7 +156,10 @@ class Table(NDArrayOperatorsMixin):
         if len(own) == len(columns) and all(map(own[0].overlaps, own)):
             return np.stack(columns, axis=-1)
         matrix = stack([x.numbers() if isinstance(x, Factor) else x for x in columns]).T
-        return self._lend(matrix, "", (*self._frame.rows, column_axis(names, self._label)))
+        return self._lend(matrix, "", (*self._row_axes(), column_axis(names, self._label)))
+
+    def _row_axes(self) -> Axes:
+        return self._frame.rows
 
     def to_numpy(self, dtype: Any = None) -> Any:
         return self.values if dtype is None else self.values.astype(dtype)
@@ -162,11 +184,11 @@ class Table(NDArrayOperatorsMixin):
             return self._column(key)
         if isinstance(key, list) and key and all(name in self.columns for name in key):
             return self._viewed(self._side_by_side(key))
-        return self._matrix_for(key)[key]
+        return self._selected(key) if is_mask(key) else self._matrix_for(key)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, str):
-            self._picked[key] = value
+            self._assigned[key] = value
             self.columns += [key] * (key not in self.columns)
             vars(self).pop("values", None)
         else:
@@ -177,9 +199,45 @@ class Table(NDArrayOperatorsMixin):
             raise AttributeError(name)
         if name in _REDUCTIONS:
             return lambda *args, **kwargs: self._reduce(name, *args, **kwargs)
-        if hasattr(np.ndarray, name) and name not in self.columns:
-            return getattr(self.values, name)
-        return self._column(name)
+        if name in self.columns:
+            return self._column(name)
+        if name in INDEXERS:
+            return Indexer(self, by_label=name[0] != "i")
+        if name == "index":
+            return self._index()
+        return getattr(self.values, name) if hasattr(np.ndarray, name) else self._column(name)
+
+    def groupby(self, by: Any, sort: bool = True, observed: bool = True) -> GroupBy:
+        return GroupBy(self, by, sort)
+
+    def itertuples(self, index: bool = True, name: str | None = None) -> Iterator[Row]:
+        return (Row(self, position, index) for position in range(len(self)))
+
+    def iterrows(self) -> Iterator[tuple[Any, Row]]:
+        return zip(self._labels, self.itertuples(index=False), strict=True)
+
+    def sort_values(self, by: Any, ascending: bool = True) -> "Table":
+        columns = [self._column(name) for name in (by if isinstance(by, list) else [by])]
+        keys = [np.asarray(x.raw if isinstance(x, Factor) else x, float) for x in columns[::-1]]
+        return self._selected(np.lexsort([key if ascending else -key for key in keys]))
+
+    @property
+    def _labels(self) -> Any:
+        return np.arange(len(self)) if self._frame.index is None else self._frame.index
+
+    def _index(self) -> np.ndarray:
+        """Return the rows' labels, unless they could be taken for positions that they are not."""
+        index, label = self._frame.index, self._frame.label
+        if index is not None and index.dtype.kind in "iu" and not is_counting(index):
+            raise fault(
+                user_location(),
+                f"The index of {label} does not count from 0, but a model's arrays do.",
+                f"Pass {label}.reset_index(), whose index gives the position of each row.",
+            )
+        return np.asarray(self._labels)
+
+    def _selected(self, rows: Any, columns: list[Any] | None = None) -> "Table":
+        return Selection(self, np.arange(len(self))[rows], columns or self.columns)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
@@ -195,13 +253,21 @@ class Table(NDArrayOperatorsMixin):
             raise fault(
                 user_location(),
                 f"{label} has no column {name!r}; its columns are {self.columns}.",
-                "Inside a model, a data frame offers its columns and what a NumPy matrix does. "
-                "Do other work on it before you call the model.",
+                "Inside a model, a data frame has its columns, loc, iloc, groupby, sort_values, "
+                "itertuples and iterrows, and what a NumPy matrix has. Do other work on it before "
+                "you call the model.",
             )
+        return self._assigned[name] if name in self._assigned else self._original(name)
+
+    def _original(self, name: Any) -> Any:
+        """Return a column as it is if the model has assigned no other in its place."""
         if name not in self._picked:
-            array, axes = self._frame.column(name)
-            self._picked[name] = self._viewed(self._lend(array, f"{self._label}.{name}", axes))
+            self._picked[name] = self._viewed(self._read(name))
         return self._picked[name]
+
+    def _read(self, name: Any) -> Any:
+        array, axes = self._frame.column(name)
+        return self._lend(array, f"{self._label}.{name}", axes)
 
     def _matrix_for(self, key: Any) -> Any:
         """Return the matrix, unless pandas would take this key for the name of a column."""
@@ -226,6 +292,45 @@ class Table(NDArrayOperatorsMixin):
                 f"Write {call}(axis=0) or {call}(axis=None).",
             )
         return getattr(self._viewed(self.values), name)(*args, **kwargs)
+
+
+class Selection(Table):
+    """Some rows of a table. As a matrix it is NumPy's in every way, reductions included."""
+
+    def __init__(self, whole: Table, rows: np.ndarray, columns: list[Any]) -> None:
+        super().__init__(whole._frame, whole._label, columns, whole._lend)
+        self._whole, self._rows, self._inherited = whole, rows, dict(whole._assigned)
+
+    @cached_property
+    def values(self) -> Any:
+        if self._picked or self._assigned or self._inherited or self.columns != self._whole.columns:
+            return self._side_by_side(self.columns)
+        return self._whole.values[self._rows]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @property
+    def _labels(self) -> Any:
+        return self._whole._labels[self._rows]
+
+    @property
+    def index(self) -> np.ndarray:
+        return self._index()  # Even if `reset_index` has made a column of this name.
+
+    def _read(self, name: Any) -> Any:
+        is_assigned = name in self._inherited
+        column = self._inherited[name] if is_assigned else self._whole._original(name)
+        return column[self._rows] if np.ndim(column) else np.full(len(self), column)
+
+    def _row_axes(self) -> Axes:
+        return (None,)
+
+    def _matrix_for(self, key: Any) -> Any:
+        return self.values
+
+    def _reduce(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self.values, name)(*args, **kwargs)
 
 
 def _unwrapped(operands: tuple[Any, ...]) -> tuple[Any, ...]:

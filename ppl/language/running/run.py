@@ -15,6 +15,7 @@ from ppl.language.data.arrays import as_numbers, snapshot
 from ppl.language.data.axes import Axes
 from ppl.language.data.binding import lent, member
 from ppl.language.data.factors import Factor
+from ppl.language.data.rows import INDEXERS
 from ppl.language.data.table import BoundFrame, Table
 from ppl.language.messages import fault, subscript
 from ppl.language.model import Model
@@ -142,6 +143,8 @@ class Run:
         """Execute `name[keys[0]][keys[1]]... = ~operand`."""
         is_data = name in self.scope.data
         name = self.scope.prefix + name
+        if isinstance(holder, Table) and len(keys) == 2 and _is_indexer(holder, keys[0]):
+            keys = getattr(holder, keys[0]).resolve(keys[1])[::-1]
         while _selects_member(holder, keys[0], is_data):
             name = member(name, keys[0])
             if len(keys) == 1:
@@ -327,6 +330,10 @@ def _selects_member(holder: Any, key: Any, is_data: bool) -> bool:
     if is_data and isinstance(holder, list) and holder:
         return isinstance(holder[0], dict) or _is_ragged(holder)
     return isinstance(holder, dict)
+
+
+def _is_indexer(table: Table, key: Any) -> bool:
+    return isinstance(key, str) and key in INDEXERS and key not in table
 
 
 def _is_ragged(items: list[Any]) -> bool:
