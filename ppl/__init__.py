@@ -11,12 +11,13 @@ from distributions import *  # noqa: F403
 from ppl.backends import grad, value_and_grad
 from ppl.density import LogDensity, logdensity, loglikelihood, logprior
 from ppl.errors import ConvergenceWarning, ModelError, ModelWarning
+from ppl.gibbs import DiscreteGibbs, Gibbs
 from ppl.inference import Prior, sample
 from ppl.language import VarInfo, deterministic, factor, levels, model, observe
 from ppl.notebook import load_ipython_extension, unload_ipython_extension  # noqa: F401
 from ppl.traces import summarize
 from ppl.tracing.custom import primitive
-from samplers import HMC, NUTS
+from samplers import HMC, MH, NUTS, Sampler
 
 if TYPE_CHECKING:
     from ppl.approximate import (
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
         maximum_likelihood,
     )
     from ppl.checking import check_gradients
-    from ppl.gibbs import MH, DiscreteGibbs, Gibbs
     from ppl.inference.many import sample_many
     from ppl.training import Adam, train
     from ppl.workflow import pointwise_loglikelihood, predict, returned
@@ -42,7 +42,6 @@ _ON_DEMAND = {
         "maximum_likelihood",
     ],
     "checking": ["check_gradients"],
-    "gibbs": ["MH", "DiscreteGibbs", "Gibbs"],
     "inference.many": ["sample_many"],
     "training": ["Adam", "train"],
     "workflow": ["pointwise_loglikelihood", "predict", "returned"],
@@ -63,6 +62,7 @@ __all__ = [
     "ModelWarning",
     "Pathfinder",
     "Prior",
+    "Sampler",
     "VarInfo",
     "check_gradients",
     "deterministic",

@@ -6,9 +6,11 @@
 """
 
 from samplers.density import NativeDensity
+from samplers.metropolis import MH
 from samplers.results import Draws, Progress, Run
 from samplers.run import run_chains
-from samplers.settings import HMC, MH, NUTS
+from samplers.sampler import Sampler
+from samplers.settings import HMC, NUTS
 from samplers.start import StartError
 
 __all__ = [
@@ -19,6 +21,7 @@ __all__ = [
     "NativeDensity",
     "Progress",
     "Run",
+    "Sampler",
     "StartError",
     "run_chains",
 ]

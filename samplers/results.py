@@ -6,9 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from samplers.kernel.layout import STATISTICS
-from samplers.settings import HMC, MH, NUTS
-
 
 @dataclass(frozen=True)
 class Draws:
@@ -63,25 +60,18 @@ class Progress:
     warming_up: bool
 
 
-class Recording:
-    """Room for the draws of all chains. The kernel writes a row of each array for a draw."""
+class Buffers:
+    """Room for the draws of all chains, which write a row of each array for a draw."""
 
-    def __init__(self, chains: int, draws: int, dim: int) -> None:
+    def __init__(self, chains: int, draws: int, dim: int, columns: Mapping[str, Any]) -> None:
         self.positions = np.empty((chains, draws, dim))
-        self.stats = np.empty((chains, draws, len(STATISTICS)))
+        self.stats = np.empty((chains, draws, len(columns)))
+        self._columns = columns
 
-    def first(self, draws: int, sampler: NUTS | HMC | MH) -> Draws:
+    def first(self, draws: int) -> Draws:
         """Return the first draws of every chain."""
-        stats = named_statistics(self.stats[:, :draws], statistics_of(sampler))
+        stats = named_statistics(self.stats[:, :draws], self._columns)
         return Draws(self.positions[:, :draws], stats)
-
-
-def statistics_of(sampler: NUTS | HMC | MH) -> dict[str, Any]:
-    """Return the dtype of each column that the kernel writes, or None where it means nothing."""
-    if isinstance(sampler, MH):
-        return dict.fromkeys(STATISTICS) | {"lp": np.float64, "acceptance_rate": np.float64}
-    has_trees = isinstance(sampler, NUTS)
-    return {name: t if has_trees or "tree" not in name else None for name, t in STATISTICS.items()}
 
 
 def named_statistics(rows: np.ndarray, dtypes: Mapping[str, Any]) -> dict[str, np.ndarray]:

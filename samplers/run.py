@@ -9,20 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from samplers.chain import Chain
 from samplers.density import Density, NativeDensity
 from samplers.kernel.cache import load_kernel
-from samplers.metropolis import MetropolisChain
-from samplers.results import Progress, Recording, Run
-from samplers.settings import HMC, MH, NUTS, require_count, warmup_draws
+from samplers.results import Buffers, Progress, Run
+from samplers.sampler import Sampler
+from samplers.settings import NUTS, require_count, warmup_draws
 from samplers.start import for_each_chain, generator
-from samplers.threads import advance_together, available_cores, single_threaded_blas
+from samplers.threads import MarkovChain, advance_together, available_cores, single_threaded_blas
 
 
 def run_chains(
     density: Density,
     dim: int,
-    sampler: NUTS | HMC | MH | None = None,
+    sampler: Sampler | None = None,
     draws: int = 1000,
     *,
     chains: int = 4,
@@ -39,7 +38,7 @@ def run_chains(
         density: a function `x -> (log density, gradient)`, or a `NativeDensity`. A non-finite
             value or gradient rejects the point. For MH the function may return the value alone.
         dim: the length of `x`.
-        sampler: `NUTS(...)`, `HMC(...)` or `MH(...)`; None is `NUTS()`.
+        sampler: `NUTS(...)`, `HMC(...)`, `MH(...)` or another `Sampler`; None is `NUTS()`.
         draws: how many draws each chain keeps.
         chains: how many chains to run.
         seed: fixes the draws, whatever `cores` is. Adding chains or draws extends a run
@@ -69,17 +68,16 @@ def run_chains(
         require_count("seed", seed, least=0)
 
     loading = time.perf_counter()
-    kind: Any = MetropolisChain if isinstance(sampler, MH) else Chain
-    if kind is Chain:
+    if sampler._is_native:
         load_kernel()
     compile_time = time.perf_counter() - loading
 
     warmup = warmup_draws(sampler)
     iterations = warmup + draws * thin
-    kept = Recording(chains, draws, dim)
-    kept_warmup = Recording(chains, warmup, dim) if keep_warmup else None
+    kept = Buffers(chains, draws, dim, sampler._columns)
+    kept_warmup = Buffers(chains, warmup, dim, sampler._columns) if keep_warmup else None
     stop = ctypes.c_int64(0)
-    running: list[Chain] = []
+    running: list[MarkovChain] = []
 
     def report() -> None:
         if on_progress is not None:
@@ -90,12 +88,12 @@ def run_chains(
     def collect() -> Run:
         sampling_time = time.perf_counter() - started
         done = min(chain.iteration for chain in running)
-        result = kept.first(max(done - warmup, 0) // thin, sampler)
+        result = kept.first(max(done - warmup, 0) // thin)
         return Run(
             result.positions,
             result.stats,
-            warmup=kept_warmup.first(done, sampler) if kept_warmup else None,
-            metrics=tuple(chain.metric.kind for chain in running if kind is Chain),
+            warmup=kept_warmup.first(done) if kept_warmup else None,
+            metrics=tuple(chain.save()["metric"] for chain in running if sampler._is_native),
             gradient_evaluations=sum(chain.gradient_evaluations for chain in running),
             sampling_time=sampling_time,
             compile_time=compile_time,
@@ -104,7 +102,7 @@ def run_chains(
     with single_threaded_blas():
         started = time.perf_counter()
         for index, start in enumerate(starts):
-            chain = kind(density, dim, sampler, generator(seed, index), start, stop)
+            chain = sampler._chain(density, dim, warmup, generator(seed, index), start, stop)
             chain.record(kept.positions[index], kept.stats[index], first=warmup, thin=thin)
             if kept_warmup:
                 chain.record(kept_warmup.positions[index], kept_warmup.stats[index], first=0)
@@ -124,8 +122,8 @@ def run_chains(
 
 
 def _check(density: object, sampler: object, **counts: int) -> None:
-    if not isinstance(sampler, NUTS | HMC | MH):
-        raise TypeError(f"sampler must be NUTS(...), HMC(...) or MH(...), not {sampler!r}.")
+    if not isinstance(sampler, Sampler):
+        raise TypeError(f"sampler must be NUTS(...), HMC(...) or another Sampler, not {sampler!r}.")
     for name, value in counts.items():
         require_count(name, value)
     if isinstance(density, NativeDensity):

@@ -4,14 +4,16 @@ import math
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 
-DEFAULT_WARMUP = 300
-METROPOLIS_WARMUP = 2000
+from samplers.hamiltonian import Hamiltonian
+from samplers.kernel.layout import STATISTICS
+from samplers.sampler import Sampler
+
 METRICS = ("auto", "diag", "dense", "lowrank")
 DEEPEST_TREE = 30
 
 
 @dataclass(frozen=True)
-class NUTS:
+class NUTS(Hamiltonian):
     """The No-U-Turn sampler, with multinomial selection of the next point.
 
     Args:
@@ -50,7 +52,7 @@ class NUTS:
 
 
 @dataclass(frozen=True)
-class HMC:
+class HMC(Hamiltonian):
     """Hamiltonian Monte Carlo with a chosen trajectory length.
 
     Args:
@@ -66,6 +68,8 @@ class HMC:
     _: KW_ONLY
     warmup: int | None = None
 
+    statistics = {name: kind for name, kind in STATISTICS.items() if "tree" not in name}
+
     def __post_init__(self) -> None:
         if self.step_size is not None and not _is_between(self.step_size, 0, math.inf):
             raise ValueError(
@@ -76,25 +80,12 @@ class HMC:
             require_count("warmup (the number of warm-up draws)", self.warmup, least=0)
 
 
-@dataclass(frozen=True)
-class MH:
-    """Random-walk Metropolis, for models that have no gradient. It needs many draws.
-
-    Args:
-        warmup: how many draws tune the size and shape of the proposals; None is 2000.
-    """
-
-    warmup: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.warmup is not None:
-            require_count("warmup (the number of warm-up draws)", self.warmup, least=0)
-
-
-def warmup_draws(sampler: NUTS | HMC | MH) -> int:
+def warmup_draws(sampler: Sampler) -> int:
     """Return the length of the sampler's warm-up, with the default filled in."""
-    default = METROPOLIS_WARMUP if isinstance(sampler, MH) else DEFAULT_WARMUP
-    return default if sampler.warmup is None else int(sampler.warmup)
+    if sampler.warmup is None:
+        return sampler._default_warmup
+    require_count("warmup (the number of warm-up draws)", sampler.warmup, least=0)
+    return int(sampler.warmup)
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:

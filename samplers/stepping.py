@@ -6,6 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from samplers.threads import Origin, State
+
+
+def tuning_at(iteration: int, warmup: int) -> float:
+    """Return the share of warm-up that is still to come."""
+    return 1 - iteration / warmup if iteration < warmup else 0.0
+
 
 class SteppingChain:
     """A `MarkovChain` made of `step`, which moves `position`, and `statistics`, which describes it.
@@ -18,10 +25,8 @@ class SteppingChain:
     gradient_evaluations = 0
     step_cost = 100_000.0
 
-    def __init__(
-        self, origin: np.random.Generator | Mapping[str, Any], stop: ctypes.c_int64 | None
-    ) -> None:
-        self.stop = ctypes.c_int64(0) if stop is None else stop
+    def __init__(self, origin: Origin, stop: ctypes.c_int64) -> None:
+        self.stop = stop
         self._recordings: list[tuple[int, int, np.ndarray, np.ndarray]] = []
         if isinstance(origin, Mapping):
             self.iteration = origin["iteration"]
@@ -57,11 +62,10 @@ class SteppingChain:
                 for first, thin, positions, stats in self._recordings:
                     row, phase = divmod(self.iteration - first, thin)
                     if phase == thin - 1 and 0 <= row < len(positions):
-                        values = self.statistics()
-                        positions[row], stats[row, : len(values)] = self.position, values
+                        positions[row], stats[row] = self.position, self.statistics()
                 self.iteration += 1
 
-    def save(self) -> dict[str, Any]:
+    def save(self) -> State:
         """Return a copy of all that changes, as numbers and arrays by name."""
         random: Any = self.rng.bit_generator.state
         words = random["state"] | {name: random[name] for name in ("has_uint32", "uinteger")}

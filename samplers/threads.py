@@ -8,15 +8,20 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 _POLL_SECONDS = 0.1
 _TURN_SECONDS = 0.05
 _GRACE_SECONDS = 0.5
+
+# What a chain or a sampler needs to go on, by name: numbers, text and NumPy arrays.
+State = dict[str, Any]
+# A chain starts from a generator, or goes on from a state that it saved.
+Origin: TypeAlias = "np.random.Generator | Mapping[str, Any]"
 
 
 class MarkovChain(Protocol):
@@ -31,8 +36,15 @@ class MarkovChain(Protocol):
         """How many iterations after warm-up diverged."""
 
     @property
+    def gradient_evaluations(self) -> int:
+        """How many gradients it has taken."""
+
+    @property
     def step_cost(self) -> float:
         """An estimate of one step in nanoseconds. An iteration is taken to be 32 steps."""
+
+    def move_to(self, position: np.ndarray) -> object:
+        """Continue from `position`, on a density that may have changed."""
 
     def record(self, positions: np.ndarray, stats: np.ndarray, first: int, thin: int = 1) -> None:
         """Fill row `k` of both arrays after iteration number `first + (k + 1) * thin`."""
@@ -40,7 +52,7 @@ class MarkovChain(Protocol):
     def advance(self, iterations: int) -> None:
         """Run this many more iterations, or return soon once the run's stop flag is set."""
 
-    def save(self) -> dict[str, Any]:
+    def save(self) -> State:
         """Return a copy of all that changes, as numbers, strings and arrays by name."""
 
 

@@ -14,6 +14,7 @@ from ppl.approximate.modes import ascend, optimising
 from ppl.approximate.target import Target
 from ppl.density.unconstrained import WindingDensity
 from ppl.errors import ConvergenceWarning, ModelError, warn
+from ppl.fitting.method import Method
 from ppl.fitting.options import Options
 from ppl.fitting.progress import ProgressBar
 from ppl.language import Model
@@ -45,7 +46,7 @@ class Fit:
         return points, np.logaddexp.reduce(densities) - np.log(len(densities))
 
 
-class Approximation:
+class Approximation(Method):
     """A sampler that fits a distribution on the unconstrained scale, and draws one chain from it.
 
     A subclass defines `_fit`, which gets one start point for each of `sample`'s `chains`.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,25 +26,20 @@ from samplers import StartError
 _START_ATTEMPTS = 50
 
 
-class DiscreteLatentError(ModelError):
-    """A model needs `Gibbs`. `varinfo` saves discovering it, and warning of its data, again."""
-
-    varinfo: VarInfo
-
-
 class LogDensity(FlatDensity):
     """A snapshot of a model's log density on unconstrained space, Jacobian included.
 
     It is -inf wherever the model has no density. `ad` chooses how it is differentiated.
     """
 
-    _winds: ClassVar[bool] = False
-
     def __init__(self, m: Model, ad: Any = "auto") -> None:
-        super().__init__(m, VarInfo(m, seed=0))
+        self._build(m, ad, VarInfo(m, seed=0), winds=False)
+
+    def _build(self, m: Model, ad: Any, varinfo: VarInfo, winds: bool) -> None:
+        super().__init__(m, varinfo)
         _require_continuous(self._varinfo)
         self.dim = len(self._layout.point)
-        if self._winds:
+        if winds:
             self._wind(self._layout.point)
         self._prepared = prepare(ad, self._evaluate, self._angles.place(self._layout.point))
         self._ad = ad
@@ -146,7 +141,10 @@ class LogDensity(FlatDensity):
 class WindingDensity(LogDensity):
     """The density that fits use, in which angles can cross their seam."""
 
-    _winds = True
+    def __init__(
+        self, m: Model, ad: Any, varinfo: VarInfo | None = None, winds: bool = True
+    ) -> None:
+        self._build(m, ad, VarInfo(m, seed=0) if varinfo is None else varinfo, winds)
 
     def cut(self, points: np.ndarray) -> Self:
         """Return the density on one turn of each angle, with its seam away from these points."""
@@ -161,7 +159,7 @@ def _require_continuous(varinfo: VarInfo) -> None:
     for statement in integer_statements(varinfo._layout):
         name = statement.variable.name
         require_movable(statement, statement.variable.distribution)
-        error = DiscreteLatentError(
+        raise ModelError(
             f"{statement.label()} is a discrete latent variable, so it has no gradient.\n"
             f"{quote(statement.location)}\n"
             f"Call sample with no sampler, which updates {name} with DiscreteGibbs() and the rest "
@@ -169,5 +167,3 @@ def _require_continuous(varinfo: VarInfo) -> None:
             "factor(logsumexp(...)) to keep NUTS, or give it a value: as an argument, or with "
             f"condition({name}=...) or fix({name}=...)."
         )
-        error.varinfo = varinfo
-        raise error

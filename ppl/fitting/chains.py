@@ -13,17 +13,13 @@ from ppl.fitting.options import Options
 from ppl.language import Model
 from ppl.language.running.layout import Layout
 from samplers.start import generator
-from samplers.threads import MarkovChain, advance_together, available_cores
-
-# All that a chain needs to go on, by name: Python numbers, strings and NumPy arrays. It includes
-# `iteration`, `position`, `divergences` and `gradient_evaluations`.
-State = dict[str, Any]
+from samplers.threads import MarkovChain, State, advance_together, available_cores
 
 
 class Process(Protocol):
     """A sampler made ready for one model: it makes chains, and says what their rows mean.
 
-    A sampler other than NUTS and HMC offers one from its method `_process(model, options)`.
+    A chain's state includes `iteration`, `position`, `divergences` and `gradient_evaluations`.
     """
 
     model: Model
@@ -40,7 +36,7 @@ class Process(Protocol):
     is_native: bool
     #: Holds what the chains compute to plain runs of the model.
     audit: Audit
-    #: The coordinates that are angles. If there are any, chains need a method `move_to`.
+    #: The coordinates that are angles.
     angles: Winding
 
     def start(

@@ -6,6 +6,5 @@
 """
 
 from ppl.gibbs.blocks import DiscreteGibbs, Gibbs
-from samplers import MH
 
-__all__ = ["MH", "DiscreteGibbs", "Gibbs"]
+__all__ = ["DiscreteGibbs", "Gibbs"]

@@ -2,41 +2,33 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ppl.density.integers import integer_statements
 from ppl.errors import user_location
 from ppl.language.data.given import canonical
 from ppl.language.messages import fault
-from ppl.language.model import Model
 from ppl.language.running.layout import LATENT, Layout
-from samplers import HMC, MH, NUTS
-
-if TYPE_CHECKING:
-    from ppl.gibbs.process import GibbsProcess
-
-
-class _Blockwise:
-    def _process(self: Any, model: Model, options: Any) -> "GibbsProcess":
-        from ppl.gibbs.process import GibbsProcess  # It reads these classes.
-
-        return GibbsProcess(model, self, options)
+from samplers import NUTS, Sampler
 
 
 @dataclass(frozen=True)
-class DiscreteGibbs(_Blockwise):
+class DiscreteGibbs:
     """Draws each discrete latent from its conditional distribution, given all the others.
 
     A support of up to 256 values is enumerated. A larger one takes Metropolis steps.
     """
 
+    takes_integers, needs_gradient = True, False
+    _is_native = False
 
-Member = NUTS | HMC | MH | DiscreteGibbs
+
+Member = Sampler | DiscreteGibbs
 Blocks = dict[tuple[str, ...], Member]
 
 
 @dataclass(frozen=True)
-class Gibbs(_Blockwise):
+class Gibbs:
     """Updates blocks of latents in turn, each with its own sampler, while the rest stay fixed.
 
     Args:
@@ -46,6 +38,8 @@ class Gibbs(_Blockwise):
     """
 
     blocks: Mapping[Any, Member]
+
+    _is_native = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.blocks, Mapping) or not self.blocks:
@@ -61,8 +55,8 @@ class Gibbs(_Blockwise):
                 raise ValueError(f"A block is a variable's name or a tuple of names, not {key!r}.")
             if not isinstance(sampler, Member):
                 raise ValueError(
-                    f"The sampler for {key!r} must be NUTS(), HMC(), MH() or DiscreteGibbs(), "
-                    f"with its parentheses, not {sampler!r}."
+                    f"The sampler for {key!r} must be NUTS(), HMC(), MH(), DiscreteGibbs() or "
+                    f"another Sampler, with its parentheses, not {sampler!r}."
                 )
             for name in map(canonical, names):
                 if name in seen:
@@ -72,17 +66,27 @@ class Gibbs(_Blockwise):
         object.__setattr__(self, "blocks", blocks)
 
 
-def blocks_of(sampler: Gibbs | MH | DiscreteGibbs | None, layout: Layout) -> Blocks:
-    """Return blocks that hold each latent once. None is NUTS for all that is continuous."""
+MarkovSampler = Member | Gibbs
+
+
+def default_sampler(layout: Layout) -> NUTS | Gibbs:
+    """Return NUTS, with a block of `DiscreteGibbs` if there are discrete latents."""
+    if not (discrete := _discrete(layout)):
+        return NUTS()
+    smooth = tuple(v.name for v in layout.having(LATENT) if v.name not in discrete)
+    blocks: Blocks = {smooth: NUTS(), discrete: DiscreteGibbs()}
+    return Gibbs({names: member for names, member in blocks.items() if names})
+
+
+def _discrete(layout: Layout) -> tuple[str, ...]:
+    return tuple({statement.variable.name: None for statement in integer_statements(layout)})
+
+
+def blocks_of(sampler: MarkovSampler, layout: Layout) -> Blocks:
+    """Return blocks that hold each latent once."""
     latents = {variable.name: variable for variable in layout.having(LATENT)}
-    discrete = {statement.variable.name: None for statement in integer_statements(layout)}
-    blocks: Blocks
-    if sampler is None:
-        smooth = tuple(name for name in latents if name not in discrete)
-        blocks = {smooth: NUTS(), tuple(discrete): DiscreteGibbs()}
-        blocks.pop((), None)
-    else:
-        blocks = dict(sampler.blocks) if isinstance(sampler, Gibbs) else {tuple(latents): sampler}
+    discrete = _discrete(layout)
+    blocks = dict(sampler.blocks) if isinstance(sampler, Gibbs) else {tuple(latents): sampler}
     for names, member in blocks.items():
         for name in names:
             if name not in latents:
@@ -91,11 +95,11 @@ def blocks_of(sampler: Gibbs | MH | DiscreteGibbs | None, layout: Layout) -> Blo
                     f"Gibbs has a block for {name!r}, which is not a latent variable of the model.",
                     f"A block holds whole variables, and these are latent: {', '.join(latents)}.",
                 )
-            if name in discrete and isinstance(member, NUTS | HMC):
+            if name in discrete and (member.needs_gradient or not member.takes_integers):
                 raise fault(
                     latents[name].location,
-                    f"{name} is discrete, so it has no gradient for {type(member).__name__}.",
-                    f"Give it a block of its own: {name!r}: DiscreteGibbs().",
+                    f"{name} is discrete, so {type(member).__name__} cannot update it.",
+                    f"Give it a block of its own, as in Gibbs({{{name!r}: DiscreteGibbs(), ...}}).",
                 )
             if latents[name].span and isinstance(member, DiscreteGibbs):
                 raise fault(

@@ -9,13 +9,9 @@ import numpy as np
 from ppl.density.joint import JointDensity
 from ppl.gibbs.continuous import Conditional, Mover
 from ppl.gibbs.discrete import Sweep
-from samplers.kernel.layout import STATISTICS
-from samplers.metropolis import adaptation_gain
-from samplers.stepping import SteppingChain
+from samplers.stepping import SteppingChain, tuning_at
+from samplers.threads import Origin
 
-_LP, _DIVERGING, _SATURATED = map(
-    list(STATISTICS).index, ("lp", "diverging", "reached_max_treedepth")
-)
 # For this share of warm-up the integers wait, while the continuous latents find the data. From a
 # random start, one component of a mixture would otherwise take every point and keep it.
 _HEAD_START = 0.05
@@ -24,34 +20,37 @@ _HEAD_START = 0.05
 class GibbsChain(SteppingChain):
     """A chain that starts at `point` with a generator, or goes on from what `save` returned.
 
-    Its statistics are those of block number `leader`, but for trouble, which any block may report.
+    `sources` names its statistics, each with the number of the block that supplies it. Any block
+    may report trouble, and `lp` has no source unless the last block knows it.
     """
 
     def __init__(
         self,
         density: JointDensity,
         blocks: Sequence[Conditional | Sweep],
-        leader: int | None,
+        sources: Mapping[str, int | None],
         warmup: int,
-        origin: np.random.Generator | Mapping[str, Any],
+        origin: Origin,
         point: np.ndarray,
         stop: ctypes.c_int64,
     ) -> None:
         super().__init__(origin, stop)
-        self._density, self._blocks, self._leader, self._warmup = density, blocks, leader, warmup
+        self._density, self._blocks, self._sources, self._warmup = density, blocks, sources, warmup
         self.position = np.array(point, float)
         saved = origin if isinstance(origin, Mapping) else {}
         self._log_scales = np.array(saved.get("log_scales", np.zeros(density.places.size)))
         self._has_diverged = bool(saved.get("unrecorded_divergence", False))
         self.divergences = saved.get("divergences", 0)
         self._movers = {
-            number: Mover(block, block_state(saved, number) or self.rng, self.position, stop)
+            number: Mover(
+                block, warmup, block_state(saved, number) or self.rng, self.position, stop
+            )
             for number, block in enumerate(blocks)
             if isinstance(block, Conditional)
         }
 
     def step(self) -> None:
-        gain = adaptation_gain(self.iteration, self._warmup)
+        gain = tuning_at(self.iteration, self._warmup) ** 2
         is_waiting = self._movers and self.iteration < int(_HEAD_START * self._warmup)
         for number, block in enumerate(self._blocks):
             if isinstance(block, Sweep):
@@ -61,7 +60,7 @@ class GibbsChain(SteppingChain):
                     block.update(group, self.position, self._log_scales, gain, self.rng)
             elif not self.stop.value:
                 self._movers[number].update(self.position)
-        diverged = any(mover.stats[0, _DIVERGING] for mover in self._movers.values())
+        diverged = self._any("diverging")
         is_warm = self.iteration >= self._warmup
         self.divergences += diverged and is_warm
         # Thinning must hide no divergence, and warm-up must pass none on.
@@ -73,15 +72,22 @@ class GibbsChain(SteppingChain):
         for mover in self._movers.values():
             mover.move_to(position)
 
-    def statistics(self) -> np.ndarray:
-        row = np.zeros(len(STATISTICS))
-        if self._leader is not None:
-            row[:] = self._movers[self._leader].stats[0]
-        if self._leader != len(self._blocks) - 1:
-            row[_LP] = self._density.at(self.position[None])[0]
-        row[_SATURATED] = any(mover.stats[0, _SATURATED] for mover in self._movers.values())
-        row[_DIVERGING], self._has_diverged = self._has_diverged, False
-        return row
+    def statistics(self) -> list[float]:
+        row = {
+            name: self._density.at(self.position[None])[0]
+            if source is None
+            else self._movers[source].stats[name]
+            for name, source in self._sources.items()
+        }
+        trouble = {
+            "diverging": self._has_diverged,
+            "reached_max_treedepth": self._any("reached_max_treedepth"),
+        }
+        self._has_diverged = False
+        return [trouble.get(name, value) for name, value in row.items()]
+
+    def _any(self, statistic: str) -> bool:
+        return any(mover.stats.get(statistic) for mover in self._movers.values())
 
     def save(self) -> dict[str, Any]:
         state = super().save()

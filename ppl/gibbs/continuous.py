@@ -1,7 +1,7 @@
-"""Updating continuous latents with an ordinary sampler, while the other latents stay fixed."""
+"""Updating a block of latents with a `Sampler`, while the other latents stay fixed."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +10,11 @@ import numpy as np
 from ppl.backends import Prepared, prepare
 from ppl.backends.compiled import Compiled
 from ppl.density.joint import JointDensity
+from ppl.gibbs.names import BlockNames
 from ppl.primitives.core import Array
 from ppl.primitives.structure import concatenate, picked
-from samplers import HMC, MH, NUTS
-from samplers.chain import Chain
-from samplers.kernel.layout import STATISTICS
-from samplers.metropolis import MetropolisChain
+from samplers import Sampler
+from samplers.threads import Origin
 
 
 class Conditional:
@@ -24,17 +23,19 @@ class Conditional:
     def __init__(
         self,
         density: JointDensity,
+        names: Sequence[str],
         coordinates: np.ndarray,
-        sampler: NUTS | HMC | MH,
+        sampler: Sampler,
         ad: Any,
         previous: Prepared | None,
     ) -> None:
         self.density, self.coordinates, self.sampler = density, coordinates, sampler
+        self.names = names
         self.others = np.setdiff1d(np.arange(density.dim), coordinates)
         self._count = density.split - len(coordinates)  # How many of the others are continuous.
         self._order = np.argsort(np.concatenate([coordinates, self.others[: self._count]]))
         self.prepared: Prepared | None = None
-        if isinstance(sampler, MH):
+        if not sampler.needs_gradient:
             return
         x, inputs = density.example[coordinates], self._inputs(density.example[self.others])
         if density.computation is not None and ad in ("auto", "compiled"):
@@ -84,27 +85,34 @@ class Mover:
     """One chain's sampler for a conditional: new at `point`, or as `origin` saved it."""
 
     def __init__(
-        self, conditional: Conditional, origin: Any, point: np.ndarray, stop: ctypes.c_int64
+        self,
+        conditional: Conditional,
+        warmup: int,
+        origin: Origin,
+        point: np.ndarray,
+        stop: ctypes.c_int64,
     ) -> None:
         self._own, self._others = conditional.coordinates, conditional.others
         target, self._inputs = conditional.target()
         self._inputs[:] = point[self._others]
-        kind: Any = MetropolisChain if isinstance(conditional.sampler, MH) else Chain
-        self.chain = kind(
-            target, len(self._own), conditional.sampler, origin, point[self._own], stop
-        )
+        self._names = names = BlockNames(conditional.density, conditional.names, self._own, point)
+        sampler, start = conditional.sampler, point[self._own]
+        self.chain = sampler._chain(target, len(start), warmup, origin, start, stop, names)
+        self._columns = list(sampler._columns)
         self._draw = np.zeros((1, len(self._own)))
-        #: One row, of the last update.
-        self.stats = np.zeros((1, len(STATISTICS)))
+        self._row = np.zeros((1, len(self._columns)))
+        #: The statistics of the last update.
+        self.stats: dict[str, float] = {}
 
     def move_to(self, point: np.ndarray) -> None:
-        self._inputs[:] = point[self._others]
+        self._inputs[:], self._names.point = point[self._others], point
         self.chain.move_to(point[self._own])
 
     def update(self, point: np.ndarray) -> None:
         """Make one iteration from `point`, and write the result into it."""
         if self._others.size:
             self.move_to(point)
-        self.chain.record(self._draw, self.stats, self.chain.iteration)
+        self.chain.record(self._draw, self._row, self.chain.iteration)
         self.chain.advance(1)
         point[self._own] = self._draw[0]
+        self.stats = dict(zip(self._columns, self._row[0].tolist(), strict=True))

@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -12,50 +11,37 @@ from ppl.density.audit import Audit
 from ppl.density.joint import JointDensity
 from ppl.errors import ModelError, warn
 from ppl.fitting.options import Options
-from ppl.gibbs.blocks import Blocks, DiscreteGibbs, Gibbs, blocks_of
+from ppl.gibbs.blocks import Blocks, DiscreteGibbs, MarkovSampler, blocks_of
 from ppl.gibbs.chain import GibbsChain
 from ppl.gibbs.conditionals import Conditionals
 from ppl.gibbs.continuous import Conditional
 from ppl.gibbs.discrete import Sweep
 from ppl.language import Model, VarInfo
 from ppl.tracing.runs import CannotCompile
-from samplers import HMC, MH, NUTS, StartError
+from samplers import MH, Sampler, StartError
 from samplers.kernel.cache import load_kernel
-from samplers.kernel.layout import STATISTICS
-from samplers.results import statistics_of
-from samplers.settings import DEFAULT_WARMUP, warmup_draws
+from samplers.sampler import arguments_of
+from samplers.settings import warmup_draws
+
+# The samplers that move integers by a sweep, and whether it draws from exact conditionals.
+_SWEEPS = {DiscreteGibbs: True, MH: False}
 
 
 class GibbsProcess:
-    """The `Process` of `Gibbs`, and of `MH` or `DiscreteGibbs` as the only block.
-
-    With no sampler it is NUTS for the continuous latents and DiscreteGibbs for the rest.
-    """
+    """The `Process` of `Gibbs`, and of any other sampler that steps in Python as its only block."""
 
     is_native = False
 
     def __init__(
-        self,
-        model: Model,
-        sampler: Gibbs | MH | DiscreteGibbs | None,
-        options: Options,
-        varinfo: VarInfo | None = None,
+        self, model: Model, varinfo: VarInfo, sampler: MarkovSampler, options: Options
     ) -> None:
-        varinfo = VarInfo(model, seed=0) if varinfo is None else varinfo
-        self.model, self.layout = model, varinfo._layout
+        self.model, self.sampler, self.layout = model, sampler, varinfo._layout
         ad = options.ad
         compiles = ad not in ("reverse", "forward", "finite")
         self._density = density = JointDensity(model, varinfo, compiles, options.winds)
         blocks = blocks_of(sampler, self.layout)
-        self.sampler = Gibbs(blocks) if sampler is None else sampler
         self.dim, self.warmup, self.angles = density.dim, _warmup(blocks), density._angles
-        self.settings: dict[str, Any] = {
-            "name": "Gibbs",
-            "blocks": [[list(names), type(s).__name__, asdict(s)] for names, s in blocks.items()],
-            "warmup": self.warmup,
-        }
-        if isinstance(sampler, MH):
-            self.settings = {"name": "MH", "warmup": self.warmup}
+        self.settings = _settings(sampler, blocks) | {"warmup": self.warmup}
         self._blocks: list[Conditional | Sweep] = []
         self._prepared: list[Prepared] = []
         self._prepare(blocks, ad)
@@ -67,29 +53,25 @@ class GibbsProcess:
         self.audit = Audit(density, self._value_and_gradient, ad, backend, has_slope)
         if self._prepared:
             load_kernel()
-        # The statistics are those of the first block with a gradient, or else of the first walk.
-        ranked = [
-            (isinstance(block.sampler, MH), number, block.sampler)
-            for number, block in enumerate(self._blocks)
-            if isinstance(block, Conditional)
-        ]
-        _, leader, leading = min(ranked) if ranked else (None, None, None)
-        self._leader: int | None = leader
-        self.statistics = _statistics(leading)
+        self.statistics, self._sources = _statistics(self._blocks)
 
     def _prepare(self, blocks: Blocks, ad: Any) -> None:
         density, variables = self._density, self.layout.variables
         conditionals = Conditionals(density)
         for names, sampler in blocks.items():
             spans = [span for name in names if (span := variables[name].span)]
-            if spans and not isinstance(sampler, DiscreteGibbs):
+            integers = [density.places.spans[n] for n in names if n in density.places.spans]
+            exact = next((e for kind, e in _SWEEPS.items() if isinstance(sampler, kind)), None)
+            if exact is None:  # The sampler moves them itself, as a part of its position.
+                spans += [slice(density.split + s.start, density.split + s.stop) for s in integers]
+            if spans and isinstance(sampler, Sampler):
                 coordinates = np.sort(np.r_[tuple(spans)])
-                tuned = replace(sampler, warmup=self.warmup)
                 previous = self._prepared[-1] if self._prepared else None
-                self._blocks.append(block := Conditional(density, coordinates, tuned, ad, previous))
+                block = Conditional(density, names, coordinates, sampler, ad, previous)
+                self._blocks.append(block)
                 self._prepared += [block.prepared] if block.prepared else []
-            if spans := [density.places.spans[n] for n in names if n in density.places.spans]:
-                self._blocks.append(Sweep(conditionals, spans, exact=not isinstance(sampler, MH)))
+            if integers and exact is not None:
+                self._blocks.append(Sweep(conditionals, integers, exact))
         if self._prepared or density.obstacle is None:
             return  # A backend has said what there is to say.
         if ad == "compiled":
@@ -124,7 +106,7 @@ class GibbsProcess:
         return self._chain(state, state["position"], stop)
 
     def _chain(self, origin: Any, point: np.ndarray, stop: ctypes.c_int64) -> GibbsChain:
-        plan = self._density, self._blocks, self._leader, self.warmup
+        plan = self._density, self._blocks, self._sources, self.warmup
         return GibbsChain(*plan, origin, point, stop)
 
     def log_density(self, position: np.ndarray) -> float:
@@ -162,13 +144,29 @@ class GibbsProcess:
 
 
 def _warmup(blocks: Blocks) -> int:
-    lengths = [warmup_draws(s) for s in blocks.values() if not isinstance(s, DiscreteGibbs)]
-    return max(lengths, default=DEFAULT_WARMUP)
+    lengths = [warmup_draws(s) for s in blocks.values() if isinstance(s, Sampler)]
+    return max(lengths, default=Sampler._default_warmup)
 
 
-def _statistics(leading: NUTS | HMC | MH | None) -> dict[str, Any]:
-    """Return the dtype of each statistic that means something, and None for the others."""
-    if leading is None:
-        return dict.fromkeys(STATISTICS) | {"lp": np.float64}
-    # Other blocks change the energy too, which would spoil its diagnostic.
-    return statistics_of(leading) | {"energy": None}
+def _settings(sampler: MarkovSampler, blocks: Blocks) -> dict[str, Any]:
+    if isinstance(sampler, Sampler):
+        return {"name": type(sampler).__name__, **arguments_of(sampler)}
+    listed = [[list(names), type(s).__name__, arguments_of(s)] for names, s in blocks.items()]
+    return {"name": "Gibbs", "blocks": listed}
+
+
+def _statistics(
+    blocks: Sequence[Conditional | Sweep],
+) -> tuple[dict[str, Any], dict[str, int | None]]:
+    """Return each statistic's dtype, and the first block with it. Gradients rank first."""
+    samplers = {n: b.sampler for n, b in enumerate(blocks) if isinstance(b, Conditional)}
+    dtypes: dict[str, Any] = {"lp": np.float64}
+    sources: dict[str, int | None] = {
+        "lp": len(blocks) - 1 if len(blocks) - 1 in samplers else None
+    }
+    for number in sorted(samplers, key=lambda number: not samplers[number].needs_gradient):
+        for name, dtype in samplers[number].statistics.items():
+            # Other blocks change the energy too, which would spoil its diagnostic.
+            if name not in dtypes and name != "energy":
+                dtypes[name], sources[name] = dtype, number
+    return dtypes, sources

@@ -2,39 +2,38 @@
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ppl.density.unconstrained import LogDensity, WindingDensity
-from ppl.fitting.chains import State
+from ppl.density.unconstrained import WindingDensity
 from ppl.fitting.options import Options
-from ppl.language import Model
+from ppl.language import Model, VarInfo
 from samplers import HMC, NUTS, StartError
 from samplers.chain import Chain
 from samplers.kernel.cache import load_kernel
-from samplers.results import statistics_of
+from samplers.sampler import arguments_of
 from samplers.settings import warmup_draws
+from samplers.threads import State
 
 
 class Hamiltonian:
     """The `Process` of NUTS and HMC."""
 
-    def __init__(self, model: Model, sampler: NUTS | HMC, options: Options) -> None:
+    def __init__(
+        self, model: Model, varinfo: VarInfo, sampler: NUTS | HMC, options: Options
+    ) -> None:
         self.model, self.sampler = model, sampler
-        self._density = density = (WindingDensity if options.winds else LogDensity)(
-            model, options.ad
-        )
+        self._density = density = WindingDensity(model, options.ad, varinfo, options.winds)
         self._prepared = prepared = density._prepared
         load_kernel()
         self.layout, self.dim = density._layout, density.dim
         self.audit, self.angles = density._audit(), density._angles
         self.warmup = warmup_draws(sampler)
-        self.statistics = statistics_of(sampler)
-        name = "NUTS" if isinstance(sampler, NUTS) else "HMC"
-        self.settings = {"name": name, **asdict(sampler), "warmup": self.warmup}
+        self.statistics = sampler._columns
+        name = type(sampler).__name__
+        self.settings = {"name": name, **arguments_of(sampler), "warmup": self.warmup}
         self.is_native = prepared.native is not None
         self._chain = partial(Chain, prepared.native or prepared, self.dim, sampler)
 

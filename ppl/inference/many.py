@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import ConvergenceWarning, warn
+from ppl.fitting.method import Method
 from ppl.fitting.options import SEED_BITS, Options
 from ppl.fitting.progress import ProgressBar
-from ppl.inference.sampling import require_sampler, run_sampler, sample
+from ppl.gibbs.blocks import MarkovSampler
+from ppl.inference.sampling import method_of, run_method, sample
 from ppl.language import Model, require_model
 from ppl.remote.tasks import Workers, holding_warnings
 from ppl.traces import Trace
@@ -24,7 +26,7 @@ _MOST_NAMED = 5
 
 def sample_many(
     models: Iterable[Model],
-    sampler: Any = None,
+    sampler: Method | MarkovSampler | None = None,
     draws: int = 1000,
     *,
     seed: int | None = None,
@@ -51,12 +53,12 @@ def sample_many(
     if isinstance(models, Model) or not isinstance(models, Iterable):
         raise ValueError(f"models must be a list, as in [model(y) for y in data], not {models!r}.")
     models = [require_model(m) for m in models]
-    require_sampler(sampler)
+    method = method_of(sampler)
     if executor is not None:
         options.setdefault("cores", 1)
     shared = _checked(draws=draws, seed=seed, progress=False, **options)
     fits = [
-        (m, sampler, replace(shared, seed=own))
+        (m, method, replace(shared, seed=own))
         for m, own in zip(models, _seeds(shared.seed, len(models)), strict=True)
     ]
     outcomes: dict[int, Outcome] = {}
@@ -97,9 +99,9 @@ def _seeds(seed: int, count: int) -> list[int]:
     return [word >> (64 - SEED_BITS) for word in words.tolist()]
 
 
-def _fit(model: Model, sampler: Any, options: Options) -> Outcome:
+def _fit(model: Model, method: Method, options: Options) -> Outcome:
     with holding_warnings() as held:
-        return run_sampler(model, sampler, options), held
+        return run_method(model, method, options), held
 
 
 def _attempt(function: Callable[..., Outcome], *args: Any) -> Outcome:

@@ -4,6 +4,7 @@ After each stretch its draws are named and handed to a `Destination`, with a che
 """
 
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -11,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import ConvergenceWarning, warn
-from ppl.fitting.chains import Chains, Process, State, Stretch
+from ppl.fitting.chains import Chains, Process, Stretch
+from ppl.fitting.method import Method
 from ppl.fitting.options import Options
 from ppl.fitting.progress import ProgressBar
+from ppl.gibbs.blocks import MarkovSampler
 from ppl.inference.processes import process_of
 from ppl.language import Model
 from ppl.runs.checkpoint import Checkpoint
@@ -22,7 +25,7 @@ from ppl.runs.identity import positions_of, probe
 from ppl.runs.plan import Plan
 from ppl.traces import Trace, convergence_problems, preload_container
 from samplers.results import named_statistics
-from samplers.threads import iterations_in, single_threaded_blas
+from samplers.threads import State, iterations_in, single_threaded_blas
 
 # A stretch draws at most about this many numbers, so that neither a stored run nor what `keep`
 # leaves out is ever in memory all at once.
@@ -31,7 +34,19 @@ BLOCK_SIZE = 2**22
 _FIRST_DRAWS, _FIRST_NUMBERS = 64, 2**11
 
 
-def sample_posterior(model: Model, sampler: Any, options: Options) -> Trace:
+@dataclass(frozen=True)
+class MCMC(Method):
+    """The method of every Markov sampler. With none, it is the default one for the model."""
+
+    sampler: MarkovSampler | None
+
+    _runs_chains = True
+
+    def _sample(self, model: Model, options: Options) -> Trace:
+        return sample_posterior(model, self.sampler, options)
+
+
+def sample_posterior(model: Model, sampler: MarkovSampler | None, options: Options) -> Trace:
     """Return a trace of the chains' draws, and warn if they look unreliable.
 
     An exception in mid-run, Ctrl-C included, carries the draws so far as its `partial_trace`.

@@ -7,6 +7,7 @@ from time import perf_counter
 import numpy as np
 
 from ppl.errors import ModelError, warn
+from ppl.fitting.method import Method
 from ppl.fitting.options import Options
 from ppl.language import Model, VarInfo
 from ppl.language.messages import quote
@@ -15,7 +16,7 @@ from ppl.traces.memory import require_memory
 
 
 @dataclass(frozen=True)
-class Prior:
+class Prior(Method):
     """A sampler that draws each variable in turn from its distribution, observed ones included.
 
     The trace has the groups `prior` and `prior_predictive`. Later statements read the redrawn

@@ -5,16 +5,17 @@ from os import PathLike
 from typing import Any
 
 from ppl.errors import ConvergenceWarning, warn
+from ppl.fitting.method import Method
 from ppl.fitting.options import DEFAULT_CHAINS, Options
-from ppl.inference.mcmc import sample_posterior
+from ppl.gibbs.blocks import MarkovSampler
+from ppl.inference.mcmc import MCMC
 from ppl.language import Model, require_model
 from ppl.traces import Trace
-from samplers import HMC, MH, NUTS
 
 
 def sample(
     m: Model,
-    sampler: Any = None,
+    sampler: Method | MarkovSampler | None = None,
     draws: int = 1000,
     *,
     chains: int = DEFAULT_CHAINS,
@@ -63,7 +64,7 @@ def sample(
         executor: a Dask client or a `concurrent.futures.Executor` that runs the chains.
     """
     m = require_model(m)
-    require_sampler(sampler)
+    method = method_of(sampler)
     options = Options(
         *(draws, chains, seed, ad, init, cores, thin, progress, coords, dims, keep, keep_warmup),
         resume=resume,
@@ -71,7 +72,7 @@ def sample(
         executor=executor,
     )
     try:
-        return run_sampler(m, sampler, options)
+        return run_method(m, method, options)
     except KeyboardInterrupt as interrupt:
         if (trace := getattr(interrupt, "partial_trace", None)) is None:
             raise
@@ -84,27 +85,26 @@ def sample(
     return trace
 
 
-def run_sampler(m: Model, sampler: Any, options: Options) -> Trace:
+def run_method(m: Model, method: Method, options: Options) -> Trace:
     """Return a whole trace, or raise: unlike `sample`, this lets Ctrl-C through."""
-    if not hasattr(sampler, "_sample"):
-        return sample_posterior(m, sampler, options)
-    for name in ("resume", "store", "executor"):
+    for name in () if method._runs_chains else ("resume", "store", "executor"):
         if getattr(options, name) is not None:
             raise ValueError(
                 f"{name}= is for Markov chains, such as those of NUTS(), and "
-                f"{type(sampler).__name__} runs none. Leave it out."
+                f"{type(method).__name__} runs none. Leave it out."
             )
-    return sampler._sample(m, options)
+    return method._sample(m, options)
 
 
-def require_sampler(sampler: Any) -> None:
-    """A sampler offers Markov chains through `_process`, or makes a whole trace in `_sample`."""
-    kind = sampler if isinstance(sampler, type) else type(sampler)
-    if issubclass(kind, NUTS | HMC | MH) or hasattr(kind, "_process") or hasattr(kind, "_sample"):
-        if sampler is kind:
-            raise ValueError(f"Call the sampler: write {kind.__name__}(), not {kind.__name__}.")
-    elif sampler is not None:
-        hint = f" For that many draws, write draws={sampler}." if isinstance(sampler, int) else ""
-        raise ValueError(
-            f"sampler must be a sampler like NUTS() or Prior(), not {sampler!r}.{hint}"
-        )
+def method_of(sampler: object) -> Method:
+    """Check the `sampler` argument of `sample`, and return the method that it asks for."""
+    if isinstance(sampler, Method):
+        return sampler
+    if isinstance(sampler, MarkovSampler | None):
+        return MCMC(sampler)
+    if isinstance(sampler, type) and issubclass(sampler, Method | MarkovSampler):
+        raise ValueError(f"Call the sampler: write {sampler.__name__}(), not {sampler.__name__}.")
+    hint = f" For that many draws, write draws={sampler}." if isinstance(sampler, int) else ""
+    if hasattr(sampler, "step"):
+        hint = " A sampler of your own must be a subclass of ppl.Sampler."
+    raise ValueError(f"sampler must be a sampler like NUTS() or Prior(), not {sampler!r}.{hint}")

@@ -15,10 +15,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.errors import ModelError
-from ppl.fitting.chains import Chains, Process, State, Stretch
+from ppl.fitting.chains import Chains, Process, Stretch
 from ppl.fitting.options import Options
 from ppl.remote.tasks import Workers, holding_warnings
-from samplers.threads import single_threaded_blas
+from samplers.threads import State, single_threaded_blas
 
 _TASK_SECONDS = 1.0
 # A worker cannot tell when a run has ended, so it keeps the models of the last few.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.fitting.chains import State
+from samplers.threads import State
 
 # An attribute survives netCDF, Zarr and ArviZ's own operations, which a further group does not.
 GROUP, ATTRIBUTE = "sample_stats", "sampler_state"

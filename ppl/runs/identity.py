@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ppl.fitting.chains import Process, State
+from ppl.fitting.chains import Process
 from ppl.fitting.options import Options
 from ppl.language.running.layout import LATENT, RECORDED
 from ppl.runs.checkpoint import Checkpoint, to_json
+from samplers.threads import State
 
 # Another processor or backend rounds differently.
 TOLERANCE, _DRAW_TOLERANCE = 1e-10, 1e-6
