@@ -200,6 +200,11 @@ class Store(Destination):
                 dataset = dataset.rename({v: k for k, v in self._folders[group].items()})[names]
                 if group.endswith("posterior"):  # The first release stored booleans as such.
                     dataset = dataset.assign({name: as_counted(dataset[name]) for name in names})
+                # Older releases of xarray read text in a dtype that netCDF cannot hold.
+                texts = {
+                    k: v.astype(object) for k, v in dataset.coords.items() if v.dtype.kind == "T"
+                }
+                dataset = dataset.assign_coords(texts)
                 is_open_ended = group in ("posterior", "sample_stats")
                 datasets[group] = dataset.isel(draw=slice(self.draws)) if is_open_ended else dataset
         return datasets
@@ -252,6 +257,8 @@ def _attributes(group: Path) -> dict[str, Any] | None:
 def _encoding(values: xr.Variable) -> dict[str, Any]:
     # With the codec's own checksum, every reader notices a changed byte.
     encoding: dict[str, Any] = {"compressors": [ZstdCodec(checksum=True)]}
+    if values.dtype.kind == "f":
+        encoding["fill_value"] = np.nan  # For draws not yet made. Older xarray would choose 0.
     if values.dims == ("draw",):
         encoding["chunks"] = (BLOCK_NUMBERS,)
     elif "draw" in values.dims:
