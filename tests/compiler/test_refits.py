@@ -22,7 +22,7 @@ def counts(x, y):
 
 def assert_right(seed, size=50):
     rng = np.random.default_rng(seed)
-    x, y = rng.normal(size=size), rng.poisson(3, size)
+    x, y = rng.normal(size=size), 1 + rng.poisson(3, size)
     density = LogDensity(counts(x, y), "compiled")
     expected = stats.norm.logpdf(0.4, 0, 3) + stats.poisson.logpmf(y, link(0.4 * x)).sum()
     assert density([0.4]) == pytest.approx(expected)

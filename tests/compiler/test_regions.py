@@ -75,11 +75,11 @@ def test_native_code_calls_one_copy_of_a_region_and_counts_failures():
     call(memory, twice, [between, x.offset(3)], [out])
     count_failure(memory, failure)
     code.write("ret void")
-    text = code.module("void @main(ptr %x, ptr %out, ptr %workspace)")
-    machine, arrays = MachineCode(text), (np.r_[POINT, 2.0], np.zeros(3), aligned(memory.size))
+    module = code.module("void @main(ptr %x, ptr %out, ptr %workspace)")
+    machine, arrays = MachineCode(module), (np.r_[POINT, 2.0], np.zeros(3), aligned(memory.size))
     with counting_failures() as counts:
         function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(machine.address)
         function(*(array.ctypes.data for array in arrays))
     step = damped(2.0)
     assert arrays[1] == pytest.approx(step(step(step(step(POINT)))))
-    assert text.count("define") == 2 and counts == {failure: 1}
+    assert module.text.count("define") == 2 and counts == {failure: 1}
