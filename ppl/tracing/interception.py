@@ -11,7 +11,6 @@ import ast
 import copy
 import itertools
 import operator
-import sys
 from collections.abc import Callable
 from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType
@@ -20,8 +19,8 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import is_user_file
+from ppl.tracing.adoption import adopted, adopting, with_adoptions
 from ppl.tracing.array import Traced, as_array, call, is_live
-from ppl.tracing.buffers import as_buffer
 from ppl.tracing.handlers import handling, managed_by
 from ppl.tracing.limits import passes
 from ppl.tracing.registry import RULES, rule_for
@@ -166,38 +165,11 @@ def _getitem(container: Any, key: Any, container_text: str, key_text: str) -> An
     return container[key]
 
 
-def _adopt(value: Any, probe: bool = False) -> Any:
-    """Let an array that is about to be written to take traced writes, if it has no aliases."""
-    references = sys.getrefcount(value)
-    if probe:
-        return references
-    unshared = type(value) is np.ndarray and references == _UNSHARED and _has_own_memory(value)
-    return as_buffer(value) if unshared and state.run is not None else value
-
-
-def _has_own_memory(array: np.ndarray) -> bool:
-    """Also accept the only view of a new array, which is what `np.roll` and others return."""
-    return array.base is None or (
-        array.flags.writeable
-        and type(array.base) is np.ndarray
-        and array.base.base is None
-        and array.flags.forc  # or else its elements might overlap
-        and _base_references(array) == _ONLY_VIEW
-    )
-
-
-def _base_references(view: np.ndarray) -> int:
-    return sys.getrefcount(view.base)
-
-
-# What counts as one reference differs between versions of Python.
-_UNSHARED = _adopt(np.empty(0), probe=True)
-_ONLY_VIEW = _base_references(np.empty(1)[:])
-
 HELPERS: dict[str, object] = {
     "_ppl_resolve": resolve,
     "_ppl_getitem": _getitem,
-    "_ppl_adopt": _adopt,
+    "_ppl_adopted": adopted,
+    "_ppl_adopting": partial(adopting, resolve),
     "_ppl_slice": slice,
     "_ppl_handling": handling,
     "_ppl_managed_by": managed_by,
@@ -251,9 +223,6 @@ def key_expression(node: ast.expr) -> ast.expr:
 
 
 class _Interceptor(ast.NodeTransformer):
-    def __init__(self, written: set[str]) -> None:
-        self.written = written
-
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
         if not (isinstance(node.func, ast.Name) and node.func.id.startswith("_ppl_")):
@@ -344,8 +313,6 @@ class _Interceptor(ast.NodeTransformer):
         return [ast.copy_location(ast.Expr(start), node), node]
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
-        for target in node.targets:
-            node.value = self._adopting(target, node.value)
         return self._store(node, node.targets[0])
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
@@ -358,46 +325,7 @@ class _Interceptor(ast.NodeTransformer):
             node.value = _helper("storing", node.value, node.value, load(name), ast.Constant(name))
         return node
 
-    def _adopting(self, target: ast.expr, value: ast.expr) -> ast.expr:
-        """Let a new array take traced writes, if the function writes to the name that it gets."""
-        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
-            if len(target.elts) == len(value.elts):
-                value.elts = list(map(self._adopting, target.elts, value.elts))
-        elif _root(target) in self.written and isinstance(value, _COMPUTED):
-            return _helper("adopt", value, value)
-        return value
-
-
-_COMPUTED = (ast.Call, ast.BinOp, ast.UnaryOp)
-_WRITERS = {"at", "copyto", "fill_diagonal", "put", "put_along_axis", "putmask"}
-
-
-def _root(node: ast.expr) -> str | None:
-    """Return the name at the start of `x`, `x[i][j]` or `x.flat[i]`."""
-    while isinstance(node, ast.Subscript | ast.Attribute):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else None
-
-
-def _written(tree: ast.AST) -> set[str]:
-    """Return the names of the arrays that a function writes to, itself or through an alias."""
-    written, aliases = set(), []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.AugAssign):
-            written.add(_root(node.target))
-        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
-            written.add(_root(node))
-        elif isinstance(node, ast.keyword) and node.arg == "out":
-            written.add(_root(node.value))
-        elif isinstance(node, ast.Call) and getattr(node.func, "attr", None) in _WRITERS:
-            written.update(map(_root, node.args[:1]))
-        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-            aliases.append((node.targets[0].id, _root(node.value)))
-    while sources := {source for alias, source in aliases if alias in written} - written:
-        written |= sources
-    return {name for name in written if name}
-
 
 def intercept(tree: Any) -> Any:
     """Route a function's calls, subscripts, operators, loops and handlers through `HELPERS`."""
-    return ast.fix_missing_locations(_Interceptor(_written(tree)).visit(tree))
+    return ast.fix_missing_locations(_Interceptor().visit(with_adoptions(tree)))
