@@ -8,7 +8,7 @@ import numpy as np
 from ppl.primitives.core import Array, Primitive, Value, align, shape_of, size_of
 from ppl.primitives.structure import broadcasted
 from ppl.tracing.array import Traced, lift
-from ppl.tracing.runs import Run
+from ppl.tracing.runs import TracedRun
 
 # Enough directions to spread the cost of a pass, few enough to keep tangents in cache.
 _CHUNK = 32
@@ -19,12 +19,12 @@ class Dual(Value):
 
     __slots__ = ("primal", "tangent")
 
-    def __init__(self, trace: Run, primal: Array, tangent: Array) -> None:
+    def __init__(self, trace: TracedRun, primal: Array, tangent: Array) -> None:
         self.trace, self.primal, self.shape = trace, primal, shape_of(primal)
         self.tangent = broadcasted(align(tangent, len(self.shape)), (tangent.shape[0], *self.shape))
 
 
-class Duals(Run):
+class Duals(TracedRun):
     is_bounded = False
 
     def apply(self, primitive: Primitive, args: Sequence[Array], params: dict[str, Any]) -> Array:

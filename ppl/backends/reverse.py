@@ -11,7 +11,7 @@ from ppl.primitives.factorisations import eigh
 from ppl.primitives.graph import Node, gradient_of
 from ppl.tracing.array import Traced, lift
 from ppl.tracing.limits import Budget
-from ppl.tracing.runs import Run, state
+from ppl.tracing.runs import TracedRun, state
 
 
 class Taped(Node):
@@ -21,7 +21,7 @@ class Taped(Node):
     value: Array
 
 
-class Tape(Run):
+class Tape(TracedRun):
     def __init__(self, plain: Callable[[], object]) -> None:
         super().__init__(plain)
         self.nodes: list[Node] = []

@@ -14,7 +14,7 @@ from ppl.primitives.core import Array, Primitive, Value
 from ppl.primitives.graph import Graph, Node, substitute
 from ppl.tracing.array import Traced, dtype_of, lift
 from ppl.tracing.limits import Budget
-from ppl.tracing.runs import CannotCompile, Run, refuse
+from ppl.tracing.runs import CannotCompile, TracedRun, refuse
 
 #: A function of plain or traced arrays, which returns a list of them.
 Traceable = Callable[..., Sequence[Array]]
@@ -27,7 +27,7 @@ class Recorded(Node):
     site: int
 
 
-class Recorder(Run):
+class Recorder(TracedRun):
     """Follows shapes alone, so no number of the example point can leak into the graph."""
 
     def __init__(self, root: FrameType, plain: Callable[[], object]) -> None:

@@ -17,7 +17,7 @@ from ppl.tracing.cells import CONSTANT, Ledger
 from ppl.tracing.foreign import require_ordinary
 from ppl.tracing.handlers import USE, errors_of, is_caught
 from ppl.tracing.registry import RULES, Rule, rule_for
-from ppl.tracing.runs import Run, concrete, refuse_to_drop, refuse_unknown, state
+from ppl.tracing.runs import TracedRun, concrete, refuse_to_drop, refuse_unknown, state
 
 FLOAT, INT, BOOL = np.dtype(float), np.dtype(np.intp), np.dtype(bool)
 _SCALARS = {float, int, bool, np.float64, np.int64}
@@ -294,7 +294,7 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = N
 
 
 def _call_under_handlers(
-    run: Run, function: Any, args: Any, kwargs: dict[str, Any], rule: Rule
+    run: TracedRun, function: Any, args: Any, kwargs: dict[str, Any], rule: Rule
 ) -> Any:
     """Follow a rule, and raise what the plain function raises if a waiting clause catches that."""
     may_raise = is_caught(errors_of(rule.name))

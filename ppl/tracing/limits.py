@@ -19,7 +19,7 @@ import numpy as np
 
 from ppl.errors import ModelError, user_location
 from ppl.primitives.graph import Node
-from ppl.tracing.runs import Run, refuse, state
+from ppl.tracing.runs import TracedRun, refuse, state
 
 MAX_OPERATIONS = 2_000_000
 MAX_NUMBERS = 1_000_000_000
@@ -74,7 +74,7 @@ def passes(items: Iterable[Any], place: Hashable) -> Iterable[Any]:
     return items
 
 
-def _watched(items: Iterable[Any], length: float, run: Run, place: Hashable) -> Iterator[Any]:
+def _watched(items: Iterable[Any], length: float, run: TracedRun, place: Hashable) -> Iterator[Any]:
     operations, numbers, rest = run.operations, run.numbers, iter(items)
     for done, item in enumerate(rest, 1):
         yield item
@@ -93,7 +93,7 @@ def _watched(items: Iterable[Any], length: float, run: Run, place: Hashable) -> 
     yield from rest
 
 
-def _ends(run: Run, place: Hashable, cost: float) -> bool:
+def _ends(run: TracedRun, place: Hashable, cost: float) -> bool:
     """Tell whether a loop, each pass of which takes `cost` of the bounds, ends in a plain run."""
     state.run, state.trial = None, (place, cost)
     try:

@@ -13,13 +13,13 @@ from ppl.primitives.region import Region
 from ppl.primitives.structure import gather, scatter
 from ppl.tracing.array import Traced, dtype_of, lift
 from ppl.tracing.limits import Budget
-from ppl.tracing.runs import CannotCompile, Run, concrete, refuse, state
+from ppl.tracing.runs import CannotCompile, TracedRun, concrete, refuse, state
 
 # A constant second argument of these decides what code is made, so it stays in the region.
 _SPECIALISED = (gather, scatter, power)
 
 
-class RegionTrace(Run):
+class RegionTrace(TracedRun):
     """In its `with` block, make symbolic values with `input`, use them, and end with `close`.
 
     Work that needs no input goes to the enclosing trace, and so is done once, outside the region.

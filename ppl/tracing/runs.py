@@ -38,7 +38,7 @@ class CannotCompile(ModelError):
 
 
 class _State(threading.local):
-    run: Run | None = None
+    run: TracedRun | None = None
     trial: tuple[Hashable, float] | None = None  # a loop's place and cost; see `limits.py`
     checker: Checker | None = None
 
@@ -57,7 +57,7 @@ def checked_by(checker: Checker) -> Iterator[None]:
         state.run, state.checker = outer
 
 
-class Run(Trace):
+class TracedRun(Trace):
     """A trace that is active, on this thread, inside a `with` block.
 
     `plain` runs the same function on plain numbers.
@@ -147,6 +147,6 @@ def refuse_unknown(name: str) -> NoReturn:
 def concrete(value: Array, use: str) -> Array:
     """Return plain numbers, if every trace that follows the value allows it."""
     while isinstance(value, Value):
-        assert isinstance(value.trace, Run)
+        assert isinstance(value.trace, TracedRun)
         value = value.trace.concrete(value, use)
     return value
