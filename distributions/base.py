@@ -315,6 +315,10 @@ class Distribution(Parametrised):
         """Return draws with the batch shape `shape`, to which the parameters broadcast."""
         raise self._missing("way to draw", "define _sample(self, rng, shape)")
 
+    def _sample_given(self, rng: np.random.Generator, x: Array, known: np.ndarray) -> Array:
+        """Draw the entries of `x` that are not `known`, given those that are. See `_marginal`."""
+        raise self._missing("way to draw part of an event", "define _sample_given")
+
     def _mean(self) -> Array:
         raise NotImplementedError(f"{self._name} has no formula for its mean; average its draws")
 

@@ -40,6 +40,13 @@ def _times(vectors: Array, matrix: Array) -> Array:
     return vectors @ matrix if matrix.ndim == 2 else (vectors[..., None, :] @ matrix)[..., 0, :]
 
 
+def _taken(array: np.ndarray, order: np.ndarray, axis: int) -> np.ndarray:
+    """Like `np.take_along_axis`, for arrays whose leading axes broadcast."""
+    ndim = max(array.ndim, order.ndim)
+    array, order = (x[(None,) * (ndim - x.ndim)] for x in (array, order))
+    return np.take_along_axis(array, order, axis)
+
+
 class _Elliptical(Distribution):
     """A `loc` plus a linear map of spherical noise, the map being given in one of four ways."""
 
@@ -107,6 +114,23 @@ class _Elliptical(Distribution):
         factor = cholesky(np.where(patterns[..., None] & patterns[..., None, :], cov, np.eye(size)))
         noise = _solve(factor[rows], residual)
         return self._from_noise(noise, half_log_det(factor)[rows], known.sum(-1))
+
+    def _sample_given(self, rng: np.random.Generator, x: Array, known: np.ndarray) -> Array:
+        residual = np.where(known, x - self.loc, 0.0)
+        if self.scale is not None:
+            return self._colour(self._noise_given(rng, residual / self.scale, known))
+        # With the known entries first, they fix the first entries of the noise and no others.
+        first = known.reshape(-1, known.shape[-1])[0]
+        order = np.argsort(~(first if np.all(known == first) else known), kind="stable")
+        cov = _taken(_taken(self._matrix(), order[..., None], -2), order[..., None, :], -1)
+        factor = cholesky(cov)
+        noise = _solve(factor, _taken(residual, order, -1))
+        noise = self._noise_given(rng, noise, _taken(known, order, -1))
+        return self.loc + _taken(_times(noise, transpose(factor)), np.argsort(order), -1)
+
+    def _noise_given(self, rng: np.random.Generator, noise: Array, known: np.ndarray) -> Array:
+        """Draw spherical noise whose `known` entries are those of `noise`."""
+        return np.where(known, noise, rng.standard_normal(known.shape))
 
     def _matrix(self) -> Array:
         """Return `cov`, however it was given but for `scale`."""
@@ -181,6 +205,11 @@ class MvStudentT(_Elliptical, _HasDegrees):
         stretch = t_stretch(rng, self.df, shape)[..., None]
         return self._colour(stretch * rng.standard_normal(shape + self.event_shape))
 
+    def _noise_given(self, rng: np.random.Generator, noise: Array, known: np.ndarray) -> Array:
+        df, squares = self.df + known.sum(-1), np.sum(np.square(noise), axis=-1, where=known)
+        stretch = t_stretch(rng, df, df.shape) * np.sqrt((self.df + squares) / df)
+        return np.where(known, noise, stretch[..., None] * rng.standard_normal(known.shape))
+
     def _mean(self) -> Array:
         return np.where(self.df[..., None] > 1, self.loc, np.nan)
 
@@ -217,9 +246,20 @@ class MatrixNormal(Distribution):
 
     def _marginal(self, x: Array, known: np.ndarray) -> Array:
         flat = (*known.shape[:-2], -1)
+        return self._centred()._marginal(np.reshape(x - self.loc, flat), known.reshape(flat))
+
+    def _sample_given(self, rng: np.random.Generator, x: Array, known: np.ndarray) -> Array:
+        flat = (*known.shape[:-2], -1)
+        drawn = self._centred()._sample_given(
+            rng, (x - self.loc).reshape(flat), known.reshape(flat)
+        )
+        return self.loc + drawn.reshape(x.shape)
+
+    def _centred(self) -> MvNormal:
+        """Return the distribution of the flattened matrix, less its mean."""
         cov = self.row_cov[..., :, None, :, None] * self.column_cov[..., None, :, None, :]
         cov = np.reshape(cov, (*cov.shape[:-4], *[self.event_shape[0] * self.event_shape[1]] * 2))
-        return MvNormal(0.0, cov)._marginal(np.reshape(x - self.loc, flat), known.reshape(flat))
+        return MvNormal(0.0, cov)
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         noise = rng.standard_normal(shape + self.event_shape)
@@ -299,6 +339,17 @@ class GaussianRandomWalk(Distribution):
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         noise = np.cumsum(rng.standard_normal((*shape, self.steps)), axis=-1)
         return self._mean() + self.scale[..., None] * noise
+
+    def _sample_given(self, rng: np.random.Generator, x: Array, known: np.ndarray) -> Array:
+        # A free walk, moved onto the known positions by a straight line between each two.
+        free = self._sample(rng, known.shape[:-1])
+        misses = pad(np.where(known, x - free, 0.0), before=0.0)
+        times, end = np.arange(1, self.steps + 1), self.steps + 1
+        last = np.maximum.accumulate(known * times, axis=-1)
+        coming = np.minimum.accumulate(np.where(known, times, end)[..., ::-1], axis=-1)[..., ::-1]
+        coming = np.where(coming == end, last, coming)
+        before, after = (np.take_along_axis(misses, time, -1) for time in (last, coming))
+        return free + before + (after - before) * (times - last) / np.maximum(coming - last, 1)
 
     def _mean(self) -> Array:
         return self.start[..., None] + self.drift[..., None] * np.arange(1.0, self.steps + 1)

@@ -15,16 +15,19 @@ Axes = dict[str, np.ndarray]
 
 
 class Fit:
-    """The posterior draws of a trace, with its chains laid end to end, and the data behind them."""
+    """The draws of a trace, with its chains laid end to end, and the data behind them.
+
+    They are the posterior's, or in a trace that has none the prior's.
+    """
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self.posterior = _group(trace, "posterior")
+        self.is_prior = _group(trace, "posterior") is None
+        self.posterior = _group(trace, "prior" if self.is_prior else "posterior")
         if self.posterior is None or not set(SAMPLE_DIMS) <= set(self.posterior.dims):
             raise ValueError(
-                "Expected a trace whose posterior group has the dimensions chain and draw, as "
-                f"sample returns for any sampler but Prior(), but got {type(trace).__name__} "
-                "without one."
+                "Expected a trace whose posterior or prior group has the dimensions chain and "
+                f"draw, as sample returns, but got {type(trace).__name__} without one."
             )
         observed = _group(trace, "observed_data")
         self.observed = {} if observed is None else dict(observed.data_vars)

@@ -1,22 +1,20 @@
 """A run that goes forwards, drawing some entries and keeping the others."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from distributions import Distribution, GaussianRandomWalk
+from distributions import Distribution
+from distributions.combinators.conditional import conditional
 from distributions.flattening import Flattened, flatten
 from ppl.language.data.arrays import snapshot
 from ppl.language.data.binding import member
 from ppl.language.messages import fault, first_position
-from ppl.language.running.layout import (
-    Statement,
-)
+from ppl.language.running.layout import Statement
 from ppl.language.running.run import Run
 from ppl.language.running.sources import Source
-from ppl.primitives.structure import gather, positions
+from ppl.primitives.structure import gather
 from ppl.tracing import Traced
 
 #: For each variable that has any, the mask of the entries to draw.
@@ -48,9 +46,7 @@ class Forward(Source):
         if mask is None or not (mask.any() if statement.shape else mask):
             return snapshot(value)
         if distribution.event_shape and not mask.all():
-            if isinstance(distribution, GaussianRandomWalk) and (known := _prefix(mask)):
-                return self._walk_on(statement, distribution, value[..., :known])
-            _require_whole_events(statement, distribution, mask)
+            distribution = _given_the_rest(statement, distribution, value, mask)
         if self.draw is not None:
             return np.where(mask, self.draw(statement, distribution), value)[()]
         if isinstance(value, Traced) and (cells is None or statement.shape):
@@ -65,14 +61,6 @@ class Forward(Source):
         if flat := flatten(distribution):
             flat.arrays[:] = map(snapshot, flat.arrays)
         self.wanted.append((statement, flat, value))
-
-    def _walk_on(self, statement: Statement, walk: GaussianRandomWalk, known: Any) -> Any:
-        """Continue a random walk from the last of its known positions."""
-        cells = positions(statement.shape) if statement.cells is None else statement.cells
-        cells = cells[..., known.shape[-1] :]
-        rest = GaussianRandomWalk(cells.shape[-1], walk.scale, walk.drift, known[..., -1])
-        drawn = self.take(replace(statement, cells=cells, shape=cells.shape), rest)
-        return np.concatenate([known, drawn], axis=-1)
 
 
 class ForwardRun(Run):
@@ -112,21 +100,20 @@ class ForwardRun(Run):
         return support.discrete and bool(np.all((support.lower == 0) & (support.upper == 1)))
 
 
-def _prefix(mask: np.ndarray) -> int:
-    """Count the entries at the start of every vector that are kept, if no others are; or else 0."""
-    length = int(np.argmax(mask))
-    return length if np.all(mask == (np.arange(mask.shape[-1]) >= length)) else 0
-
-
-def _require_whole_events(statement: Statement, distribution: Distribution, mask: Any) -> None:
-    """Refuse to draw part of an event, for that would ignore the part which is kept."""
+def _given_the_rest(
+    statement: Statement, distribution: Distribution, value: Any, mask: np.ndarray
+) -> Distribution:
+    """Return the distribution of the entries to draw, given those of their event that are kept."""
     axes = tuple(range(-len(distribution.event_shape), 0))
     is_split = mask.any(axis=axes) != mask.all(axis=axes)
-    if is_split.any():
-        raise fault(
-            statement.location,
-            f"{statement.label(first_position(is_split))} is one draw of "
-            f"{type(distribution).__name__}, so extend= cannot keep part of it and draw the rest.",
-            "Declare its elements one at a time, or as independent steps that the model then "
-            f"combines; or use redraw=[{statement.variable.name!r}].",
-        )
+    if not is_split.any():
+        return distribution
+    if (given := conditional(distribution, value, ~mask)) is not None:
+        return given
+    raise fault(
+        statement.location,
+        f"{statement.label(first_position(is_split))} is one draw of "
+        f"{type(distribution).__name__}, so extend= cannot keep part of it and draw the rest.",
+        "Declare its elements one at a time, or as independent steps that the model then "
+        f"combines; or use redraw=[{statement.variable.name!r}].",
+    )

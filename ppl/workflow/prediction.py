@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from distributions import MvNormal, MvStudentT
 from ppl.errors import user_location, warn
 from ppl.language.data.given import canonical
-from ppl.language.messages import fault
+from ppl.language.messages import fault, quote
 from ppl.language.model import Model, require_model
 from ppl.language.running.layout import LATENT, OBSERVED, RECORDED, Layout, Variable
 from ppl.traces import Trace
@@ -17,6 +18,7 @@ from ppl.workflow.fit import Axes, Fit
 from ppl.workflow.lookahead import warn_of_ignored_data, warn_of_surprising_reads
 from ppl.workflow.matching import Match
 from ppl.workflow.naming import axes_of
+from ppl.workflow.rows import other_rows
 from ppl.workflow.stages import require_room
 
 _UNSEEN = (
@@ -39,14 +41,16 @@ def predict(
 
     Latents come from the trace by name, and later statements read what earlier ones drew.
     `posterior_predictive` holds what `m` observes, redrawn. `predictions` holds what `m` leaves
-    None or all NaN, what `redraw` and `extend` name, and the recomputed deterministics.
+    None or all NaN, what `redraw` and `extend` name, and the recomputed deterministics. From a
+    trace of the prior, the replicates are `prior_predictive`.
 
     Args:
         m: the model that was fitted, called with the same data or with new data.
         trace: what `sample` returned.
         seed: fixes the draws.
         redraw: latents to draw afresh from their distributions.
-        extend: variables that have grown. Fitted and observed entries are kept, and the rest drawn.
+        extend: variables that have grown. Fitted and observed entries are kept, and the rest are
+            drawn given them.
         coords: labels by dimension, where they differ from the trace's.
         dims: dimensions by variable, where they differ from the trace's.
     """
@@ -85,6 +89,8 @@ def predict(
     warn_of_ignored_data(m, layout, rows | results, masks, replicated)
     for variable in replicated:
         _warn_if_padded(variable, fit)
+    for variable in () if fit.is_prior else layout.having(LATENT, OBSERVED):
+        _warn_of_new_points(variable, layout, fit, masks.get(variable.name))
     replicates = {v.name: (results.pop(v.name), axes[v.name]) for v in replicated}
     if len(replicates) == len(masks):
         results = {name: new for name, new in results.items() if not _is_held(name, new, fit)}
@@ -93,7 +99,7 @@ def predict(
         data.setdefault(name, (array.values, {dim: array[dim].values for dim in array.dims}))
     return fit.with_groups(
         {
-            "posterior_predictive": replicates,
+            "prior_predictive" if fit.is_prior else "posterior_predictive": replicates,
             "predictions": {n: (results[n], axes[n]) for n in layout.variables if n in results},
             "observed_data": data,
         }
@@ -123,6 +129,9 @@ def _is_left_open(variable: Variable, layout: Layout, fit: Fit) -> bool:
     """Tell data that the model was not given from a parameter, which may be a None argument too."""
     if variable.name in fit.observed:
         return variable.is_open or variable.name not in fit
+    if fit.is_prior and variable.is_open:  # The trace has it either way. Data comes last.
+        latents = layout.having(LATENT)
+        return all(v.is_open or v.has_data for v in latents[latents.index(variable) :])
     if variable.name in fit or not variable.is_open:
         return False
     # What comes before the fitted data may be a parameter that keep= left out.
@@ -156,6 +165,30 @@ def _warn_if_padded(variable: Variable, fit: Fit) -> None:
             f"{name} has grown by missing values, but all of it is redrawn, ignoring its data. "
             f"To forecast from the observed values, pass extend=[{name!r}]."
         )
+
+
+def _warn_of_new_points(
+    variable: Variable, layout: Layout, fit: Fit, mask: np.ndarray | None
+) -> None:
+    """Warn of a Gaussian process whose values at new points are not tied to the fitted ones."""
+    name, process, old = variable.name, variable.distribution, fit.shape_of(variable.name)
+    if not isinstance(process, MvNormal | MvStudentT) or process.scale is not None or not old:
+        return
+    if variable.statements.keys() != {()} or not (mask is None or mask.all()):
+        return
+    is_vector = len(old) == len(variable.shape) == 1
+    evidence = other_rows(variable, layout, fit) if is_vector else None
+    if mask is None and evidence == "data":  # Other labels have had their warning.
+        fate = "takes the fitted values by position"
+    elif mask is not None and (evidence or old[-1] != variable.shape[-1]):
+        fate = "is drawn from its prior, whatever its fitted values"
+    else:
+        return
+    warn(
+        f"{name} is one draw of {type(process).__name__} at other points than were fitted, and "
+        f"{fate}.\n{quote(variable.location)}\nTo condition on the fit, pass the fitted points and "
+        f"then the new ones, pad data with NaN, and predict with extend=[{name!r}]."
+    )
 
 
 def _is_held(name: str, values: np.ndarray, fit: Fit) -> bool:

@@ -15,7 +15,6 @@ from ppl import (
     ModelWarning,
     Normal,
     Poisson,
-    Prior,
     deterministic,
     model,
     observe,
@@ -260,9 +259,9 @@ def test_an_invalid_parameter_is_reported_at_its_line():
         predict(shrinking(1.0), constant_trace({"slope": 6.0}, count=4))
 
 
-def test_a_trace_of_the_prior_is_refused():
-    with pytest.raises(ValueError, match="posterior"):
-        predict(linear(X, Y), sample(linear(X, Y), Prior(), 2))
+def test_what_holds_no_draws_is_refused():
+    with pytest.raises(ValueError, match="posterior or prior group"):
+        predict(linear(X, Y), {"beta": np.zeros(2)})
 
 
 def test_reading_data_before_its_statement_warns():
