@@ -135,13 +135,11 @@ class Distribution(Parametrised):
         x = as_array(x)
         shape = self._result_shape(x)
         with quiet():
-            result = self._logpdf(x)
-            if not self._is_built_in:
-                result = self._one_for_each_event(result, shape)
+            result = self._logpdf(x) if self._is_built_in else self._own_logpdf(x, shape)
             return spread(self._where_valid(self._where_inside(x, result)), shape)
 
-    def _one_for_each_event(self, result: Array, shape: Shape) -> Array:
-        result = as_array(result)
+    def _own_logpdf(self, x: Array, shape: Shape) -> Array:
+        result = as_array(self._logpdf(x))
         if not broadcasts_to(result.shape, shape):
             raise ValueError(
                 f"{self._name}._logpdf returned shape {result.shape}, but should give one number "
@@ -173,6 +171,8 @@ class Distribution(Parametrised):
                 f"{asked + self.event_shape}. Pass shape on to the generator, as in "
                 "rng.normal(size=shape + self.event_shape)"
             )
+        if self.support.discrete and not always(whole := draws == np.floor(draws)):
+            raise ValueError(f"{self._name} is discrete, but drew {draws[~whole][0]}: not whole")
         return draws[0]
 
     def mean(self) -> Array:

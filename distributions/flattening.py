@@ -62,8 +62,11 @@ class Flattened(NamedTuple):
     arrays: list[Array]
     batch_shape: Shape
 
-    def build(self) -> Distribution:
-        return self.template.build(self.arrays).expand(self.batch_shape)
+    def build(self, arrays: Iterable[Array] | None = None) -> Distribution:
+        """Return the distribution again, or its like with other arrays of the same shapes."""
+        return self.template.build(self.arrays if arrays is None else arrays).expand(
+            self.batch_shape
+        )
 
 
 class Setting:

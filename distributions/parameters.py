@@ -1,14 +1,40 @@
 """What distributions and bijectors share: parameters that are declared as annotated fields."""
 
 import dataclasses
+import functools
 import inspect
-import typing
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 from distributions.arrays import Shape
 
 if TYPE_CHECKING:
     from distributions.supports import Support
+
+_Formula = Callable[..., Any]
+_FORMULAS = ("_logpdf", "_logcdf", "_logsf", "_quantile", "_forward", "_inverse")
+
+
+_resolver: Callable[[_Formula], _Formula] | None = None
+
+
+def on_formula(resolve: Callable[[_Formula], _Formula]) -> None:
+    """Call `resolve(method)` in place of each formula of a user's class, as a tracer needs."""
+    global _resolver
+    _resolver = resolve
+
+
+def _resolving(formula: _Formula) -> _Formula:
+    @functools.wraps(formula)
+    def method(*args: object) -> object:
+        return _resolved(formula)(*args)
+
+    return method
+
+
+def _resolved(formula: _Formula) -> _Formula:
+    # A class that is pickled by value would take along the resolver that `method` saw.
+    return _resolver(formula) if _resolver else formula
 
 
 @dataclass_transform(eq_default=False)
@@ -28,18 +54,19 @@ class Parametrised:
 
     def __init_subclass__(cls) -> None:
         cls._is_built_in = _is_built_in(cls)
+        for name in () if cls._is_built_in else _FORMULAS:
+            if inspect.isfunction(formula := vars(cls).get(name)):
+                setattr(cls, name, _resolving(formula))
         cls._is_opaque = any(map(_has_opaque_constructor, cls.__mro__[:-1]))
         if not inspect.get_annotations(cls) and len(cls.__bases__) == 1:
             return
+        cls.__annotations__ = inspect.get_annotations(cls, eval_str=True)
         dataclasses.dataclass(cls, repr=False, eq=False, match_args=False)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-        hints = {field.name: field.type for field in fields}
-        if any(isinstance(hint, str) for hint in hints.values()):
-            hints |= typing.get_type_hints(cls, include_extras=True)
         cls._fields = tuple(field.name for field in fields)
         cls._optional = frozenset(field.name for field in fields if field.default is None)
         cls._constraints = {
-            name: support for name in cls._fields if (support := _support_of(hints[name]))
+            field.name: support for field in fields if (support := _support_of(field.type))
         }
 
     @property

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         maximum_a_posteriori,
         maximum_likelihood,
     )
-    from ppl.checking import check_gradients
+    from ppl.checking import check_distribution, check_gradients
     from ppl.inference.many import sample_many
     from ppl.training import Adam, train
     from ppl.workflow import pointwise_loglikelihood, predict, returned
@@ -41,7 +41,7 @@ _ON_DEMAND = {
         "maximum_a_posteriori",
         "maximum_likelihood",
     ],
-    "checking": ["check_gradients"],
+    "checking": ["check_distribution", "check_gradients"],
     "inference.many": ["sample_many"],
     "training": ["Adam", "train"],
     "workflow": ["pointwise_loglikelihood", "predict", "returned"],
@@ -64,6 +64,7 @@ __all__ = [
     "Prior",
     "Sampler",
     "VarInfo",
+    "check_distribution",
     "check_gradients",
     "deterministic",
     "factor",

@@ -32,8 +32,7 @@ class Overflows:
                 fault.bad.reshape(len(draws), -1).any(axis=1) if has_rows else [True] * len(draws)
             )
             self.saturated[variable].update(np.array(draws)[rows].tolist())
-        arrays = map(_saturated, flat.template.slots(), flat.arrays)
-        return flat._replace(arrays=list(arrays)).build()
+        return flat.build(map(_saturated, flat.template.slots(), flat.arrays))
 
     def report(self, count: int) -> None:
         lines = [
