@@ -8,6 +8,7 @@ import dis
 import linecache
 import os
 import pickle
+import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -20,6 +21,7 @@ Transform = Callable[[Any], Any]
 
 # How a call is prepared depends on which imports the compiler saw beside the function.
 _INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP", "NOT_TAKEN"}
+_parsing = threading.RLock()
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
@@ -102,12 +104,17 @@ def definition_of(function: FunctionType) -> Definition | None:
     return None
 
 
+def _parse(source: str) -> ast.Module:
+    with _parsing:  # Python 3.11 fails if one thread builds a tree while another does.
+        return ast.parse(source)
+
+
 @lru_cache(maxsize=16)
 def _definitions(source: str) -> dict[int, list[Definition]]:
     """Index a file's functions by their first line, which is that of a decorator if any."""
     try:
         with warnings.catch_warnings(action="ignore"):  # Python gave them at import.
-            module = ast.parse(source)
+            module = _parse(source)
     except (SyntaxError, ValueError):
         return {}
     found: dict[int, list[Definition]] = {}
@@ -142,7 +149,7 @@ def _compile(tree: Definition, original: CodeType, helpers: Iterable[str] = ()) 
         statement = tree = copy.copy(tree)
         tree.name = "_ppl_function"
     free = dict.fromkeys([*original.co_freevars, *helpers])
-    module: Any = ast.parse(f"def _ppl_scope({', '.join(free)}): pass")
+    module: Any = _parse(f"def _ppl_scope({', '.join(free)}): pass")
     module.body[0].body = [ast.copy_location(statement, tree)]
     flags = original.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):
