@@ -200,9 +200,9 @@ class Store(Destination):
                 dataset = dataset.rename({v: k for k, v in self._folders[group].items()})[names]
                 if group.endswith("posterior"):  # The first release stored booleans as such.
                     dataset = dataset.assign({name: as_counted(dataset[name]) for name in names})
-                # Older releases of xarray read text in a dtype that netCDF cannot hold.
+                # Older xarray would save text in the store's dtype, which netCDF cannot hold.
                 texts = {
-                    k: v.astype(object) for k, v in dataset.coords.items() if v.dtype.kind == "T"
+                    k: v.astype(object) for k, v in dataset.coords.items() if v.dtype.kind in "OT"
                 }
                 dataset = dataset.assign_coords(texts)
                 is_open_ended = group in ("posterior", "sample_stats")
