@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from ppl.tracing.precision import precisely
+
 # This balances rounding against the error of the difference itself.
 _STEP = np.finfo(float).eps ** (1 / 3)
 
 
 def value_and_gradient(f: Callable[[Any], Any], x: np.ndarray) -> tuple[float, np.ndarray]:
     """Differentiate a scalar function of a vector, with two more calls for each coordinate."""
-    value = f(x.copy())
+    with precisely(True):
+        value = f(x.copy())
     if not np.isfinite(value):
         return value, np.full(len(x), np.nan)
-    return value, np.array([_slope(f, x, axis) for axis in range(len(x))])
+    with precisely():
+        return value, np.array([_slope(f, x, axis) for axis in range(len(x))])
 
 
 def _slope(f: Callable[[Any], Any], x: np.ndarray, axis: int) -> float:

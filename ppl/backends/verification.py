@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.backends.prepared import Function, Gradient
+from ppl.tracing.precision import precisely
+from ppl.tracing.runs import state
 
 
 class Tolerance(NamedTuple):
@@ -100,6 +102,7 @@ def wrong_slope(
     return _lasting(both, _SECANT_STEP, SLOPE)
 
 
+@precisely()
 def disagreement(
     f: Function,
     found: float,
@@ -118,6 +121,8 @@ def disagreement(
         except (ArithmeticError, ValueError):  # as from `math.log`, where NumPy gives NaN
             return math.nan
 
+    if state.is_precise and traced:
+        found = float(traced(x))
     expected = plain(x)
     if not math.isfinite(expected) or abs(found - expected) <= VALUE.allowed(expected):
         return None

@@ -17,7 +17,7 @@ from ppl.compiler.rewriting.lowering import lowered
 from ppl.compiler.verifier import verified
 from ppl.primitives.core import Array, shape_of, size_of
 from ppl.primitives.graph import Graph, ancestors, gradient_of
-from ppl.primitives.structure import starts_of
+from ppl.primitives.structure import gather, starts_of
 
 _POINTERS = [ctypes.c_void_p] * 3
 _NANOSECONDS_PER_INSTRUCTION = 0.2
@@ -66,6 +66,7 @@ class GradientProgram(_Program):
         graph = with_data_reduced(graph)
         code, (x, *others), (value,) = self._code, graph.inputs, graph.outputs
         gradient = gradient_of(value, x, ancestors([value]), past_poles=past_poles)
+        _reuse_by_products(gradient)
         graph = lowered(verified(Graph(graph.inputs, [value, gradient])), exact_nodes([value]))
         block = self._memory.allocate(sum(map(size_of, others)))
         pointers = [block.offset(int(start)) for start in starts_of(others)]
@@ -95,6 +96,14 @@ class GradientProgram(_Program):
         self._idle.append(buffers)
         self.raise_pending()
         return result
+
+
+def _reuse_by_products(gradient: Array) -> None:
+    """Where a derivative comes with a value, as an ODE's sensitivities do, compute that once."""
+    for node in ancestors([gradient]):
+        if node.primitive and (found := node.primitive.by_product(node, *node.args, **node.params)):
+            value, index = found
+            value.primitive, value.args, value.params = gather, [node, index], {}
 
 
 class MapProgram(_Program):

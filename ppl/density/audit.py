@@ -18,6 +18,7 @@ from ppl.errors import Location, ModelError, warn
 from ppl.language.checking.exceptions import blame
 from ppl.language.messages import element, quote
 from ppl.language.running.layout import LATENT
+from ppl.tracing.precision import precisely
 
 # An audit goes on to another point if that keeps it within this share of the fit's time.
 SHARE = 0.07
@@ -61,7 +62,7 @@ class Audit:
             return {"audited_points": 0, "audit": "The fit was made of plain runs."}
         began, budget = thread_time(), SHARE * seconds
         visits = _visits(positions, self._density)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), precisely():
             for count, (x, direction) in enumerate(visits, start=1):
                 # A plain run may underflow onto a pole, which compiled code rightly avoids.
                 is_pole = self._value(x) == math.inf

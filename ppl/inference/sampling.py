@@ -10,6 +10,7 @@ from ppl.fitting.options import DEFAULT_CHAINS, Options
 from ppl.gibbs.blocks import MarkovSampler
 from ppl.inference.mcmc import MCMC
 from ppl.language import Model, require_model
+from ppl.primitives.failures import reporting_failures
 from ppl.traces import Trace
 
 
@@ -93,7 +94,8 @@ def run_method(m: Model, method: Method, options: Options) -> Trace:
                 f"{name}= is for Markov chains, such as those of NUTS(), and "
                 f"{type(method).__name__} runs none. Leave it out."
             )
-    return method._sample(m, options)
+    with reporting_failures():
+        return method._sample(m, options)
 
 
 def method_of(sampler: object) -> Method:

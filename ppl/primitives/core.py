@@ -114,6 +114,10 @@ class Primitive:
         """Return the graphs that the settings hold, such as a loop's bodies."""
         return ()
 
+    def by_product(self, output: Array, *args: Any, **params: Any) -> tuple[Array, Array] | None:
+        """Return another node whose value lies in `output`, and its positions there."""
+        return None
+
     def jvp(self, tangents: Sequence[Array], output: Array, *args: Any, **params: Any) -> Array:
         """Push tangents forward. Each is None for zero, or leads with an axis of directions."""
         raise NotImplementedError

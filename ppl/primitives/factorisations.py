@@ -143,7 +143,7 @@ class Eigh(MatrixFunction):
         rotated = (rotated + transposed(rotated)) * 0.5
         of_vectors = matmul(vectors, self._over_gaps(rotated, rotated, values))
         of_values = reduce_sum(chain(rotated, np.eye(a.shape[-1])), axes=(-2,))
-        return _blocks([[of_vectors], [of_values]])
+        return blocks([[of_vectors], [of_values]])
 
     def vjp(
         self, cotangent: Array, wanted: Sequence[bool], output: Array, a: Array, **params: bool
@@ -156,7 +156,7 @@ class Eigh(MatrixFunction):
         return [if_used(cotangent, _product(vectors, inner, transposed(vectors)))]
 
 
-def _blocks(rows: list[list[Array]]) -> Array:
+def blocks(rows: list[list[Array]]) -> Array:
     """Join matrices as `np.block` does, broadcasting their stacks."""
     pieces = [piece for row in rows for piece in row]
     stack = broadcast_shapes(*(piece.shape[:-2] for piece in pieces))
@@ -206,7 +206,7 @@ class Expm(MatrixFunction):
     def _change(self, change: Array, a: Array) -> Array:
         """The derivative is a corner of the exponential of a matrix twice the size."""
         n = a.shape[-1]
-        doubled = expm(_blocks([[a, change], [np.zeros((n, n)), a]]))
+        doubled = expm(blocks([[a, change], [np.zeros((n, n)), a]]))
         return picked(doubled, positions(doubled.shape)[..., :n, n:])
 
     def jvp(self, tangents: Sequence[Array], output: Array, a: Array) -> Array:

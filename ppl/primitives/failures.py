@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl.errors import Location, warn
+from ppl.errors import Location, ModelError, warn
 
 
 class Failure(NamedTuple):
@@ -24,6 +24,14 @@ class Failure(NamedTuple):
     def counter(self) -> np.ndarray:
         """One integer, at an address that never changes."""
         return _counters.setdefault(self, np.zeros(1, np.int64))
+
+    def message(self, count: int) -> str:
+        points = "1 point, which was" if count == 1 else f"{count:,} points, which were"
+        return (
+            f"{self.location}: {self.reason} at {points} rejected.\n{self.advice} "
+            "That does no harm at the wild points of early warm-up, but it cuts off any part of "
+            "the posterior that lies there."
+        )
 
 
 _counters: dict[Failure, np.ndarray] = {}
@@ -45,7 +53,27 @@ def counting_failures() -> Iterator[dict[Failure, int]]:
                 found[failure] = rise
 
 
-def warn_of_failures(counts: dict[Failure, int]) -> None:
-    for (location, reason, advice), count in counts.items():
-        points = "1 point, which was" if count == 1 else f"{count:,} points, which were"
-        warn(f"{location}: {reason} at {points} rejected.\n{advice}")
+@contextmanager
+def reporting_failures() -> Iterator[None]:
+    """Warn of the failures in the block. They may be why it raises, so they are noted there too."""
+    try:
+        with counting_failures() as counts:
+            yield
+    except ModelError as error:
+        for failure, count in counts.items():
+            error.add_note(failure.message(count))
+        raise
+    for failure, count in counts.items():
+        warn(failure.message(count))
+
+
+def handed_over() -> dict[Failure, int]:
+    """Return this process's counts and clear them, for the process that runs the fit to add."""
+    counts = _counts()
+    add_failures({failure: -count for failure, count in counts.items()})
+    return counts
+
+
+def add_failures(counts: dict[Failure, int]) -> None:
+    for failure, count in counts.items():
+        failure.counter[0] += count

@@ -17,6 +17,7 @@ import numpy as np
 from ppl.errors import ModelError
 from ppl.fitting.chains import Chains, Process, Stretch
 from ppl.fitting.options import Options
+from ppl.primitives.failures import Failure, add_failures, handed_over
 from ppl.remote.tasks import Workers, holding_warnings
 from samplers.threads import State, single_threaded_blas
 
@@ -100,7 +101,8 @@ class RemoteChains:
                     if (result := self._workers.result(task)) is None:
                         submit(chain, self._job)
                         continue
-                    positions, stats, state = result
+                    positions, stats, state, failures = result
+                    add_failures(failures)
                     rows = order.rows(self._states[chain]["iteration"], state["iteration"])
                     stretch.positions[chain, rows], stretch.stats[chain, rows] = positions, stats
                     self._states[chain] = state
@@ -117,7 +119,7 @@ class RemoteChains:
 
 def _advance(
     run: str, job: _Job | None, state: State, order: _Order
-) -> tuple[np.ndarray, np.ndarray, State] | None:
+) -> tuple[np.ndarray, np.ndarray, State, dict[Failure, int]] | None:
     """Advance one chain for a while. None asks for the job, which holds data and may be large."""
     # The caller prepared the same model, so it has given the same warnings.
     with holding_warnings(), _preparing:
@@ -144,7 +146,7 @@ def _advance(
             growth = min(4, _TASK_SECONDS / 4 / max(perf_counter() - began, 1e-6))
             done, length = until, max(1, int(length * growth))
     rows = order.rows(start, done)
-    return positions[0, rows], stats[0, rows], chains.save()[0]
+    return positions[0, rows], stats[0, rows], chains.save()[0], handed_over()
 
 
 def _prepare(job: _Job) -> tuple[Process, Options]:

@@ -33,10 +33,12 @@ def resolve(function: Any) -> Any:
     if state.checker:
         if stand_in := state.checker.stand_in(function):
             return stand_in
-    elif state.run is None and state.trial is None:
+    elif state.run is None and state.trial is None and not state.is_precise:
         return function
     if state.run and (rule := rule_for(function)):
         return lambda *args, **kwargs: call(function, args, kwargs, rule)
+    if state.is_precise and (rule := rule_for(function)) and rule.precise:
+        return rule.precise
     kind = type(function)
     if kind is FunctionType:
         return _rewritten(function)

@@ -4,6 +4,7 @@ They are listed by name and found by identity, so that SciPy is never imported f
 sake and nothing is patched.
 """
 
+import importlib
 import sys
 import threading
 from collections.abc import Callable
@@ -13,22 +14,30 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Rule(NamedTuple):
-    """A traced version. Unless `always`, it is needed only if an argument carries a derivative."""
+    """A traced version. Unless `always`, it is needed only if an argument carries a derivative.
+
+    `precise` is what a plain run calls in its place inside `precision.precisely`.
+    """
 
     name: str
     implementation: Callable[..., Any]
     always: bool
+    precise: Callable[..., Any] | None = None
 
 
 RULES: dict[str, Rule] = {}
+# These subpackages of SciPy have their rules in `ppl.scipy_rules`, which waits until one is needed.
+_WAITING = {"integrate"}
 
 
-def implements(*names: str, always: bool = False) -> Callable[[Function], Function]:
+def implements(
+    *names: str, always: bool = False, precise: Callable[..., Any] | None = None
+) -> Callable[[Function], Function]:
     """Register the traced version of functions such as "numpy.sum" or "numpy.add.at"."""
 
     def register(implementation: Function) -> Function:
         for name in names:
-            RULES[name] = _unmatched[name] = Rule(name, implementation, always)
+            RULES[name] = _unmatched[name] = Rule(name, implementation, always, precise)
         _seen[0] = 0
         return implementation
 
@@ -46,7 +55,17 @@ def rule_for(function: object) -> Rule | None:
     if _seen[0] != len(sys.modules):
         _match_imported()
     found = _by_identity.get(id(function))
+    if found is None and _load_rules(str(getattr(function, "__module__", ""))):
+        return rule_for(function)
     return found[1] if found else None
+
+
+def _load_rules(module: str) -> bool:
+    if not module.startswith("scipy.") or (package := module.split(".")[1]) not in _WAITING:
+        return False
+    importlib.import_module(f"ppl.scipy_rules.{package}")
+    _WAITING.discard(package)
+    return True
 
 
 def _match_imported() -> None:

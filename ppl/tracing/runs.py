@@ -41,6 +41,7 @@ class _State(threading.local):
     run: TracedRun | None = None
     trial: tuple[Hashable, float] | None = None  # a loop's place and cost; see `limits.py`
     checker: Checker | None = None
+    is_precise = False  # see `precision.py`
 
 
 state = _State()

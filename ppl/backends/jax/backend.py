@@ -14,7 +14,7 @@ from ppl.backends.verification import disagreement
 from ppl.compiler import Computation, Recording, RowMap, compiling, record
 from ppl.compiler.rewriting.data import with_data_reduced
 from ppl.primitives.graph import Graph, ancestors, pull_back
-from ppl.tracing.runs import CannotCompile
+from ppl.tracing.runs import CannotCompile, state
 
 
 class JaxBackend:
@@ -32,7 +32,9 @@ class JaxBackend:
                     return last[1]
                 program = _program(with_data_reduced(Computation.of_recording(recording).graph))
                 value, _ = program(x, *inputs)
-                if found := disagreement(lambda *args: (f(*args), []), value, x, inputs):
+                if found := disagreement(
+                    lambda *args: (f(*args), []), value, x, inputs, lambda v: program(v, *inputs)[0]
+                ):
                     raise CannotCompile(found.description)
         except CannotCompile as error:
             error.args = (str(error).replace('ad="compiled"', 'ad="jax"'),)
@@ -72,6 +74,7 @@ def _program(graph: Graph) -> Gradient:
         executable = joined.lower(*(np.zeros(node.shape) for node in graph.inputs)).compile()
 
     def call(*args: np.ndarray) -> tuple[float, np.ndarray]:
+        translation.is_precise = state.is_precise
         with _settings():
             result = np.array(executable(*(np.asarray(arg, float) for arg in args)))
         translation.raise_pending()

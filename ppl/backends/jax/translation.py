@@ -18,6 +18,7 @@ from ppl.primitives.core import PRIMITIVES, Array, size_of
 from ppl.primitives.elementwise import Elementwise, multiply
 from ppl.primitives.graph import Graph, Node, ancestors, substitute
 from ppl.primitives.structure import positions
+from ppl.tracing.precision import precisely
 
 _EXPAND = Rules(SIMPLIFY)
 
@@ -99,6 +100,7 @@ class Translation:
 
     def __init__(self) -> None:
         self._errors: list[BaseException] = []
+        self.is_precise = False  # as the caller's thread is: XLA has threads of its own
 
     def run(self, graph: Graph, *inputs: Array) -> list[Array]:
         graph = rebuilt(graph, _EXPAND, exact_nodes(graph.outputs))
@@ -155,7 +157,7 @@ class Translation:
             result = np.full((*node.shape, 1), np.nan)
             try:
                 values = [next(traced) if isinstance(x, Node) else x for x in node.args]
-                with np.errstate(all="ignore"):
+                with np.errstate(all="ignore"), precisely(self.is_precise):
                     result[..., 0] = node.primitive.evaluate(*values, **node.params)
             except BaseException as error:  # XLA would keep only its text.
                 self._errors.append(error)

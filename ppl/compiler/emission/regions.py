@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
+from ppl.compiler.emission.frame import Frame
 from ppl.compiler.emission.memory import Memory
 from ppl.compiler.ir import Lanes
 from ppl.compiler.rewriting.exactness import exact_nodes
 from ppl.compiler.rewriting.lowering import lowered
+from ppl.primitives.core import Array
 from ppl.primitives.failures import Failure
+from ppl.primitives.graph import Graph, is_a
 from ppl.primitives.region import Region
+from ppl.primitives.structure import concatenate, reshape, starts_of
 
 
 def inline(
@@ -17,17 +21,25 @@ def inline(
     outputs: Sequence[Lanes],
     exact: bool = False,
 ) -> None:
-    """Run a region on arrays at pointers, in C order. No output may overlap an input.
+    """Run a region on arrays at pointers, in C order. Its outputs are stored last, in order.
 
     If `exact`, the outputs are rounded as NumPy rounds them, which a loop's test may rely on.
     """
-    from ppl.compiler.emission.schedule import emit  # A region is a graph like any other.
+    graph = _lowered(region, exact)
+    # Pieces go straight to their places, and are not joined first.
+    groups = [_pieces(value) for value in graph.outputs]
+    frame = _emitted(memory, Graph(graph.inputs, sum(groups, [])), inputs, exact)
+    for pieces, target in zip(groups, outputs, strict=True):
+        for piece, start in zip(pieces, starts_of(pieces), strict=True):
+            frame.write(piece, target.offset(int(start)))
 
-    values = region.graph.outputs
-    graph = lowered(region.graph, exact_nodes(values, values if exact else ()))
-    frame = emit(graph, memory, inputs, graph.outputs if exact else [])
-    for value, target in zip(graph.outputs, outputs, strict=True):
-        frame.write(value, target)
+
+def computed(
+    memory: Memory, region: Region, inputs: Sequence[Lanes]
+) -> tuple[Frame, Sequence[Array]]:
+    """Run a region, and return the frame that holds its outputs, and those."""
+    graph = _lowered(region, exact=False)
+    return _emitted(memory, graph, inputs, exact=False), graph.outputs
 
 
 def call(memory: Memory, region: Region, inputs: Sequence[Lanes], outputs: Sequence[Lanes]) -> None:
@@ -45,3 +57,19 @@ def count_failure(memory: Memory, failure: Failure) -> None:
     code = memory.code
     counter = code.constant(failure.counter.ctypes.data, "ptr")
     code.assign(f"atomicrmw add {counter}, i64 1 monotonic", "i64")
+
+
+def _lowered(region: Region, exact: bool) -> Graph:
+    values = region.graph.outputs
+    return lowered(region.graph, exact_nodes(values, values if exact else ()))
+
+
+def _emitted(memory: Memory, graph: Graph, inputs: Sequence[Lanes], exact: bool) -> Frame:
+    from ppl.compiler.emission.schedule import emit  # A region is a graph like any other.
+
+    return emit(graph, memory, inputs, graph.outputs if exact else [])
+
+
+def _pieces(x: Array) -> list[Array]:
+    x = x.args[0] if is_a(x, reshape) else x
+    return list(x.args) if is_a(x, concatenate) else [x]

@@ -1,0 +1,101 @@
+"""What the rules share that take one of the user's functions."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from ppl.errors import ModelError, user_location
+from ppl.primitives.core import Array, Value
+from ppl.primitives.region import Region
+from ppl.tracing.array import is_live, lift, plain_of, wrap
+from ppl.tracing.interception import resolve
+from ppl.tracing.regions import RegionTrace
+from ppl.tracing.registry import implements
+from ppl.tracing.runs import CannotCompile, refuse, state
+
+Function = Callable[..., Any]
+
+
+class _NothingTraced(Exception):
+    """No parameter goes into a call, so SciPy can make it."""
+
+
+def unsupported(name: str, what: str, advice: str = "Leave it out") -> NoReturn:
+    raise ModelError(
+        f"{user_location()}: {name} cannot take {what} where it depends on a parameter.\n"
+        f'{advice}, or pass ad="finite", which calls SciPy and is slow.'
+    )
+
+
+def require_unset(name: str, advice: str = "Leave it out", /, **options: Any) -> None:
+    """Refuse by its name the first of the options that is not None or false."""
+    for option, value in options.items():
+        if value is not None and value is not False and not (type(value) is int and value == 0):
+            unsupported(name, f"{option}=", advice)
+
+
+def solver(name: str, precise: Function) -> Callable[[Function], Function]:
+    """Register the rule for a function whose first argument is the user's function.
+
+    `precise` is SciPy's own at full precision. It makes any call that no parameter goes into,
+    so that code which cannot be traced is refused only where a derivative is at stake.
+    """
+
+    def register(rule: Function) -> Function:
+        first = next(iter(inspect.signature(rule).parameters))
+
+        def traced(*args: Any, **kwargs: Any) -> Any:
+            function, args = (args[0], args[1:]) if args else (kwargs.pop(first), ())
+            problem = None
+            try:
+                return rule(function, *args, **kwargs)
+            except _NothingTraced:
+                pass
+            except Exception as error:
+                if is_live((args, kwargs)):
+                    _raise(error)
+                problem = error
+
+            def guarded(*inputs: Any) -> Any:
+                # Only its result shows whether a function closes over a parameter.
+                if is_live(result := resolve(function)(*inputs)) and problem:
+                    _raise(problem)
+                return plain_of(result)
+
+            plain = guarded if callable(function) else function
+            return precise(plain, *plain_of(args), **plain_of(kwargs))
+
+        implements(name, always=True, precise=precise)(traced)
+        return rule
+
+    return register
+
+
+def _raise(error: Exception) -> NoReturn:
+    if isinstance(error, ModelError):
+        refuse(error)
+    raise error
+
+
+def region_of(
+    name: str, function: Function, examples: Sequence[Any], others: Sequence[Any] = ()
+) -> tuple[Region, list[Array]]:
+    """Trace a function of inputs like `examples`. `others` are the rest of the call's numbers."""
+    try:
+        with RegionTrace() as trace:
+            result = function(*[trace.input(floats(example)) for example in examples])
+            region, operands = trace.close([result])
+    except CannotCompile as error:
+        raise ModelError(
+            f"{error.cause} or on the variable of {name}, which needs one formula for them all.\n"
+            'Choose between values with np.where, or pass ad="finite", which is slow.'
+        ) from None
+    is_traced = is_live([*examples, *others]) or any(isinstance(x, Value) for x in operands)
+    if state.run and not is_traced:
+        raise _NothingTraced
+    return region, operands
+
+
+def floats(x: Any) -> Any:
+    """Return an array of floats, traced or plain."""
+    return wrap(lift(x))
