@@ -23,6 +23,8 @@ class NUTS(Hamiltonian):
         max_depth: a trajectory has fewer than `2 ** max_depth` steps.
         metric: "diag" learns a scale for each coordinate, "dense" all correlations too, and
             "lowrank" the strongest few. "auto" picks whichever promises most for its cost.
+        reparameterize: whether warm-up chooses, for each latent of a hierarchical model, a form
+            between centred and non-centred. False samples the model as it is written.
     """
 
     warmup: int | None = None
@@ -30,6 +32,7 @@ class NUTS(Hamiltonian):
     _: KW_ONLY
     max_depth: int = 10
     metric: str = "auto"
+    reparameterize: bool = True
 
     def __post_init__(self) -> None:
         if _is_between(self.warmup, 0, 1):

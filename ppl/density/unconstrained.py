@@ -74,7 +74,9 @@ class LogDensity(FlatDensity):
 
     def _evaluate(self, x: Any) -> tuple[Any, list[Any]]:
         """Return the log density at a plain or traced point, and the variables for the trace."""
-        source = self._read(x)
+        return self._score(self._read(x))
+
+    def _score(self, source: Unconstrained) -> tuple[Any, list[Any]]:
         run = Run(self._layout, source)
         try:
             run.execute(self._model)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.centring import HierarchicalDensity, tunable
 from ppl.density.unconstrained import WindingDensity
 from ppl.fitting.options import Options
 from ppl.language import Model, VarInfo
@@ -25,7 +26,9 @@ class Hamiltonian:
         self, model: Model, varinfo: VarInfo, sampler: NUTS | HMC, options: Options
     ) -> None:
         self.model, self.sampler = model, sampler
-        self._density = density = WindingDensity(model, options.ad, varinfo, options.winds)
+        is_tuned = isinstance(sampler, NUTS) and sampler.reparameterize
+        kind = HierarchicalDensity if is_tuned else WindingDensity
+        self._density = density = kind(model, options.ad, varinfo, options.winds)
         self._prepared = prepared = density._prepared
         load_kernel()
         self.layout, self.dim = density._layout, density.dim
@@ -35,7 +38,9 @@ class Hamiltonian:
         name = type(sampler).__name__
         self.settings = {"name": name, **arguments_of(sampler), "warmup": self.warmup}
         self.is_native = prepared.native is not None
-        self._chain = partial(Chain, prepared.native or prepared, self.dim, sampler)
+        written = prepared.native or prepared
+        target = tunable(density) if isinstance(density, HierarchicalDensity) else written
+        self._chain = partial(Chain, target, self.dim, sampler)
 
     def start(
         self, values: Mapping[str, Any], rng: np.random.Generator, stop: ctypes.c_int64

@@ -101,7 +101,7 @@ def test_a_funnel_is_reported():
         y = ~Normal(theta, sigma)
 
     with pytest.warns(ConvergenceWarning, match=r"(?s)draws diverged.*\btau\b"):
-        sample(centred(SIGMA, EFFECTS), draws=2000, seed=1)
+        sample(centred(SIGMA, EFFECTS), NUTS(reparameterize=False), 2000, seed=1)
 
 
 def test_saturated_trees_are_reported():

@@ -45,16 +45,20 @@ class Unconstrained(Source):
         self._jacobians: list[Any] = []
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
-        start, shape = statement.start, statement.unconstrained_shape
-        part = self.point[start : start + statement.size] if shape else self.point[start]
         value, jacobian = distribution.support.bijector.forward_with_jacobian(
-            _embed(statement, part)
+            self.coordinates(statement, distribution)
         )
         if statement.free is not None:
             latent = statement.event_roles(len(distribution.event_shape)) == LATENT
             jacobian = np.where(latent, jacobian, 0.0)
-        self._jacobians.append(np.sum(jacobian) if shape else jacobian)
+        self._jacobians.append(np.sum(jacobian) if statement.unconstrained_shape else jacobian)
         return value
+
+    def coordinates(self, statement: Statement, distribution: Distribution) -> Any:
+        """Return a statement's unconstrained array."""
+        start, shape = statement.start, statement.unconstrained_shape
+        part = self.point[start : start + statement.size] if shape else self.point[start]
+        return _embed(statement, part)
 
     def log_jacobian(self) -> Any:
         return total(self._jacobians)
