@@ -4,14 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ppl.backends import finite, forward, reverse
+from ppl.backends.interpreted import METHODS, Interpreted
 from ppl.backends.prepared import Function, Prepared, scalar
-from ppl.backends.verification import disagreement
-from ppl.errors import ModelError, user_location, warn
+from ppl.errors import warn
 from ppl.tracing.runs import CannotCompile
 
-_INTERPRETED = {"forward": forward, "reverse": reverse, "finite": finite}
-NAMES = ("auto", "compiled", *_INTERPRETED, "jax")
+NAMES = ("auto", "compiled", *METHODS, "jax")
 
 
 def require_backend(ad: Any) -> None:
@@ -51,33 +49,7 @@ def prepare(
                     'Choose between values with np.where, or pass ad="reverse" to accept this.'
                 )
             ad = "reverse"
-    return _interpreted(
-        ad, f, is_checked=ad == "finite" or (previous is not None and previous.name == ad)
-    )
-
-
-def _interpreted(name: str, f: Function, is_checked: bool) -> Prepared:
-    """Differentiate by running `f` at each call. The first finite value is checked."""
-
-    def gradient(x: np.ndarray, *inputs: np.ndarray) -> tuple[Any, Any]:
-        nonlocal is_checked
-
-        def at(point: np.ndarray) -> tuple[Any, Any]:
-            return _INTERPRETED[name].value_and_gradient(lambda v: scalar(f(v, *inputs)[0]), point)
-
-        value, slopes = at(x)
-        if not is_checked and np.isfinite(value):
-            found = disagreement(f, float(value), x, inputs, lambda v: at(v)[0])
-            if found and found.is_repeatable:
-                raise ModelError(
-                    f"{user_location()}: {found.description}, so its gradient would be wrong.\n"
-                    "A traced value acts as a bare NumPy array: convert pandas and other objects "
-                    'with np.asarray before they meet a parameter, or pass ad="finite".'
-                )
-            is_checked = True
-        return value, slopes
-
-    return Prepared(name, f, gradient)
+    return Interpreted(ad, f, is_checked=previous is not None and previous.name == ad)
 
 
 def _foreign(backend: Any, f: Function, x: np.ndarray, inputs: tuple[np.ndarray, ...]) -> Prepared:

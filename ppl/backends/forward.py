@@ -11,7 +11,7 @@ from ppl.tracing.array import Traced, lift
 from ppl.tracing.runs import TracedRun
 
 # Enough directions to spread the cost of a pass, few enough to keep tangents in cache.
-_CHUNK = 32
+CHUNK = 32
 
 
 class Dual(Value):
@@ -46,8 +46,8 @@ class Duals(TracedRun):
 def value_and_gradient(f: Callable[[Any], Any], x: np.ndarray) -> tuple[Array, Array]:
     """Differentiate a scalar function of a vector, with one pass for each chunk of directions."""
     gradient = np.zeros(len(x))
-    for start in range(0, max(len(x), 1), _CHUNK):
-        count = min(_CHUNK, len(x) - start)
+    for start in range(0, max(len(x), 1), CHUNK):
+        count = min(CHUNK, len(x) - start)
         with Duals(lambda: f(x.copy())) as run:
             value = lift(f(Traced(Dual(run, x, np.eye(count, len(x), start)))))
         if run.owns(value):

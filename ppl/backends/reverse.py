@@ -1,4 +1,4 @@
-"""Reverse mode: a tape, recorded anew at each call, so that any control flow is right."""
+"""Reverse mode: a tape, recorded as the function runs, so that any control flow is right."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from ppl.backends.forward import parts_a_tie
 from ppl.primitives.core import Array, Primitive, shape_of, size_of
+from ppl.primitives.elementwise import stop_gradient
 from ppl.primitives.factorisations import eigh
 from ppl.primitives.graph import Node, gradient_of
 from ppl.tracing.array import Traced, lift
@@ -44,7 +45,9 @@ class Tape(TracedRun):
             self.reject_late_use()
         value = primitive(*map(self.value_of, args), **params)
         self.count(size_of(value))
-        return self.record(value, primitive, args, params) if primitive.differentiable else value
+        # What is only held constant need not become plain, and would be a guard in a replay.
+        is_kept = primitive.differentiable or primitive is stop_gradient
+        return self.record(value, primitive, args, params) if is_kept else value
 
     def concrete(self, value: Any, use: str) -> Array:
         return value.value

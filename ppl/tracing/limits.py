@@ -33,6 +33,10 @@ ENDLESS = (itertools.count, itertools.cycle, itertools.repeat, type(iter(int, 1)
 _ADVICE = "Look for a loop that never ends, or write a long one with whole arrays."
 
 
+class LimitError(ModelError):
+    """A run has more operations than may be kept."""
+
+
 class Budget:
     """Counts the operations that one run keeps, and the numbers that they read and make."""
 
@@ -47,7 +51,7 @@ class Budget:
                 self.numbers += arg.size
         if self.operations > MAX_OPERATIONS or self.numbers > MAX_NUMBERS:
             refuse(
-                ModelError(
+                LimitError(
                     f"{user_location()}: the function has made {self.operations:,} operations on "
                     f"{self.numbers:,} numbers that depend on parameters. The limits are "
                     f"{MAX_OPERATIONS:,} and {MAX_NUMBERS:,}.\n{_ADVICE}"
@@ -88,7 +92,7 @@ def _watched(items: Iterable[Any], length: float, run: TracedRun, place: Hashabl
                     f"on {MAX_NUMBERS:,} numbers that depend on parameters, or within "
                     f"{_TRIAL_SECONDS:g} seconds of a plain run"
                 )
-                refuse(ModelError(f"{user_location()}: {problem}.\n{_ADVICE}"))
+                refuse(LimitError(f"{user_location()}: {problem}.\n{_ADVICE}"))
             break
     yield from rest
 
