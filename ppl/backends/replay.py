@@ -42,13 +42,15 @@ class _GuardedTape(Tape):
 def replay_of(f: Callable[[Any], Any], x: np.ndarray, is_forward: bool) -> Replay | None:
     """Tape a scalar function at `x`, and differentiate the tape once for all points.
 
-    None means that it holds what must be run afresh: a user's primitive, or a test for ties.
+    None means that it holds what must be run afresh: an effect, a user's primitive, a test for ties.
     """
     with _GuardedTape(lambda: f(x.copy())) as tape:
         start = tape.record(x, None, (), {})
         result = lift(f(Traced(start)))
+    if tape.has_effects or not tape.owns(result):
+        return None
     primitives = {node.primitive for node in tape.nodes[1:]}
-    if not tape.owns(result) or eigh in primitives or not primitives <= {*PRIMITIVES.values()}:
+    if eigh in primitives or not primitives <= {*PRIMITIVES.values()}:
         return None
     builder = Builder(Rules())
     symbols: dict[Node, Array] = {start: (point := builder.input(x.shape))}

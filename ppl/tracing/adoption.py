@@ -49,7 +49,7 @@ class _Uses:
         self.bindings: list[tuple[str, ast.expr]] = []
         for node in ast.walk(tree):
             self._note(node)
-        aliases = [(name, _root(x)) for name, value in self.bindings for x in _parts(value)]
+        aliases = [(name, root_name(x)) for name, value in self.bindings for x in _parts(value)]
         size = None
         while size != (size := len(self.written) + sum(map(len, self.callees.values()))):
             for alias, source in aliases:
@@ -60,24 +60,24 @@ class _Uses:
     def _note(self, node: ast.AST) -> None:
         match node:
             case ast.AugAssign(target) | ast.keyword("out", target):
-                self.written.add(_root(target))
+                self.written.add(root_name(target))
             case ast.Subscript(ctx=ast.Store()):
-                self.written.add(_root(node))
+                self.written.add(root_name(node))
             case ast.Assign(targets, value):
                 for target in targets:
                     self._bind(target, value)
             case ast.AnnAssign(target, value=ast.expr() as value) | ast.For(target, value):
                 self._bind(target, value)
             case ast.Call(ast.Attribute(_, method), [first, *_]) if method in _WRITERS:
-                self.written.add(_root(first))
-            case ast.Call(ast.Attribute(holder, "fill"), [_]) if _root(holder):
-                self.written.add(_root(holder))
+                self.written.add(root_name(first))
+            case ast.Call(ast.Attribute(holder, "fill"), [_]) if root_name(holder):
+                self.written.add(root_name(holder))
             case ast.Call(ast.Attribute(holder, "append"), [item]):
                 self._bind(holder, item)
         if isinstance(node, ast.Call) and _may_be_a_helper(callee := ast.unparse(node.func)):
             receivers = [node.func.value] if isinstance(node.func, ast.Attribute) else []
             for arg in [*receivers, *node.args, *(keyword.value for keyword in node.keywords)]:
-                self.callees[_root(arg)].add(callee)
+                self.callees[root_name(arg)].add(callee)
 
     def _bind(self, target: ast.expr, value: ast.expr) -> None:
         match target, value:
@@ -89,7 +89,7 @@ class _Uses:
                     self._bind(name, value)
             case ast.Subscript(), ast.Name():  # An array takes a copy.
                 pass
-            case _ if name_ := _root(target):
+            case _ if name_ := root_name(target):
                 self.bindings.append((name_, value))
 
 
@@ -101,7 +101,7 @@ def _may_be_a_helper(callee: str) -> bool:
     )
 
 
-def _root(node: ast.expr) -> str:
+def root_name(node: ast.expr) -> str:
     """Return the name at the start of `x`, `x[i][j]` or `x.flat[i]`, or else an empty one."""
     while isinstance(node, ast.Subscript | ast.Attribute):
         node = node.value

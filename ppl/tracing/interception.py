@@ -21,6 +21,7 @@ import numpy as np
 from ppl.errors import is_user_file
 from ppl.tracing.adoption import adopted, adopting, with_adoptions
 from ppl.tracing.array import Traced, as_array, call, is_live
+from ppl.tracing.effects import note_effect, with_effects_noted
 from ppl.tracing.handlers import handling, managed_by
 from ppl.tracing.limits import passes
 from ppl.tracing.registry import RULES, rule_for
@@ -170,6 +171,7 @@ def _getitem(container: Any, key: Any, container_text: str, key_text: str) -> An
 HELPERS: dict[str, object] = {
     "_ppl_resolve": resolve,
     "_ppl_getitem": _getitem,
+    "_ppl_effect": note_effect,
     "_ppl_adopted": adopted,
     "_ppl_adopting": partial(adopting, resolve),
     "_ppl_slice": slice,
@@ -330,4 +332,4 @@ class _Interceptor(ast.NodeTransformer):
 
 def intercept(tree: Any) -> Any:
     """Route a function's calls, subscripts, operators, loops and handlers through `HELPERS`."""
-    return ast.fix_missing_locations(_Interceptor().visit(with_adoptions(tree)))
+    return ast.fix_missing_locations(_Interceptor().visit(with_effects_noted(with_adoptions(tree))))

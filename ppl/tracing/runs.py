@@ -74,6 +74,7 @@ class TracedRun(Trace):
         self.handlers: list[Callable[[], Any]] = list(state.run.handlers) if state.run else []
         self.refusal: ModelError | None = None
         self.finished = False
+        self.has_effects = False  # see `effects.py`
         self.follows_integers = False  # whether integers are among its inputs
         self.row_labels: dict[int, Any] = {}  # the first pandas index met, for each length
 

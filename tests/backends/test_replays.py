@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from ppl import LogDensity, Normal, model
+from ppl import LogDensity, Normal, factor, model
 from ppl.backends import prepare
+from ppl.language.running.run import Run
 from ppl.tracing import resolve
 from tests.compiler.programs import Program
 
@@ -55,18 +56,23 @@ def test_a_changed_input_is_seen(ad):
 
 
 @both_modes
-def test_a_settled_model_is_not_run_again(ad):
+@pytest.mark.parametrize("prints", [False, True])
+def test_a_settled_model_is_run_again_only_for_its_effects(ad, prints, monkeypatch, capsys):
+    def report():
+        print("run")
+
     @model
     def mixture(y):
-        runs.append(None)
         mu = ~Normal(0, 1).expand(2)
+        factor(-(mu[0] ** 2))
+        _ = prints and report()
         y = ~Normal(logsumexp(mu), 1)
 
-    runs = []
-    density = LogDensity(mixture(0.3), ad)
+    density, runs, execute = LogDensity(mixture(0.3), ad), [], Run.execute
+    monkeypatch.setattr(Run, "execute", lambda *args: runs.append(None) or execute(*args))
     for x in np.random.default_rng(0).normal(size=(50, 2)):
         density.value_and_grad(x)
-    assert len(runs) < 15
+    assert capsys.readouterr().out.count("run") >= 50 if prints else len(runs) < 10
 
 
 @both_modes
