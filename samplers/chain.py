@@ -16,14 +16,15 @@ from samplers.particle import Particle
 from samplers.settings import HMC, NUTS, warmup_draws
 from samplers.start import find_start
 from samplers.tuning import Tuner
-from samplers.warmup import Stage, schedule
+from samplers.warmup import MOST_EXTRA, Stage, schedule
 
 
 class Chain:
     """A Markov chain that advances any number of iterations at a time, to the same draws.
 
     It starts from a generator and `init`, or goes on from what `save` returned. Setting `stop`
-    ends `advance` within one gradient, and undoes the unfinished draw.
+    ends `advance` within one gradient, and undoes the unfinished draw. If the density `has_edges`,
+    where it drops to zero by design, a trajectory that meets one ends without a divergence.
     """
 
     #: How many iterations are finished and recorded, warm-up included.
@@ -37,6 +38,7 @@ class Chain:
         origin: np.random.Generator | Mapping[str, Any],
         init: Any = None,
         stop: ctypes.c_int64 | None = None,
+        has_edges: bool = False,
     ) -> None:
         self._coordinates: Coordinates | None = None
         if isinstance(density, TunableDensity):
@@ -51,6 +53,8 @@ class Chain:
         self.vectors = particle.vectors
         particle.state.step_size, particle.adaptation.needs_step_size = 1.0, True
         particle.adaptation.target_accept = settings.target_accept
+        particle.adaptation.extra_allowed = MOST_EXTRA if sampler.warmup is None else 0
+        particle.state.has_edges = has_edges
         stages = schedule(self._warmup)
         if isinstance(sampler, HMC):
             particle.orders.transition = layout.TRANSITION_HMC
@@ -60,13 +64,12 @@ class Chain:
                 particle.adaptation.needs_step_size, stages = False, (Stage(self._warmup),)
         self._tuner = Tuner(particle, stages, settings.metric, self._coordinates)
         if isinstance(origin, Mapping):
-            self._restore(origin)
+            self.restore(origin)
         else:
             self._start(origin, init)
-        self.iteration = particle.state.iteration
 
     def _start(self, rng: np.random.Generator, init: Any) -> None:
-        state = self._particle.state
+        state, self.iteration = self._particle.state, 0
         self.move_to(find_start(self.move_to, self._particle.dim, init, rng))
         words = rng.bit_generator.random_raw(4).tolist()
         state.random_0, state.random_1, state.random_2, state.random_3 = words
@@ -82,13 +85,15 @@ class Chain:
             saved["position"] = coordinates.to_original(saved["position"][None])[0][0]
         return saved
 
-    def _restore(self, saved: Mapping[str, Any]) -> None:
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        """Go on from what a chain of the same density and sampler saved."""
         if self._coordinates:
             self._coordinates.tuning[...] = saved["tuning"]
             self._particle.use(self._coordinates.density)
             saved = {**saved, "position": saved["tuned_position"]}
         self._particle.restore(saved)
         self._tuner.restore(saved)
+        self.iteration = saved["iteration"]
 
     @property
     def divergences(self) -> int:
@@ -130,7 +135,9 @@ class Chain:
         goal = self.iteration + iterations
         while self.iteration < goal and not particle.stop.value:
             stage = self._tuner.stage() or Stage(goal)
-            orders.until = min(goal, stage.end)
+            is_extra = particle.adaptation.extra_pending > 0
+            orders.until = goal if is_extra else min(goal, stage.end)
+            orders.refines = stage.refines
             orders.gain, orders.max_depth = stage.gain, min(stage.max_depth, self._max_depth)
             orders.learns_metric = stage.learns_metric
             orders.averages_step_size = stage.averages_step_size
@@ -138,7 +145,7 @@ class Chain:
             self._run_and_record()
             self.iteration = particle.state.iteration
             particle.target.raise_pending()
-            if self.iteration == stage.end:
+            if self.iteration == stage.end and not particle.adaptation.extra_pending:
                 self._tuner.finish(stage)
 
     def _run_and_record(self) -> None:

@@ -5,17 +5,20 @@ from __future__ import annotations
 import ctypes
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from samplers.chain import Chain
 from samplers.density import Density, NativeDensity
 from samplers.kernel.cache import load_kernel
+from samplers.restarts import restarts
 from samplers.results import Buffers, Progress, Run
 from samplers.sampler import Sampler
 from samplers.settings import NUTS, require_count, warmup_draws
 from samplers.start import for_each_chain, generator
 from samplers.threads import MarkovChain, advance_together, available_cores, single_threaded_blas
+from samplers.warmup import meeting
 
 
 def run_chains(
@@ -42,7 +45,7 @@ def run_chains(
         draws: how many draws each chain keeps.
         chains: how many chains to run.
         seed: fixes the draws, whatever `cores` is. Adding chains or draws extends a run
-            without changing what it had.
+            without changing what it had, unless a new chain finds a far better mode.
         init: a point, a function `rng -> point` that gets up to 100 tries, or a list with one of
             these for each chain. None draws each coordinate between -2 and 2.
         cores: how many threads run chains. None is every available core for a native density,
@@ -102,12 +105,21 @@ def run_chains(
     with single_threaded_blas():
         started = time.perf_counter()
         for index, start in enumerate(starts):
-            chain = sampler._chain(density, dim, warmup, generator(seed, index), start, stop)
+            rng = generator(seed, index)
+            chain = (
+                Chain(density, dim, cast("NUTS", sampler), rng, start, stop)
+                if sampler._is_native
+                else sampler._chain(density, dim, warmup, rng, start, stop)
+            )
             chain.record(kept.positions[index], kept.stats[index], first=warmup, thin=thin)
             if kept_warmup:
                 chain.record(kept_warmup.positions[index], kept_warmup.stats[index], first=0)
             running.append(chain)
         try:
+            if sampler._is_native:
+                advance_together(running, meeting(warmup), cores, stop, report)
+                for index, state in restarts([chain.save() for chain in running]).items():
+                    cast("Chain", running[index]).restore(state)
             advance_together(running, iterations, cores, stop, report)
         except BaseException as error:
             vars(error)["partial_run"] = collect()

@@ -17,7 +17,8 @@ class NUTS(Hamiltonian):
     """The No-U-Turn sampler, with multinomial selection of the next point.
 
     Args:
-        warmup: how many draws tune the step size and the metric; None is 300.
+        warmup: how many draws tune the sampler. None is 300, and up to 1,500 for a chain that
+            is slow to settle.
         target_accept: the mean acceptance rate that tuning aims for. A higher one takes
             smaller steps, which is slower and diverges less. Signs of a funnel raise it.
         max_depth: a trajectory has fewer than `2 ** max_depth` steps.
@@ -63,7 +64,7 @@ class HMC(Hamiltonian):
             it is, with the identity metric, and warm-up then only discards draws.
         n_steps: the mean number of leapfrog steps. Each draw takes from half to one and a half
             times as many, because a fixed length can bring every trajectory back to its start.
-        warmup: how many draws come before those that are kept; None is 300.
+        warmup: how many draws come before those that are kept; None is as for `NUTS`.
     """
 
     step_size: float | None = None

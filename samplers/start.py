@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 ATTEMPTS = 100
-_CANDIDATES = 8
+RADIUS = 2.0
+# A coefficient must be tiny before a predictor in raw units stops overflowing.
+_SHARES = ((1.0,) * 6, (0.3, 0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9))
 _HOPELESS = 100
 
 
@@ -56,34 +60,83 @@ def for_each_chain(init: Any, chains: int) -> list[Any]:
     return list(init)
 
 
+@dataclass(frozen=True)
+class Box:
+    """The points between two corners, and one among them at which overflow is least likely."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    anchor: np.ndarray
+
+    @classmethod
+    def near_origin(cls, dim: int) -> Box:
+        """Return the box that serves where nothing is known."""
+        return cls(np.full(dim, -RADIUS), np.full(dim, RADIUS), np.zeros(dim))
+
+    def draw(self, rng: np.random.Generator, share: float = 1.0) -> np.ndarray:
+        """Return a uniform point of the box, with its distance from the anchor cut to a share."""
+        point = self.lower + (self.upper - self.lower) * rng.random(len(self.anchor))
+        return self.anchor + share * (point - self.anchor)
+
+
+@dataclass(frozen=True)
+class Search:
+    """Where to look for a start: in `boxes`, the likeliest first, and failing that by `draw`."""
+
+    boxes: Sequence[Box]
+    draw: Callable[[np.random.Generator], np.ndarray] | None = None
+
+    def candidates(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Yield points in order of preference: dispersed ones, then ever nearer the anchors."""
+        for shares in _SHARES:
+            for box in self.boxes:
+                yield from (box.draw(rng, share) for share in shares)
+
+    def last_resorts(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Yield points from ever further afield, as a bound that lies far off needs."""
+        for attempt in itertools.count():
+            box = self.boxes[attempt % len(self.boxes)]
+            yield box.draw(rng)
+            yield box.draw(rng) + (-1) ** attempt * RADIUS * 1.6 ** (attempt // 2)
+            yield self.draw(rng) if self.draw else box.draw(rng, RADIUS)
+
+
 def find_start(
     evaluate: Callable[[np.ndarray], tuple[float, np.ndarray]],
     dim: int,
     init: Any,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Return the first proposed point that is fit to start from, or raise StartError."""
-    attempts = ATTEMPTS if init is None or callable(init) else 1
-    candidates = []
-    for _ in range(attempts):
-        point = _propose(dim, init, rng)
+    """Return a point that is fit to start from, or raise StartError.
+
+    `init` is a point, a function that draws one, a `Search`, or None to search near the origin.
+    """
+    if init is None:
+        init = Search([Box.near_origin(dim)])
+    if isinstance(init, Search):
+        rivals, others = list(init.candidates(rng)), init.last_resorts(rng)
+    elif callable(init):
+        rivals, others = [], (init(rng) for _ in itertools.count())
+    else:
+        rivals, others = [], iter([init])
+
+    found = []
+    for attempts, given in enumerate(
+        itertools.islice(itertools.chain(rivals, others), ATTEMPTS), 1
+    ):
+        point = np.array(given, dtype=float)
+        if point.shape != (dim,):
+            raise ValueError(
+                f"A start point must have shape ({dim},), but init gave {point.shape}."
+            )
         value, gradient = evaluate(point)
         if math.isfinite(value) and np.isfinite(gradient).all():
-            candidates.append((value, point))
-            if init is not None or len(candidates) == _CANDIDATES:
-                break
-    if not candidates:
+            found.append((value, point))
+        if found and attempts >= len(rivals):
+            break
+    if not found:
         raise StartError(point, "gradient" if math.isfinite(value) else "density", attempts)
     # Coming down from a log density like -1e12 can outlast the warm-up. To take the best point
     # instead would gather the chains, and hide other modes from R-hat.
-    best = max(value for value, _ in candidates)
-    return next(x for value, x in candidates if best - value <= _HOPELESS * (1 + abs(best)))
-
-
-def _propose(dim: int, init: Any, rng: np.random.Generator) -> np.ndarray:
-    if init is None:
-        return rng.uniform(-2, 2, dim)
-    point = np.array(init(rng) if callable(init) else init, dtype=float)
-    if point.shape != (dim,):
-        raise ValueError(f"A start point must have shape ({dim},), but init gave {point.shape}.")
-    return point
+    best = max(value for value, _ in found)
+    return next(x for value, x in found if best - value <= _HOPELESS * (dim + abs(best)))

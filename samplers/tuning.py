@@ -11,11 +11,15 @@ from samplers.coordinates import Coordinates
 from samplers.kernel import layout
 from samplers.metric import Metric
 from samplers.particle import Particle
-from samplers.warmup import Stage
+from samplers.restarts import log_mass_bounds
+from samplers.warmup import EXTRA_WINDOW, Stage
 from samplers.window import Window
 
 _LARGEST_DENSE = 10_000
-_SHARP_BEND = 2.0
+_OFTEN_STIFF, _SHARP_BEND = 0.03, 2.0
+# The halves of a window may differ by this many standard deviations, and this much in log scale.
+_DRIFT, _RESCALING = 2.5, 1.0
+_FEWEST_TO_WEIGH = 40
 
 
 class Tuner:
@@ -41,31 +45,54 @@ class Tuner:
     def stage(self) -> Stage | None:
         """Return the stage that the next iteration belongs to, or None after warm-up."""
         iteration = self._particle.state.iteration
+        if self._particle.adaptation.extra_pending:
+            return next(stage for stage in self._stages if stage.end == iteration)
         return next((stage for stage in self._stages if stage.end > iteration), None)
 
     def finish(self, stage: Stage) -> None:
         """Draw the conclusions from a stage that has just ended."""
+        adaptation = self._particle.adaptation
         if stage.averages_step_size:
             self._settle_step_size()
         if not stage.learns_metric:
             return
         is_last = stage.end == self.last_window_end
         with np.errstate(all="ignore"):
+            if is_last:
+                self._weigh_mode()
+                if adaptation.extra_iterations < adaptation.extra_allowed and self._is_unsettled():
+                    adaptation.extra_pending = EXTRA_WINDOW
             self._tune_coordinates()
             bend = 1.0 if self._wanted_metric == "diag" else self._refit_metric(is_last)
-        if is_last:
+        if is_last and not adaptation.extra_pending:
             self._guard_against_divergences(bend)
         self._window.slide()
 
     def save(self) -> dict[str, Any]:
         """Return the window, for as long as it is needed."""
-        is_needed = 0 < self._particle.state.iteration < self.last_window_end
+        particle = self._particle
+        is_early = 0 < particle.state.iteration < self.last_window_end
+        is_needed = is_early or particle.adaptation.extra_pending
         return self._window.save() if is_needed else {}
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         """Undo `save`."""
         if "history" in saved:
             self._window.restore(saved)
+
+    def _is_unsettled(self) -> bool:
+        """Return whether the chain is still drifting, or its scales are still changing."""
+        shift, rescaling = self._window.unrest()
+        return not (shift < _DRIFT and rescaling < _RESCALING)
+
+    def _weigh_mode(self) -> None:
+        adaptation = self._particle.adaptation
+        count = adaptation.next_window_count
+        bounds = math.nan, math.nan
+        if count >= _FEWEST_TO_WEIGH:
+            draws, gradients = self._window.latest(min(count, len(self._window)))
+            bounds = log_mass_bounds(draws, gradients, adaptation.window_log_density / count)
+        adaptation.least_log_mass, adaptation.most_log_mass = bounds
 
     def _settle_step_size(self) -> None:
         adaptation = self._particle.adaptation
@@ -80,11 +107,12 @@ class Tuner:
     def _guard_against_divergences(self, bend: float) -> None:
         """Halve the rejection rate aimed for, at each sign of a funnel.
 
-        The warm-up may not have seen its narrow end, where a step that is too long leaves a chain
-        stuck.
+        The signs are trajectories that diverged or needed much smaller steps, and a sharp bend.
+        Warm-up may not have seen the narrow end, which a chain with long steps is slow to leave.
         """
         adaptation = self._particle.adaptation
-        if signs := (adaptation.window_divergences > 0) + (bend > _SHARP_BEND):
+        stiff_share = adaptation.window_divergences / adaptation.next_window_count
+        if signs := (stiff_share > 0) + (stiff_share > _OFTEN_STIFF) + (bend > _SHARP_BEND):
             adaptation.target_accept = 1 - (1 - adaptation.target_accept) / 2**signs
             adaptation.settled_step_size = 0.0
 

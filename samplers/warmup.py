@@ -8,6 +8,8 @@ from samplers.settings import DEEPEST_TREE
 _FIRST_WINDOW = 10
 _WINDOW_GROWTH = 1.5
 _FIRST_DEPTH = 4
+# A warm-up of no stated length repeats its last window at this length, within this limit.
+EXTRA_WINDOW, MOST_EXTRA = 100, 1200
 
 
 class Stage(NamedTuple):
@@ -19,6 +21,7 @@ class Stage(NamedTuple):
         max_depth: a limit on trees besides the sampler's own.
         learns_metric: whether the stage is a window whose draws shape the metric.
         averages_step_size: whether the stage ends by settling on its mean log step size.
+        refines: whether NUTS cuts a step that is too long into smaller ones.
     """
 
     end: int
@@ -26,6 +29,12 @@ class Stage(NamedTuple):
     max_depth: int = DEEPEST_TREE
     learns_metric: bool = False
     averages_step_size: bool = False
+    refines: bool = True
+
+
+def meeting(warmup: int) -> int:
+    """Return the iteration at which chains compare their modes: just after their last window."""
+    return max((stage.end for stage in schedule(warmup) if stage.learns_metric), default=0) + 1
 
 
 @cache
@@ -46,7 +55,7 @@ def schedule(warmup: int) -> tuple[Stage, ...]:
         is_early = end <= warmup // 3
         depth = _FIRST_DEPTH + len(stages) // 2 if is_early else DEEPEST_TREE
         gain, is_last = (1.5 if is_early else 0.8), end == last_window_end
-        stages.append(Stage(end, gain, depth, learns_metric=True, averages_step_size=is_last))
+        stages.append(Stage(end, gain, depth, True, is_last, refines=not is_early))
 
     settled = end + (warmup - end) // 5
     if settled > end:

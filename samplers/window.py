@@ -39,6 +39,22 @@ class Window:
         count = self._adaptation.window_count
         return of_draws / count, of_gradients / count
 
+    def unrest(self) -> tuple[float, float]:
+        """Return how far the window's halves differ at most: in place, and in log scale.
+
+        The place is measured in standard deviations, and is NaN if a coordinate never moved.
+        """
+        count = len(self) // 2
+        draws, gradients = (rows.reshape(2, count, -1) for rows in self.latest(2 * count))
+        draws -= draws[0, 0].copy()  # Or rounding would give a constant a spread.
+        means, spreads = draws.mean(axis=1), draws.std(axis=1)
+        log_scales = np.log(spreads / gradients.std(axis=1)) / 2
+        shift = np.abs(means[1] - means[0]) / spreads.mean(axis=0)
+        changes = np.abs(log_scales[1] - log_scales[0])
+        # Where the log density is linear, its gradient varies by rounding alone.
+        is_curved = (gradients.std(axis=1) * spreads > 1e-6).all(axis=0)
+        return shift.max(), changes.max(initial=0, where=is_curved)
+
     def replace(self, draws: np.ndarray, gradients: np.ndarray) -> None:
         """Go on as if these had been the window's draws and gradients."""
         adaptation, rows = self._adaptation, np.stack([draws, gradients], axis=1)
@@ -57,6 +73,7 @@ class Window:
         newer.fill(0)
         adaptation.window_count = adaptation.next_window_count
         adaptation.next_window_count = adaptation.window_steps = adaptation.window_divergences = 0
+        adaptation.window_log_density = 0.0
 
     def save(self) -> dict[str, Any]:
         """Return a copy of the moments and the ring."""

@@ -1,6 +1,6 @@
 """What the approximate samplers share: from a fitted distribution to a checked trace."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, ClassVar
@@ -19,6 +19,7 @@ from ppl.fitting.options import Options
 from ppl.fitting.progress import ProgressBar
 from ppl.language import Model
 from ppl.traces import Trace, build_trace
+from samplers.start import ATTEMPTS
 
 PARETO_LIMIT = 0.7
 # Pareto k is too noisy to judge by with fewer draws than this.
@@ -112,6 +113,19 @@ class Approximation(Method):
             report = "\n- ".join([f"{self} should not be trusted here:", *problems])
             warn(f"{report}\n{self._advice()}", ConvergenceWarning)
         return trace
+
+    def _start_values(
+        self, model: Model, ad: Any, generators: Iterable[np.random.Generator]
+    ) -> Iterator[dict[str, Any]]:
+        """Yield one draw from a fit of its own for each generator, so that chains stay apart."""
+        density = WindingDensity(model, ad)
+        target = Target(density)
+        for rng in generators:
+            start = target.start(None, rng)
+            with optimising(), ProgressBar(False) as bar:
+                points, _ = self._fit(target, [start], rng, bar).draw(ATTEMPTS, target.dim, rng)
+                point = next((x for x in points if np.isfinite(target(x)[0])), start)
+            yield density.constrain(point)
 
     def _doubts(self, log_weights: np.ndarray, pareto_k: float) -> Iterator[str]:
         log_weights = log_weights - log_weights.max()

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,6 +42,6 @@ class Target:
         """Return a point of finite density and gradient, random where `values` is silent."""
         density = self.density
         try:
-            return find_start(density._prepared, self.dim, partial(density._start, values), rng)
+            return find_start(density._prepared, self.dim, density._init(values), rng)
         except StartError as error:
             raise density._no_start(error, "The optimiser") from None

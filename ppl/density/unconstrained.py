@@ -1,8 +1,9 @@
 """The log density on a flat vector of unconstrained numbers, which is what samplers see."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,15 +14,16 @@ from ppl.density.audit import Audit
 from ppl.density.constrained import rejecting_nan
 from ppl.density.flat import FlatDensity
 from ppl.density.integers import integer_statements, require_movable
+from ppl.density.starts import PriorBulk
 from ppl.errors import ModelError, user_location
 from ppl.language.checking.exceptions import is_numerical
 from ppl.language.messages import brief, fault, quote
 from ppl.language.model import Model
 from ppl.language.running.layout import LATENT
 from ppl.language.running.run import Run
-from ppl.language.running.sources import NEAR_ORIGIN, Choice, Unconstrained, Values
+from ppl.language.running.sources import NEAR_ORIGIN, Bounds, Choice, Unconstrained, Values
 from ppl.language.varinfo import VarInfo
-from samplers import StartError
+from samplers.start import Box, Search, StartError
 
 _START_ATTEMPTS = 50
 
@@ -111,6 +113,21 @@ class LogDensity(FlatDensity):
     def _other_points(self) -> list[np.ndarray]:
         return [self._layout.point + np.random.default_rng(0).normal(0, 0.01, self.dim)]
 
+    @cached_property
+    def _bulk(self) -> PriorBulk:
+        return PriorBulk(self._model, self._layout)
+
+    def _init(self, values: Mapping[str, Any] | None) -> Search | Callable:
+        """Tell `find_start` to keep these values, or with none to search the priors."""
+        if values:
+            return partial(self._start, values)
+        box = self._bulk.box
+        placed = Box(*map(self._angles.place, (box.lower, box.upper, box.anchor)))
+        return Search([placed, Box.near_origin(self.dim)], self._draw_prior)
+
+    def _draw_prior(self, rng: np.random.Generator) -> np.ndarray:
+        return self._choose(None, rng, None)
+
     def _start(self, values: Mapping[str, Any] | None, rng: np.random.Generator) -> np.ndarray:
         """Return a flat point with these constrained values, and random ones for the rest."""
         if not values:
@@ -123,8 +140,10 @@ class LogDensity(FlatDensity):
                 return self._choose(given, rng)
         return self._choose(given, rng)
 
-    def _choose(self, given: Values, rng: np.random.Generator) -> np.ndarray:
-        source = Choice(rng, NEAR_ORIGIN, given)
+    def _choose(
+        self, given: Values | None, rng: np.random.Generator, bounds: Bounds | None = NEAR_ORIGIN
+    ) -> np.ndarray:
+        source = Choice(rng, bounds, given)
         try:
             Run(self._layout, source).execute(self._model)
         except Exception as error:

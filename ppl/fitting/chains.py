@@ -28,6 +28,8 @@ class Process(Protocol):
     #: The length of a position: floats that stand for every latent, discrete ones too.
     dim: int
     warmup: int
+    #: The iteration at which `samplers.restarts` compares the chains, if their states allow it.
+    meeting: int | None
     #: The name and dtype of each column in a row of statistics. A dtype of None hides it.
     statistics: dict[str, Any]
     #: The sampler's `name` and arguments as JSON values, the same in every Python process.
@@ -131,6 +133,10 @@ class Chains:
             )
         advance_together(self._chains, stretch.until, self._cores, self._stop, check)
         self._process.raise_pending()
+
+    def replace(self, index: int, state: State) -> None:
+        """Let one chain go on from another state, between stretches."""
+        self._chains[index] = self._process.restore(state, self._stop)
 
     def save(self) -> list[State]:
         """Return each chain's state, between stretches."""

@@ -1,10 +1,14 @@
 """What `sample` asks of every way of drawing from a model."""
 
-from typing import ClassVar
+from __future__ import annotations
 
-from ppl.fitting.options import Options
+from typing import TYPE_CHECKING, ClassVar
+
 from ppl.language import Model
 from ppl.traces import Trace
+
+if TYPE_CHECKING:
+    from ppl.fitting.options import Options
 
 
 class Method:

@@ -7,6 +7,7 @@ from random import SystemRandom
 from typing import Any
 
 from ppl.backends.choice import require_backend
+from ppl.fitting.method import Method
 from ppl.language.running.layout import LATENT, RECORDED, Layout
 from ppl.traces import Labels
 from ppl.traces.labelling import labels_for
@@ -99,10 +100,12 @@ def _starts(init: Any, chains: int) -> Sequence[Mapping[str, Any]]:
     """Return a dict of start values, perhaps empty, for each chain."""
     if init is None or isinstance(init, Mapping):
         return [init or {}] * chains
+    if isinstance(init, Method) or (isinstance(init, str) and init == "prior"):
+        return [{}] * chains  # Until `run_method` has drawn them.
     if not isinstance(init, list | tuple) or not all(isinstance(one, Mapping) for one in init):
         raise ValueError(
-            "init must be a dict of values by variable name, or a list with a dict for each "
-            f"chain, not {init!r}."
+            "init must be a dict of values by variable name, a list with a dict for each chain, "
+            f'"prior" or Pathfinder(), not {init!r}.'
         )
     if len(init) != chains:
         raise ValueError(f"init has {len(init)} dicts, but there are {chains} chains.")

@@ -31,6 +31,7 @@ class GibbsProcess:
     """The `Process` of `Gibbs`, and of any other sampler that steps in Python as its only block."""
 
     is_native = False
+    meeting: int | None = None
 
     def __init__(
         self, model: Model, varinfo: VarInfo, sampler: MarkovSampler, options: Options

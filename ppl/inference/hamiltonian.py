@@ -17,6 +17,7 @@ from samplers.kernel.cache import load_kernel
 from samplers.sampler import arguments_of
 from samplers.settings import warmup_draws
 from samplers.threads import State
+from samplers.warmup import meeting
 
 
 class Hamiltonian:
@@ -34,6 +35,7 @@ class Hamiltonian:
         self.layout, self.dim = density._layout, density.dim
         self.audit, self.angles = density._audit(), density._angles
         self.warmup = warmup_draws(sampler)
+        self.meeting: int | None = meeting(self.warmup)
         self.statistics = sampler._columns
         name = type(sampler).__name__
         self.settings = {"name": name, **arguments_of(sampler), "warmup": self.warmup}
@@ -45,8 +47,9 @@ class Hamiltonian:
     def start(
         self, values: Mapping[str, Any], rng: np.random.Generator, stop: ctypes.c_int64
     ) -> Chain:
+        density = self._density
         try:
-            return self._chain(rng, partial(self._density._start, values) if values else None, stop)
+            return self._chain(rng, density._init(values), stop, density._bulk.has_edges)
         except StartError as error:
             self.raise_pending()
             raise self._density._no_start(error, "Sampling") from None
@@ -69,7 +72,12 @@ class Hamiltonian:
     def describe(self, states: Sequence[State]) -> dict[str, Any]:
         metrics = [state["metric"] for state in states]
         metric = metrics[0] if len(set(metrics)) == 1 else ",".join(metrics)
-        return {"ad": self._prepared.name, "metric": metric}
+        return {
+            "ad": self._prepared.name,
+            "metric": metric,
+            "warmup_iterations": [self.warmup + s["extra_iterations"] for s in states],
+            "restarted": [s["was_restarted"] for s in states],
+        }
 
     def raise_pending(self) -> None:
         self._prepared.raise_pending()

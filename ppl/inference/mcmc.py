@@ -3,6 +3,7 @@
 After each stretch its draws are named and handed to a `Destination`, with a checkpoint.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,7 @@ from ppl.runs.destination import Destination, Memory
 from ppl.runs.identity import positions_of, probe
 from ppl.runs.plan import Plan
 from ppl.traces import Trace, convergence_problems, preload_container
+from samplers.restarts import restarts
 from samplers.results import named_statistics
 from samplers.threads import State, iterations_in, single_threaded_blas
 
@@ -144,7 +146,7 @@ class Driver:
             began = perf_counter()
             try:
                 try:
-                    chains.advance(stretch, lambda: self._report(bar))
+                    self._advance(stretch, done, lambda: self._report(bar))
                 finally:
                     self._sampling_time += (seconds := perf_counter() - began)
                 writing = self._deliver(stretch, chains.save())
@@ -157,6 +159,15 @@ class Driver:
             fitting = int(pace * max(chains.seconds, 5 * writing))
             length = max(chains.shortest, min(4 * length, fitting))
             self._report(bar)
+
+    def _advance(self, stretch: Stretch, done: int, poll: Callable[[], None]) -> None:
+        """Run a stretch. On the way, restart any chain that warm-up left in a negligible mode."""
+        chains, meeting = self._chains, self._process.meeting
+        if meeting is not None and done <= meeting < stretch.until:
+            chains.advance(stretch._replace(until=meeting), poll)
+            for index, state in restarts(chains.save()).items():
+                chains.replace(index, state)
+        chains.advance(stretch, poll)
 
     def audit(self) -> None:
         """Audit the finished run, and record that unless this call has changed nothing."""

@@ -9,6 +9,7 @@ from ppl.fitting.method import Method
 from ppl.fitting.options import DEFAULT_CHAINS, Options
 from ppl.gibbs.blocks import MarkovSampler
 from ppl.inference.mcmc import MCMC
+from ppl.inference.starts import drawn_starts
 from ppl.language import Model, require_model
 from ppl.primitives.failures import reporting_failures
 from ppl.traces import Trace
@@ -22,7 +23,7 @@ def sample(
     chains: int = DEFAULT_CHAINS,
     seed: int | None = None,
     ad: Any = "auto",
-    init: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    init: Mapping[str, Any] | Sequence[Mapping[str, Any]] | str | Method | None = None,
     cores: int | None = None,
     thin: int = 1,
     progress: bool = True,
@@ -50,7 +51,7 @@ def sample(
         ad: "auto", "compiled", "reverse", "forward", "finite", "jax", or an object with
             `prepare(f, x)`.
         init: start values by name, or a list of such dicts, one for each chain. Variables that
-            are left out start at random.
+            are left out start at random. "prior" or `Pathfinder()` draws a start for each chain.
         cores: how many threads run chains. None is all for a compiled model, and otherwise one.
         thin: run this many iterations for each draw kept.
         progress: show a bar, in a terminal or a notebook, if the run lasts.
@@ -95,6 +96,8 @@ def run_method(m: Model, method: Method, options: Options) -> Trace:
                 f"{type(method).__name__} runs none. Leave it out."
             )
     with reporting_failures():
+        if isinstance(options.init, str | Method) and options.resume is None:
+            options.starts = drawn_starts(m, options)
         return method._sample(m, options)
 
 

@@ -113,6 +113,9 @@ class RemoteChains:
             for task in pending:
                 task.cancel()
 
+    def replace(self, index: int, state: State) -> None:
+        self._states[index] = state
+
     def save(self) -> list[State]:
         return list(self._states)
 

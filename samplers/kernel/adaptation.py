@@ -11,6 +11,7 @@ from samplers.kernel.layout import ChainMemory
 _SMALLEST_STEP, _LARGEST_STEP = 1e-100, 1e100
 # In a tail where the gradient is nearly constant, the estimate of a scale is far too large.
 _FASTEST_WIDENING = 2.0
+_USUAL_TARGET = 0.8
 
 
 @native
@@ -69,7 +70,10 @@ def adapt_metric(chain: ChainMemory) -> None:
     adaptation.window_count += 1
     adaptation.next_window_count += 1
     adaptation.window_steps += chain.diagnostics.n_steps
-    adaptation.window_divergences += chain.diagnostics.diverging
+    # Who aims for a low acceptance rate asks for steps that are often too long.
+    is_stiff = chain.diagnostics.is_stiff and adaptation.target_accept >= _USUAL_TARGET
+    adaptation.window_divergences += chain.diagnostics.diverging or is_stiff
+    adaptation.window_log_density += chain.state.log_density
     _add_to_window(chain, layout.WINDOW, adaptation.window_count)
     _add_to_window(chain, layout.NEXT_WINDOW, adaptation.next_window_count)
 

@@ -13,7 +13,10 @@ _COLUMNS = len(layout.STATISTICS)
 
 @native
 def advance(chain: ChainMemory) -> None:
-    """Iterate up to `orders.until`. An iteration that is stopped leaves the state as it was."""
+    """Iterate up to `orders.until`, or to the end of the extra iterations that are pending.
+
+    An iteration that is stopped leaves the state as it was.
+    """
     state, orders, diagnostics = chain.state, chain.orders, chain.diagnostics
     while state.iteration < orders.until:
         generator = (state.random_0, state.random_1, state.random_2, state.random_3)
@@ -22,7 +25,7 @@ def advance(chain: ChainMemory) -> None:
             state.step_size = find_step_size(chain)
         diagnostics.acceptance_rate = 0.0
         diagnostics.n_steps = diagnostics.tree_depth = 0
-        diagnostics.diverging = diagnostics.reached_max_depth = 0
+        diagnostics.is_stiff = diagnostics.diverging = diagnostics.reached_max_depth = 0
         moved, log_density = False, 0.0
         if not is_stopped(chain):
             is_nuts = orders.transition == layout.TRANSITION_NUTS
@@ -39,13 +42,20 @@ def advance(chain: ChainMemory) -> None:
             state.log_density = log_density
         if orders.counts_divergences:
             state.divergences += diagnostics.diverging
-        if chain.output.thin:
+        is_extra = chain.adaptation.extra_pending > 0
+        if chain.output.thin and not is_extra:
             _record(chain)
         if orders.gain:
             adapt_step_size(chain)
         if orders.learns_metric:
             adapt_metric(chain)
-        state.iteration += 1
+        if is_extra:
+            chain.adaptation.extra_iterations += 1
+            chain.adaptation.extra_pending -= 1
+            if chain.adaptation.extra_pending == 0:
+                return
+        else:
+            state.iteration += 1
 
 
 @native

@@ -20,6 +20,12 @@ DIVERGENCE = 1000.0
 
 
 @native
+def is_divergence(chain: ChainMemory, log_density: float) -> bool:
+    """Return whether a step that failed at this density did more than meet an expected edge."""
+    return not (chain.state.has_edges and log_density == -math.inf)
+
+
+@native
 def copy(chain: ChainMemory, source: Pointer, target: Pointer) -> None:
     """Copy a vector."""
     for i in range(chain.blocks):

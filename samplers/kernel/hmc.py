@@ -10,6 +10,7 @@ from samplers.kernel.hamiltonian import (
     END_MOMENTUM,
     END_POSITION,
     copy,
+    is_divergence,
     launch,
     leapfrog,
 )
@@ -29,8 +30,8 @@ def hmc(chain: ChainMemory) -> tuple[bool, float]:
     while diagnostics.n_steps < length:
         log_density, energy = leapfrog(chain, end, chain.state.step_size, momentum, momentum)
         diagnostics.n_steps += 1
-        diagnostics.diverging = energy - start_energy > DIVERGENCE
-        if diagnostics.diverging or is_stopped(chain):
+        if energy - start_energy > DIVERGENCE or is_stopped(chain):
+            diagnostics.diverging = is_divergence(chain, log_density)
             return False, 0.0
 
     diagnostics.acceptance_rate = math.exp(min(start_energy - energy, 0.0))

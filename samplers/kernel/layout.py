@@ -21,8 +21,10 @@ ENDS, END_ROWS = 11, 3
 NEW_GRADIENT, UNMIXED, MIXED, PROJECTION = 17, 18, 19, 20
 CANDIDATE_POSITION, CANDIDATE_GRADIENT, MOMENTUM_SUM = 21, 22, 23
 CHOSEN_POSITION, CHOSEN_GRADIENT = 24, 25
+# Where a leaf began, laid out as an end is, and its gradient while the way back is tried.
+ORIGIN, LEAF_GRADIENT = 26, 29
 # Each level of a tree has a first momentum, a last momentum and a sum of momenta.
-LEVELS, LEVEL_ROWS = 26, 3
+LEVELS, LEVEL_ROWS = 30, 3
 
 TRANSITION_NUTS, TRANSITION_HMC = 0, 1
 METRIC_KINDS = ("diag", "dense", "lowrank")
@@ -67,6 +69,7 @@ class State(ctypes.Structure):
         ("gradient_evaluations", c_int64),
         ("divergences", c_int64),
         ("unrecorded_divergence", c_int64),
+        ("has_edges", c_int64),
     ]
 
 
@@ -84,6 +87,15 @@ class Adaptation(ctypes.Structure):
         ("history_count", c_int64),
         ("window_steps", c_int64),
         ("window_divergences", c_int64),
+        ("window_log_density", c_double),
+        # Iterations that are added to a warm-up do not count towards `State.iteration`.
+        ("extra_allowed", c_int64),
+        ("extra_pending", c_int64),
+        ("extra_iterations", c_int64),
+        # See `samplers.restarts`.
+        ("least_log_mass", c_double),
+        ("most_log_mass", c_double),
+        ("was_restarted", c_int64),
     ]
 
 
@@ -95,6 +107,7 @@ class Orders(ctypes.Structure):
         ("transition", c_int64),
         ("max_depth", c_int64),
         ("mean_steps", c_int64),
+        ("refines", c_int64),
         ("counts_divergences", c_int64),
         ("gain", c_double),
         ("averages_step_size", c_int64),
@@ -128,6 +141,7 @@ class Diagnostics(ctypes.Structure):
         ("acceptance_rate", c_double),
         ("energy", c_double),
         ("n_steps", c_int64),
+        ("is_stiff", c_int64),
         ("tree_depth", c_int64),
         ("diverging", c_int64),
         ("reached_max_depth", c_int64),

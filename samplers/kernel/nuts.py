@@ -23,10 +23,11 @@ from samplers.kernel.hamiltonian import (
     END_MOMENTUM,
     END_POSITION,
     copy,
+    is_divergence,
     launch,
-    leapfrog,
 )
 from samplers.kernel.layout import ChainMemory
+from samplers.kernel.leaf import add_leaf
 
 # A subtree is the addresses of its first momentum, its last momentum and their sum over all leaves.
 Subtree = tuple[Pointer, Pointer, Pointer]
@@ -106,35 +107,38 @@ def _completes_a_turn(chain: ChainMemory, leaf: int) -> bool:
 
 @native
 def _double(
-    chain: ChainMemory, end: int, step: float, start_energy: float
-) -> tuple[float, float, float]:
-    """Add `2 ** tree_depth` leaves at one end, and leave a weighted pick in the CANDIDATE rows.
+    chain: ChainMemory, end: int, step: float, start_energy: float, energy: float
+) -> tuple[float, float, float, float]:
+    """Add `2 ** tree_depth` leaves at an end that has `energy`, and pick one by its weight.
 
-    Returns their total weight, or -1 if they diverge or turn back among themselves, and the
-    candidate's log density and energy.
+    The pick is left in the CANDIDATE rows. Returns the total weight, or -1 if the leaves fail or
+    turn back among themselves, the pick's log density and energy, and the end's new energy.
     """
-    diagnostics = chain.diagnostics
+    diagnostics, failed = chain.diagnostics, (-1.0, 0.0, 0.0, 0.0)
     weight_sum = candidate_density = candidate_energy = 0.0
     previous = row(chain, end + END_MOMENTUM)
     for leaf in range(1 << diagnostics.tree_depth):
-        momentum = _momentum(chain, leaf)
-        log_density, energy = leapfrog(chain, end, step, previous, momentum)
-        previous = momentum
+        momenta = (previous, _momentum(chain, leaf))
+        is_sound, log_density, energy, first_energy = add_leaf(chain, end, step, momenta, energy)
+        previous = momenta[1]
         diagnostics.n_steps += 1
-        diagnostics.diverging = energy - start_energy > DIVERGENCE
-        if diagnostics.diverging or is_stopped(chain):
-            return -1.0, 0.0, 0.0
+        if not is_sound or is_stopped(chain):
+            return failed
+        if energy - start_energy > DIVERGENCE:
+            diagnostics.diverging = is_divergence(chain, log_density)
+            return failed
 
         weight = math.exp(min(start_energy - energy, _LARGEST_LOG_WEIGHT))
-        diagnostics.acceptance_rate += min(weight, 1.0)
+        acceptance = weight if first_energy == energy else math.exp(start_energy - first_energy)
+        diagnostics.acceptance_rate += min(acceptance, 1.0)
         if leaf & 1 and _completes_a_turn(chain, leaf):
-            return -1.0, 0.0, 0.0
+            return failed
         weight_sum += weight
         if uniform(chain) * weight_sum <= weight:
             copy(chain, row(chain, end + END_POSITION), row(chain, layout.CANDIDATE_POSITION))
             copy(chain, row(chain, layout.NEW_GRADIENT), row(chain, layout.CANDIDATE_GRADIENT))
             candidate_density, candidate_energy = log_density, energy
-    return weight_sum, candidate_density, candidate_energy
+    return weight_sum, candidate_density, candidate_energy, energy
 
 
 @native
@@ -148,14 +152,18 @@ def nuts(chain: ChainMemory) -> tuple[bool, float]:
     tree_sum = row(chain, layout.MOMENTUM_SUM)
     copy(chain, row(chain, forward + END_MOMENTUM), tree_sum)
 
-    moved, turned = False, False
+    moved, turned, step = False, False, chain.state.step_size
     chosen_density, tree_weight = 0.0, 1.0
+    forward_energy = backward_energy = start_energy
     while not turned and diagnostics.tree_depth < chain.orders.max_depth:
         if uniform(chain) < 0.5:
-            end, other_end, step = forward, backward, chain.state.step_size
+            end, other_end = forward, backward
+            doubling = _double(chain, end, step, start_energy, forward_energy)
+            weight, log_density, energy, forward_energy = doubling
         else:
-            end, other_end, step = backward, forward, -chain.state.step_size
-        weight, log_density, energy = _double(chain, end, step, start_energy)
+            end, other_end = backward, forward
+            doubling = _double(chain, end, -step, start_energy, backward_energy)
+            weight, log_density, energy, backward_energy = doubling
         if weight < 0:
             break
 

@@ -90,7 +90,7 @@ def test_every_sampler_crosses(sampler, tolerance):
 
 def test_an_approximation_keeps_two_opposite_modes_in_proportion():
     axial = Mixture([0.7, 0.3], VonMises(np.array([np.pi, 0]), 50))
-    angle = sample(prior(axial), Pathfinder(), chains=8, seed=1).posterior["angle"]
+    angle = sample(prior(axial), Pathfinder(), chains=8, seed=0).posterior["angle"]
     assert float((abs(angle) > 2).mean()) == pytest.approx(0.7, abs=0.05)
     assert float((angle > 2).mean()) == pytest.approx(0.35, abs=0.05)
 

@@ -108,7 +108,7 @@ def test_shapes_types_and_counts():
 
 
 def test_thinning_drops_draws_but_no_divergence():
-    density = targets.funnel(3, 3.0)
+    density = targets.funnel(3, 10.0)
     full = run_chains(density, 3, NUTS(), 3000, seed=0)
     thinned = run_chains(density, 3, NUTS(), 1000, seed=0, thin=3, keep_warmup=True)
     assert np.array_equal(thinned.positions, full.positions[:, 2::3])

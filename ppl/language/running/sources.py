@@ -58,7 +58,7 @@ class Unconstrained(Source):
         """Return a statement's unconstrained array."""
         start, shape = statement.start, statement.unconstrained_shape
         part = self.point[start : start + statement.size] if shape else self.point[start]
-        return _embed(statement, part)
+        return embed(statement, part)
 
     def log_jacobian(self) -> Any:
         return total(self._jacobians)
@@ -125,7 +125,7 @@ class Choice(Source):
         else:
             part = _inverse(statement, distribution, value, strict=False)
         self.coordinates[statement] = part
-        part = _embed(statement, part if statement.unconstrained_shape else part[0])
+        part = embed(statement, part if statement.unconstrained_shape else part[0])
         return distribution.support.bijector.forward(part)
 
 
@@ -151,7 +151,7 @@ def draw(statement: Statement, distribution: Distribution, rng: np.random.Genera
         ) from error
 
 
-def _embed(statement: Statement, part: Any) -> Any:
+def embed(statement: Statement, part: Any) -> Any:
     """Return a statement's unconstrained array, with zeros where it has no freedom."""
     shape = statement.unconstrained_shape
     if statement.free is None:

@@ -1,0 +1,94 @@
+"""Where a model's priors suggest that a fit should start."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from distributions import Distribution
+from ppl.language.checking.exceptions import is_numerical
+from ppl.language.model import Model
+from ppl.language.running.layout import OBSERVED, Layout, Statement
+from ppl.language.running.run import Run
+from ppl.language.running.sources import CANNOT_DRAW, Source, embed
+from ppl.language.running.terms import Terms
+from samplers.start import RADIUS, Box
+
+# The third and the third last of this many draws enclose about four fifths of a prior.
+_DRAWS, _TAIL = 31, 2
+# A prior wider than this on the unconstrained scale says little, unless it is far from the origin.
+_VAGUE = 10.0
+# Python would take long over the statements of a long loop, or the draws of a huge array.
+_MOST_STATEMENTS, _MOST_ENTRIES = 300, 20_000
+
+
+class _Enough(BaseException):
+    """Ends a run early. The model's own `except Exception` must not catch it."""
+
+
+class PriorBulk(Source, Terms):
+    """One plain run that finds a `box` of unconstrained points in the bulk of every prior.
+
+    Each latent takes the value of its bulk that is nearest the origin, and later priors are
+    conditional on that. The run also tells whether the density `has_edges`: places where it drops
+    to zero because a bound on the data, as in `y = ~Uniform(0, top)`, moves with the latents.
+    """
+
+    def __init__(self, model: Model, layout: Layout) -> None:
+        Terms.__init__(self)
+        self.box, self.has_edges = Box.near_origin(len(layout.point)), False
+        self._rng, self._statements = np.random.default_rng(0), 0
+        self._entries_left = len(layout.point)
+        self._bounded = {v for v in layout.having(OBSERVED) if _is_bounded(v.distribution)}
+        try:
+            Run(layout, self, self).execute(model)
+        except _Enough:
+            pass
+        except Exception as error:
+            if not is_numerical(error):
+                raise
+
+    def take(self, statement: Statement, distribution: Distribution) -> Any:
+        if not statement.size:
+            return np.zeros(statement.shape, int)[()]
+        span = slice(statement.start, statement.start + statement.size)
+        if statement.size <= _MOST_ENTRIES:
+            with suppress(*CANNOT_DRAW):
+                self._narrow(span, self._draws(statement, distribution))
+        self._entries_left -= statement.size
+        part = self.box.anchor[span if statement.unconstrained_shape else statement.start]
+        return distribution.support.bijector.forward(embed(statement, part))
+
+    def add(self, statement: Statement, distribution: Distribution, *_: Any) -> None:  # type: ignore[override]
+        """Score nothing, and end the run once it has no more to tell."""
+        if (variable := statement.variable) in self._bounded:
+            self._bounded.remove(variable)
+            self.has_edges |= _bounds(distribution) != _bounds(variable.distribution)
+        self._statements += 1
+        if self._statements >= _MOST_STATEMENTS or not (self._entries_left or self._bounded):
+            raise _Enough
+
+    def _draws(self, statement: Statement, distribution: Distribution) -> np.ndarray:
+        """Return rows of unconstrained draws."""
+        draws = distribution.support.bijector.inverse(distribution.sample(self._rng, _DRAWS))
+        rows = np.reshape(draws, (_DRAWS, -1))
+        return rows if statement.free is None else rows[:, statement.free.ravel()]
+
+    def _narrow(self, span: slice, draws: np.ndarray) -> None:
+        lower, upper = np.sort(draws, axis=0)[[_TAIL, -1 - _TAIL]]
+        anchor, width = np.clip(0, lower, upper), upper - lower
+        is_telling = (width > 0) & ((width < _VAGUE) | (width < np.abs(anchor)))
+        np.copyto(self.box.anchor[span], anchor, where=is_telling)
+        np.copyto(self.box.lower[span], np.maximum(lower, anchor - RADIUS), where=is_telling)
+        np.copyto(self.box.upper[span], np.minimum(upper, anchor + RADIUS), where=is_telling)
+
+
+def _is_bounded(distribution: Distribution | None) -> bool:
+    if distribution is None or distribution.support.discrete:
+        return False
+    return any(np.isfinite(bound).any() for bound in _bounds(distribution))
+
+
+def _bounds(distribution: Any) -> tuple[Any, Any]:
+    support = distribution.support
+    return np.asarray(support.lower).tolist(), np.asarray(support.upper).tolist()
