@@ -10,6 +10,7 @@ from ppl.runs.checkpoint import ATTRIBUTE, GROUP, Checkpoint
 from ppl.runs.integrity import damaged_draws
 from ppl.runs.plan import Plan
 from ppl.traces import Trace
+from ppl.traces.container import observed_in
 from ppl.traces.labels import SAMPLE_DIMS
 from samplers import HMC, MH, NUTS
 
@@ -39,8 +40,8 @@ def _labels(trace: Trace, names: list[str]) -> tuple[dict[str, Any], dict[str, A
     """Return the `coords` and `dims` that the trace has for any of these variables."""
     coords: dict[str, Any] = {}
     dims = {}
-    for group in ("posterior", "observed_data"):
-        for name, values in getattr(getattr(trace, group, None), "data_vars", {}).items():
+    for group in (getattr(getattr(trace, "posterior", None), "data_vars", {}), observed_in(trace)):
+        for name, values in group.items():
             if name in names:
                 dims[name] = [dim for dim in values.dims if dim not in SAMPLE_DIMS]
                 coords |= {dim: values[dim].to_numpy() for dim in dims[name]}

@@ -25,6 +25,8 @@ Trace: TypeAlias = Any
 
 # Raise this when a group, statistic or attribute changes its meaning. Older traces must still open.
 FORMAT_VERSION = 1
+#: Ends the name, in `constant_data`, of data whose gaps `predict` took out of `observed_data`.
+WITH_GAPS = "_with_gaps"
 
 
 def build_trace(
@@ -84,6 +86,15 @@ def summarize(trace: Trace) -> "pd.DataFrame":
     with np.errstate(divide="ignore", invalid="ignore"):  # A constant has no R-hat.
         # ArviZ 1 would round to two significant digits, and show the year 1891 as 1900.
         return _load("arviz").summary(xr.Dataset(numbers), kind=kind, round_to="none")
+
+
+def observed_in(trace: Trace) -> dict[str, Any]:
+    """Return the data that a trace observes, each array whole."""
+    observed, constants = (
+        getattr(getattr(trace, group, None), "data_vars", {})
+        for group in ("observed_data", "constant_data")
+    )
+    return {name: constants.get(name + WITH_GAPS, data) for name, data in observed.items()}
 
 
 def as_counted(draws: Any) -> Any:

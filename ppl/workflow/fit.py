@@ -8,10 +8,12 @@ import numpy as np
 from ppl.language.data.coding import ATTRIBUTE, Coding
 from ppl.language.running.layout import Variable
 from ppl.traces import Trace
+from ppl.traces.container import WITH_GAPS, observed_in
 from ppl.traces.labels import SAMPLE_DIMS
 
 #: The names of an array's own axes, with the labels along each.
 Axes = dict[str, np.ndarray]
+Group = dict[str, tuple[np.ndarray, Axes]]
 
 
 class Fit:
@@ -29,8 +31,7 @@ class Fit:
                 "Expected a trace whose posterior or prior group has the dimensions chain and "
                 f"draw, as sample returns, but got {type(trace).__name__} without one."
             )
-        observed = _group(trace, "observed_data")
-        self.observed = {} if observed is None else dict(observed.data_vars)
+        self.observed = observed_in(trace)
         self.shape = tuple(self.posterior.sizes[dim] for dim in SAMPLE_DIMS)
         self.count = self.shape[0] * self.shape[1]
         if not self.count:
@@ -59,11 +60,22 @@ class Fit:
     def axes(self, name: str) -> Axes:
         """Return the axes that a variable has in the trace; none if it is not there."""
         array = self.posterior[name] if name in self else self.observed.get(name)
-        if array is None:
-            return {}
-        return {dim: array[dim].values for dim in array.dims if dim not in SAMPLE_DIMS}
+        return {} if array is None else _axes(array)
 
-    def with_groups(self, groups: Mapping[str, Mapping[str, tuple[np.ndarray, Axes]]]) -> Trace:
+    def named_as_in(self, group: str, name: str, axes: Axes) -> Axes:
+        """Return the axes that a group has for a variable, if they are these by another name."""
+        array = getattr(_group(self._trace, group), "data_vars", {}).get(name)
+        held = {} if array is None else _axes(array)
+        is_same = len(held) == len(axes) and all(map(np.array_equal, held.values(), axes.values()))
+        return held if is_same and f"{name}_observed" in held | axes else axes
+
+    def constants(self) -> Group:
+        """Return what `constant_data` holds beside the observed data: its gaps and censoring."""
+        arrays = getattr(_group(self._trace, "constant_data"), "data_vars", {})
+        names = [name for name in arrays if name.removesuffix(WITH_GAPS) in self.observed]
+        return {name: (arrays[name].values, _axes(arrays[name])) for name in names}
+
+    def with_groups(self, groups: Mapping[str, Group]) -> Trace:
         """Return a copy of the trace in which these groups, unless empty, are new or replaced.
 
         The copy shares the arrays of the other groups.
@@ -73,7 +85,7 @@ class Fit:
         trace = self._trace
         datasets = {}
         for group, arrays in groups.items():
-            leading = () if group == "observed_data" else SAMPLE_DIMS
+            leading = () if group.endswith("_data") else SAMPLE_DIMS
             variables, coords = {}, {dim: self.posterior[dim].values for dim in leading}
             for name, (values, axes) in arrays.items():
                 shape = (*self.shape[: len(leading)], *map(len, axes.values()))
@@ -86,13 +98,19 @@ class Fit:
                 variables[name] = dims, np.reshape(values, shape)
             if variables:
                 datasets[group] = xr.Dataset(variables, coords, dict(self.posterior.attrs))
+        # Constant data describes the data that was passed, so none that is older may stay.
+        dropped = groups.keys() & {"constant_data"}
         if hasattr(trace, "children"):
-            copy = trace.copy()
+            copy = trace.drop_nodes(dropped, errors="ignore")
             for group, dataset in datasets.items():
                 copy[group] = xr.DataTree(dataset)
             return copy
-        others = {group: trace[group].copy() for group in trace.groups()}
+        others = {group: trace[group].copy() for group in trace.groups() if group not in dropped}
         return type(trace)(attrs=dict(trace.attrs), **others | datasets)
+
+
+def _axes(array: Any) -> Axes:
+    return {dim: array[dim].values for dim in array.dims if dim not in SAMPLE_DIMS}
 
 
 def _group(trace: Trace, name: str) -> Any:

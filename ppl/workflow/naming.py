@@ -1,5 +1,6 @@
 """Label what is computed from a trace: as the user says, as pandas did, or as the trace does."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from ppl.language.data.axes import labels_of
 from ppl.language.model import Model
-from ppl.language.running.layout import Layout
+from ppl.language.running.layout import Layout, Variable
 from ppl.traces import Labels
 from ppl.traces.labelling import labels_for
 from ppl.workflow.fit import Axes, Fit
@@ -66,3 +67,22 @@ def _moved_columns(model: Model, layout: Layout, dims: Mapping[str, tuple[str, .
         )
         if axis and given and axis.labels is not None and not axis.labels.equals(given.labels)
     }
+
+
+def event_axes(
+    variable: Variable, cells: np.ndarray, events: set[tuple[int, ...]], axes: Axes
+) -> Axes:
+    """Return the batch axes of a variable or, if only some events are observed, one axis."""
+    event = next(iter(events))
+    ndim, size = len(variable.shape) - len(event), math.prod(event)
+    if len(events) > 1 or variable.shape[ndim:] != event or np.any(cells % size):
+        return {f"{variable.name}_observed": np.arange(len(cells))}
+    batch = dict(list(axes.items())[:ndim])
+    if len(cells) == math.prod(variable.shape[:ndim]):
+        return batch
+    places = np.unravel_index(cells // size, variable.shape[:ndim])
+    labels = [along[place] for along, place in zip(batch.values(), places, strict=True)]
+    if ndim == 1:
+        return dict(zip(batch, labels, strict=True))
+    joined = [", ".join(map(str, label)) for label in zip(*labels, strict=True)]
+    return {f"{variable.name}_observed": np.array(joined)}

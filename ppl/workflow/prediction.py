@@ -11,15 +11,18 @@ from ppl.errors import user_location, warn
 from ppl.language.data.given import canonical
 from ppl.language.messages import fault, quote
 from ppl.language.model import Model, require_model
-from ppl.language.running.layout import LATENT, OBSERVED, RECORDED, Layout, Variable
+from ppl.language.running.layout import LATENT, OBSERVED, RECORDED, Layout, Variable, is_smooth
 from ppl.traces import Trace
+from ppl.traces.container import WITH_GAPS
+from ppl.workflow.constants import constant_data, events_seen
 from ppl.workflow.drawing import blank, draw_all, random_entries
-from ppl.workflow.fit import Axes, Fit
+from ppl.workflow.fit import Axes, Fit, Group
+from ppl.workflow.forward import Masks
 from ppl.workflow.lookahead import warn_of_ignored_data, warn_of_surprising_reads
 from ppl.workflow.matching import Match
-from ppl.workflow.naming import axes_of
+from ppl.workflow.naming import axes_of, event_axes
 from ppl.workflow.rows import other_rows
-from ppl.workflow.stages import require_room
+from ppl.workflow.stages import Rows, require_room
 
 _UNSEEN = (
     "For a group that the fit did not see, make its variable longer, as .expand(levels(...)) does, "
@@ -91,19 +94,53 @@ def predict(
         _warn_if_padded(variable, fit)
     for variable in () if fit.is_prior else layout.having(LATENT, OBSERVED):
         _warn_of_new_points(variable, layout, fit, masks.get(variable.name))
+    return fit.with_groups(_groups(m, match, rows, results, masks, replicated, axes))
+
+
+def _groups(
+    m: Model,
+    match: Match,
+    rows: Rows,
+    results: Rows,
+    masks: Masks,
+    replicated: list[Variable],
+    axes: dict[str, Axes],
+) -> dict[str, Group]:
+    """Sort what was drawn, and the data that goes with it, into the groups of a trace."""
+    layout, fit = match.layout, match.fit
+    seen = events_seen(m, layout, {v.name: rows[v.name][0] for v in layout.having(LATENT)})
     replicates = {v.name: (results.pop(v.name), axes[v.name]) for v in replicated}
     if len(replicates) == len(masks):
         results = {name: new for name, new in results.items() if not _is_held(name, new, fit)}
     data = {v.name: (v.data, axes[v.name]) for v in replicated if _is_data(v, fit)}
+    beside = {name: (seen[name], axes[name]) for name in data if name in seen}
+    for variable in (v for v in replicated if v.name in data and _has_gaps_left_out(v)):
+        # ArviZ's plots take no NaN among counts, and compare the replicates entry by entry.
+        name, cells = variable.name, np.flatnonzero(~np.isnan(variable.data))
+        [labels] = event_axes(variable, cells, {()}, axes[name]).values()
+        own = fit.named_as_in("log_likelihood", name, {f"{name}_observed": labels})
+        results[name], beside[name + WITH_GAPS] = replicates[name][0], data[name]
+        replicates[name] = results[name].reshape(fit.count, -1)[:, cells], own
+        data[name] = variable.typed(variable.data.ravel()[cells]), own
+        if name in seen:
+            beside[name] = seen[name].ravel()[cells], own
     for name, array in fit.observed.items() if data else ():
         data.setdefault(name, (array.values, {dim: array[dim].values for dim in array.dims}))
-    return fit.with_groups(
-        {
-            "prior_predictive" if fit.is_prior else "posterior_predictive": replicates,
-            "predictions": {n: (results[n], axes[n]) for n in layout.variables if n in results},
-            "observed_data": data,
-        }
-    )
+    constants = constant_data(m, layout, axes) | beside
+    return {
+        "prior_predictive" if fit.is_prior else "posterior_predictive": replicates,
+        "predictions": {n: (results[n], axes[n]) for n in layout.variables if n in results},
+        "observed_data": data,
+        "constant_data" if replicates else "predictions_constant_data": constants,
+    }
+
+
+def _has_gaps_left_out(variable: Variable) -> bool:
+    """Tell whether a fit leaves some of the data out, as missing counts or censored values."""
+    distribution = variable.distribution
+    if distribution is None or distribution.event_shape or is_smooth(distribution):
+        return False
+    return bool(np.isnan(variable.data).any())
 
 
 def _names(given: Any) -> set[str]:

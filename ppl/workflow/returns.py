@@ -16,7 +16,7 @@ from ppl.language.running.terms import Terms
 from ppl.traces import Trace
 from ppl.workflow.fit import Fit
 from ppl.workflow.matching import Match
-from ppl.workflow.stages import evaluate
+from ppl.workflow.stages import evaluator
 
 _UNSEEN = "A group that the fit did not see has no draws: use predict, with extend=."
 
@@ -45,7 +45,7 @@ def returned(m: Model, trace: Trace) -> Any:
             raise fault(user_location(), problem, "Return arrays of the same shapes at every draw.")
         return found
 
-    results = evaluate(leaves, rows, fit.count)
+    results = evaluator(leaves, rows, fit.count)()
     if outlines[0] is None:
         problem = f"The model {m._name} returns nothing."
         raise fault(user_location(), problem, "End its function with a return statement.")

@@ -177,43 +177,53 @@ def row(inputs: Rows, index: int) -> dict[str, Any]:
     return {name: rows[index] for name, rows in inputs.items()}
 
 
-def evaluate(f: Function, inputs: Rows, count: int) -> list[np.ndarray]:
-    """Return each of the arrays that `f` gives, for every draw.
+def evaluator(f: Function, inputs: Rows, count: int) -> Callable[[], list[np.ndarray]]:
+    """Return a function that gives `f`'s arrays for every draw, from the inputs as they are then.
 
-    A function that cannot be recorded, or whose recording is not true to it, is called for each.
+    An `f` that cannot be recorded, or whose recording is not true to it, is called for each draw.
     """
-    with np.errstate(all="ignore"):
-        first = [np.asarray(result) for result in f(row(inputs, 0))]
-        require_room(count, sum(result.size for result in first))
-        if not inputs or not first:
-            return [np.repeat(result[None], count, axis=0) for result in first]
-        if all(result.dtype.kind in "fiub" for result in first):
-            with suppress(OneAtATime):
-                results = _evaluate_recording(f, inputs, count)
-                pairs = zip(results, first, strict=True)
-                if all(np.allclose(a[0], b, rtol=1e-6, equal_nan=True) for a, b in pairs):
-                    return results
-                warn(
-                    "The recorded model differs from a plain run at the first draw, so it runs in "
-                    "Python for each draw, which is slower."
-                )
-        rest = (f(row(inputs, index)) for index in range(1, count))
-        return [np.array(column) for column in zip(first, *rest, strict=True)]
+
+    @np.errstate(all="ignore")
+    def at(index: int) -> list[np.ndarray]:
+        return [np.asarray(result) for result in f(row(inputs, index))]
+
+    first = at(0)
+    require_room(count, sum(result.size for result in first))
+    if not inputs or not first:
+        return lambda: [np.repeat(result[None], count, axis=0) for result in first]
+    if all(result.dtype.kind in "fiub" for result in first):
+        with suppress(OneAtATime):
+            return _recorded_evaluator(f, inputs, count, first)
+    return lambda: [np.array(column) for column in zip(*map(at, range(count)), strict=True)]
 
 
 @compiling()
-def _evaluate_recording(f: Function, inputs: Rows, count: int) -> list[np.ndarray]:
+@np.errstate(all="ignore")
+def _recorded_evaluator(
+    f: Function, inputs: Rows, count: int, first: list[np.ndarray]
+) -> Callable[[], list[np.ndarray]]:
     recording = recorded(f, inputs)
     outputs = list(recording.graph.outputs)
     stages = Stages(recording, [outputs], {}, inputs)
-    results = [
-        np.empty((count, *shape_of(output)), dtype)
-        for output, dtype in zip(outputs, recording.dtypes, strict=True)
-    ]
+    pairs = zip(next(stages.run(slice(0, 1))), first, strict=True)
+    if not all(np.allclose(a[0], b, rtol=1e-6, equal_nan=True) for a, b in pairs):
+        warn(
+            "The recorded model differs from a plain run at the first draw, so it runs in Python "
+            "for each draw, which is slower."
+        )
+        raise OneAtATime
 
-    def fill(block: slice) -> None:
-        for result, values in zip(results, next(stages.run(block)), strict=True):
-            result[block] = values
+    def evaluate() -> list[np.ndarray]:
+        results = [
+            np.empty((count, *shape_of(output)), dtype)
+            for output, dtype in zip(outputs, recording.dtypes, strict=True)
+        ]
 
-    stages.for_each(fill)
-    return results
+        def fill(block: slice) -> None:
+            for result, values in zip(results, next(stages.run(block)), strict=True):
+                result[block] = values
+
+        stages.for_each(fill)
+        return results
+
+    return evaluate

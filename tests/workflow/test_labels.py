@@ -5,9 +5,26 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
-from ppl import Gamma, ModelError, Normal, Poisson, model, pointwise_loglikelihood, predict, sample
-from tests.workflow.fits import X, Y, constant_trace, linear, linear_trace
+from ppl import (
+    Exponential,
+    Gamma,
+    ModelError,
+    Normal,
+    Poisson,
+    censored,
+    levels,
+    model,
+    pointwise_loglikelihood,
+    predict,
+    sample,
+)
+from tests.workflow.fits import PRIOR, X, Y, constant_trace, linear, linear_trace
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ppl.ConvergenceWarning", "ignore:.*missing value:ppl.ModelWarning"
+)
 
 DAYS = pd.date_range("2020-01-01", periods=len(Y))
 
@@ -89,18 +106,53 @@ def test_a_column_of_a_frame_takes_its_index():
         assert group["table.sold_dim_0"].values.tolist() == ["p", "q"]
 
 
-def test_a_check_of_counts_with_gaps_plots_the_observed_rows():
+def test_counts_with_gaps_are_checked_on_the_observed_rows(tmp_path):
     @model
     def counts(y):
         rate = ~Gamma(2, rate=1)
         y = ~Poisson(rate)
 
-    y = np.array([3, np.nan, 0, 2, 5, np.nan, 1, 2])
-    trace = predict(counts(y), constant_trace({"rate": 2.0}, count=60), seed=1)
-    seen = trace.isel(y_dim_0=~np.isnan(y))
-    seen.observed_data["y"] = seen.observed_data["y"].astype(int)
-    assert seen.observed_data["y"].values.tolist() == [3, 0, 2, 5, 1, 2]
-    assert np.isnan(trace.observed_data["y"]).sum() == 2
-    (az.plot_ppc_rootogram if hasattr(az, "plot_ppc_rootogram") else az.plot_ppc)(seen)
+    y, quick = np.array([3, np.nan, 0, 2, 5, np.nan, 1, 2]), {"draws": 30, "progress": False}
+    m, fitted = counts(y), sample(counts(y), seed=1, **quick)
+    one, other = predict, pointwise_loglikelihood
+    for trace in one(m, other(m, fitted)), other(m, one(m, fitted)):
+        seen = trace.observed_data["y"]
+        assert seen.dtype.kind == "i" and seen.values.tolist() == [3, 0, 2, 5, 1, 2]
+        assert seen[seen.dims[0]].values.tolist() == [0, 2, 3, 4, 6, 7]
+        assert trace.log_likelihood["y"].dims == trace.posterior_predictive["y"].dims
+        whole = trace.predictions["y"].values[..., ~np.isnan(y)]
+        np.testing.assert_array_equal(trace.posterior_predictive["y"], whole)
+    (az.plot_ppc_rootogram if hasattr(az, "plot_ppc_rootogram") else az.plot_ppc)(trace)
     assert plt.gcf().axes[0].has_data()
     plt.close("all")
+    trace.to_netcdf(tmp_path / "fit.nc")
+    again = sample(m, resume=az.from_netcdf(tmp_path / "fit.nc"), **quick)
+    np.testing.assert_array_equal(again.observed_data["y"], y)
+
+
+def test_censoring_and_predictors_are_constant_data():
+    @model
+    def lifetimes(df, shift):
+        rate = ~Gamma(2, rate=1).expand(levels(df.ward))
+        for i in range(len(df)):
+            df.time[i] = ~censored(Exponential(rate=rate[df.ward[i]] + shift), upper=df.end[i])
+
+    df = pd.DataFrame({"ward": list("bab"), "time": [1.0, 2, 3], "end": [2.0, 2, 3]}, list("pqr"))
+    m = lifetimes(df.assign(unused=0), 0.5)
+    trace = sample(m, draws=30, seed=1, progress=False)
+    constants = pointwise_loglikelihood(m, predict(m, trace)).constant_data
+    assert {name: x.values.tolist() for name, x in constants.data_vars.items()} == {
+        "df.time": [1, 0, 0],
+        "df.ward": ["b", "a", "b"],
+        "df.end": [2, 2, 3],
+        "shift": 0.5,
+    }
+    assert constants["df.ward"].sel({"df.time_dim_0": "q"}) == "a"
+
+
+def test_the_prior_is_scored_for_its_sensitivity():
+    trace = pointwise_loglikelihood(linear(X, Y), linear_trace(400))
+    expected = stats.norm.logpdf(trace.posterior["beta"], 0, PRIOR)
+    np.testing.assert_allclose(trace.log_prior["beta"], expected)
+    sensitivity = az.psense if hasattr(az, "psense") else az.psens
+    assert sensitivity(trace)["beta"].max() < 0.05

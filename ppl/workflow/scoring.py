@@ -1,0 +1,153 @@
+"""The terms of a model's density, kept apart, at every draw."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from distributions import Distribution
+from ppl.errors import Location, user_location
+from ppl.language.data.arrays import snapshot, stack
+from ppl.language.model import Model
+from ppl.language.running.layout import OBSERVED, Layout, Statement
+from ppl.language.running.run import Run, changed
+from ppl.language.running.sources import Values
+from ppl.language.running.terms import Entry, Terms, deferrable, marginal, merge, total
+from ppl.primitives.structure import is_identity, positions
+from ppl.workflow.stages import Rows, evaluator
+
+#: A role, and the name of a variable or a factor.
+Key = tuple[int, str]
+#: The sum of the factors that have no name.
+UNNAMED: Key = -1, ""
+
+
+class Scorer:
+    """Gives the terms of the entries with these `roles`, for `rows` as they are at each call."""
+
+    #: The first run, which tells what the terms are.
+    run: "Scoring"
+
+    def __init__(
+        self, model: Model, layout: Layout, rows: Rows, count: int, roles: tuple[int, ...]
+    ) -> None:
+        self._model, self._layout, self._roles = model, layout, roles
+        self._shapes: dict[Key, tuple[int, ...]] = {}
+        self._evaluate = evaluator(self._terms, rows, count)
+
+    def __call__(self) -> dict[Key, np.ndarray]:
+        return dict(zip(self._shapes, self._evaluate(), strict=True))
+
+    def _terms(self, values: dict[str, Any]) -> list[Any]:
+        run = Scoring(self._layout, values, self._roles)
+        run.execute(self._model)
+        arrays = run.arrays()
+        shapes = {key: np.shape(array) for key, array in arrays.items()}
+        if not self._shapes:
+            self.run, self._shapes = run, shapes
+        for (_, name), _ in self._shapes.items() ^ shapes.items():
+            raise changed(user_location(), f"{name} has its terms")
+        return [arrays[key] for key in self._shapes]
+
+
+class Pointwise(Terms):
+    """Lists the terms of the entries that have one of `roles`, and adds nothing up."""
+
+    def __init__(self, roles: tuple[int, ...]) -> None:
+        super().__init__()
+        self._roles = roles
+        #: Log densities, with the first cell of each one's event, or -1 if its role is another.
+        self.scores: dict[Key, list[tuple[Any, np.ndarray]]] = defaultdict(list)
+        #: The scalar statements, which are scored together.
+        self.loops: dict[Key, list[Entry]] = defaultdict(list)
+        self.events: dict[Key, set[tuple[int, ...]]] = defaultdict(set)
+
+    def add(self, statement: Statement, distribution: Distribution, value: Any) -> None:
+        if statement.role in self._roles:
+            self._keep(statement.role, statement, distribution, value)
+
+    def add_some(
+        self,
+        statement: Statement,
+        distribution: Distribution,
+        value: Any,
+        roles: np.ndarray,
+        known: np.ndarray | None = None,
+    ) -> None:
+        for role in self._roles:
+            if np.any(roles == role):
+                self._keep(role, statement, distribution, value)
+
+    def _keep(
+        self, role: int, statement: Statement, distribution: Distribution, value: Any
+    ) -> None:
+        variable = statement.variable
+        if not variable.statements:
+            raise changed(variable.location, f"{variable.name} is observed")
+        key = role, variable.name
+        self.events[key].add(distribution.event_shape)
+        if statement.cells is not None and (flat := deferrable(statement, distribution)):
+            self.loops[key].append((statement, flat, snapshot(value)))
+        else:
+            self.scores[key].append(_scored(role, statement, distribution, value))
+
+    def scored(self, key: Key) -> Iterator[tuple[Any, np.ndarray]]:
+        yield from self.scores[key]
+        for group, merged in merge(self.loops[key]):
+            statements, _, values = zip(*group, strict=True)
+            yield merged.logpdf(stack(values)), np.array([s.cells for s in statements])
+
+
+class Scoring(Run):
+    """A run at given latent values that keeps each term."""
+
+    terms: Pointwise
+
+    def __init__(self, layout: Layout, values: dict[str, Any], roles: tuple[int, ...]) -> None:
+        super().__init__(layout, Values(layout, values), Pointwise(roles))
+        self.factors: dict[str, list[Any]] = defaultdict(list)
+        self.unnamed_factors: dict[Location, None] = {}
+        self._unnamed: list[Any] = []
+        #: For each variable, the first cell of each event that has a term.
+        self.cells: dict[Key, np.ndarray] = {}
+
+    def factor(self, name: str | None, location: Location, terms: Any) -> None:
+        if name:
+            self.factors[self.scope.prefix + name].append(snapshot(terms))
+        else:
+            self.unnamed_factors[location] = None
+            self._unnamed.append(np.sum(terms))
+
+    def arrays(self) -> dict[Key, Any]:
+        """Return the terms of each variable, in order of its cells, and of each factor."""
+        arrays = {}
+        for key in self.terms.events:
+            terms, cells = map(_concatenated, zip(*self.terms.scored(key), strict=True))
+            order = np.argsort(cells, kind="stable")[np.count_nonzero(cells < 0) :]
+            arrays[key] = terms if is_identity(order, len(cells)) else terms[order]
+            self.cells[key] = cells[order]
+        for name, parts in self.factors.items():
+            if len(set(map(np.shape, parts))) > 1:
+                arrays[OBSERVED, name] = _concatenated(parts)
+            else:
+                arrays[OBSERVED, name] = stack(parts) if len(parts) > 1 else parts[0]
+        return arrays | {UNNAMED: total(self._unnamed)}
+
+
+def _scored(
+    role: int, statement: Statement, distribution: Distribution, value: Any
+) -> tuple[Any, np.ndarray]:
+    event_ndim = len(distribution.event_shape)
+    cells: Any = positions(statement.shape) if statement.cells is None else statement.cells
+    cells = np.min(cells, axis=tuple(range(-event_ndim, 0)))
+    if statement.roles is not None:
+        cells = np.where(statement.event_roles(event_ndim) == role, cells, -1)
+    known = statement.known_parts(event_ndim) if role == OBSERVED else None
+    terms = None if known is None else marginal(distribution, value, known)
+    return distribution.logpdf(value) if terms is None else terms, cells
+
+
+def _concatenated(parts: Any) -> Any:
+    flat = [np.reshape(part, -1) for part in parts]
+    return np.concatenate(flat) if len(flat) > 1 else flat[0]
