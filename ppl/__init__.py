@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         maximum_likelihood,
     )
     from ppl.checking import check_distribution, check_gradients
+    from ppl.evidence import SMC, log_evidence
     from ppl.inference.many import sample_many
     from ppl.training import Adam, train
     from ppl.workflow import pointwise_loglikelihood, predict, returned
@@ -42,6 +43,7 @@ _ON_DEMAND = {
         "maximum_likelihood",
     ],
     "checking": ["check_distribution", "check_gradients"],
+    "evidence": ["SMC", "log_evidence"],
     "inference.many": ["sample_many"],
     "training": ["Adam", "train"],
     "workflow": ["pointwise_loglikelihood", "predict", "returned"],
@@ -52,6 +54,7 @@ __all__ = [
     "HMC",
     "MH",
     "NUTS",
+    "SMC",
     "Adam",
     "ConvergenceWarning",
     "DiscreteGibbs",
@@ -70,6 +73,7 @@ __all__ = [
     "factor",
     "grad",
     "levels",
+    "log_evidence",
     "logdensity",
     "loglikelihood",
     "logprior",

@@ -73,32 +73,49 @@ def advance_together(
     """Bring every chain to `iterations` on worker threads, while this thread calls `poll`.
 
     The chain that is furthest behind takes the next turn, so an interrupted run leaves chains
-    of about one length. Any exception, here or in a worker, sets `stop` and is raised here.
+    of about one length.
     """
-    waiting = sorted(
-        (chain.iteration, index, iterations_in(_TURN_SECONDS, chain.step_cost))
-        for index, chain in enumerate(chains)
-    )
+    lengths = [iterations_in(_TURN_SECONDS, chain.step_cost) for chain in chains]
+
+    def turn(index: int) -> int | None:
+        chain, began = chains[index], time.perf_counter()
+        chain.advance(min(lengths[index], iterations - chain.iteration))
+        growth = _TURN_SECONDS / max(time.perf_counter() - began, _TURN_SECONDS / 4)
+        lengths[index] = max(1, int(lengths[index] * growth))
+        return chain.iteration if chain.iteration < iterations else None
+
+    take_turns(turn, [chain.iteration for chain in chains], cores, stop, poll)
+
+
+def take_turns(
+    turn: Callable[[int], float | None],
+    progress: Sequence[float],
+    cores: int,
+    stop: ctypes.c_int64,
+    poll: Callable[[], None],
+) -> None:
+    """Give turns on worker threads to the job with the least progress, while this one polls.
+
+    `turn(index)` returns a job's new progress, or None if it is done. Any exception, here or in a
+    worker, sets `stop` and is raised here.
+    """
+    waiting = sorted((done, index) for index, done in enumerate(progress))
     lock = threading.Lock()
     errors: list[BaseException] = []
 
-    def take_turns() -> None:
+    def take() -> None:
         while not stop.value:
             with lock:
                 if not waiting:
                     return
-                done, index, turn = heapq.heappop(waiting)
-            began = time.perf_counter()
-            chains[index].advance(min(turn, iterations - done))
-            growth = _TURN_SECONDS / max(time.perf_counter() - began, _TURN_SECONDS / 4)
-            if chains[index].iteration < iterations:
+                _, index = heapq.heappop(waiting)
+            if (done := turn(index)) is not None:
                 with lock:
-                    entry = (chains[index].iteration, index, max(1, int(turn * growth)))
-                    heapq.heappush(waiting, entry)
+                    heapq.heappush(waiting, (done, index))
 
     def work(running: threading.Lock) -> None:
         try:
-            take_turns()
+            take()
         except BaseException as error:
             errors.append(error)
             stop.value = 1
@@ -107,7 +124,7 @@ def advance_together(
 
     # Bare locks, held while each worker runs. Ctrl-C inside `Event.wait` can leave the event locked
     # for ever, and inside `Thread.join` can mistake a live thread for a dead one.
-    workers = [threading.Lock() for _ in range(min(cores, len(chains)))]
+    workers = [threading.Lock() for _ in range(min(cores, len(progress)))]
     try:
         for running in workers:
             running.acquire()

@@ -1,5 +1,6 @@
 """Restriction to increasing vectors."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -61,6 +62,16 @@ class Increasing(Distribution):
     def _logpdf(self, x: Array) -> Array:
         log_density = self.base.logpdf(x)
         return log_density if self.base.event_shape else np.sum(log_density, axis=-1)
+
+    def _log_mass(self, rng: np.random.Generator) -> float:
+        """Return the log of the density's integral: exactly if it can be, or else from draws."""
+        shape = self.batch_shape + self.event_shape
+        if _is_exchangeable(self.base):
+            return -math.prod(self.batch_shape) * math.lgamma(shape[-1] + 1)
+        count = 4_000_000 // math.prod(shape) + 1
+        draws = self.base._draw(rng, (count, *self.base.batch_shape))
+        with np.errstate(divide="ignore"):
+            return float(np.log(np.all(np.diff(draws) > 0, axis=-1).mean(axis=0)).sum())
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         base = self.base

@@ -9,7 +9,7 @@ import numpy as np
 
 from distributions.bijectors.base import Bijector
 from ppl.approximate.gaussian import log_density, push
-from ppl.approximate.importance import elbo, pareto_smooth, resample
+from ppl.approximate.importance import elbo, pareto_smooth
 from ppl.approximate.modes import ascend, optimising
 from ppl.approximate.target import Target
 from ppl.density.unconstrained import WindingDensity
@@ -20,6 +20,7 @@ from ppl.fitting.progress import ProgressBar
 from ppl.language import Model
 from ppl.traces import Trace, build_trace
 from samplers.start import ATTEMPTS
+from samplers.tempering import resample
 
 PARETO_LIMIT = 0.7
 # Pareto k is too noisy to judge by with fewer draws than this.

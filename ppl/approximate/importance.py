@@ -50,10 +50,3 @@ def elbo(log_weights: np.ndarray) -> float:
     if not possible.size:
         return -math.inf
     return float(possible.mean() + math.log(possible.size / log_weights.size))
-
-
-def resample(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Return shuffled indices. Evenly spaced picks repeat an index only if its weight needs it."""
-    totals = np.cumsum(weights)
-    picks = (np.arange(count) + rng.uniform()) / count * totals[-1]
-    return rng.permutation(np.searchsorted(totals, picks))

@@ -34,7 +34,8 @@ def build_trace(
 ) -> Trace:
     """Return a trace with those groups that are not empty, each of which carries `attrs`.
 
-    Arrays lead with (chain, draw), except in `observed_data`. For netCDF's sake an attribute
+    Arrays lead with (chain, draw), except observations and statistics of a whole chain.
+    For netCDF's sake an attribute
     must be a string, a number of at most 64 bits, or a list of those.
     """
     return contain(build_datasets(groups, labels, attrs))
@@ -122,7 +123,6 @@ def preload_container() -> threading.Thread:
 def _dataset(group: str, arrays: Mapping[str, np.ndarray], labels: Labels) -> "xr.Dataset":
     import xarray as xr
 
-    leading = () if group == "observed_data" else SAMPLE_DIMS
     variables = {}
     coords: dict[str, np.ndarray] = {}
     for name, values in arrays.items():
@@ -130,6 +130,7 @@ def _dataset(group: str, arrays: Mapping[str, np.ndarray], labels: Labels) -> "x
         is_statistic = group.endswith("sample_stats")
         own = () if is_statistic else labels.dims[name]
         is_variable = group.endswith(("posterior", "prior"))
+        leading = SAMPLE_DIMS[: values.ndim - len(own)]
         variables[name] = ((*leading, *own), as_counted(values) if is_variable else values)
         coords |= {dim: np.arange(values.shape[axis]) for axis, dim in enumerate(leading)}
         coords |= {dim: labels.coords[dim] for dim in own}

@@ -86,8 +86,8 @@ def _poor_mixing(draws: Arrays) -> Iterator[str]:
     if high_rhats:
         yield (
             f"R-hat is above {RHAT_LIMIT} for {_worst_first(high_rhats)}: the chains disagree. "
-            "Try a longer warm-up and more draws, and look for several modes or for "
-            "parameters that the data cannot tell apart."
+            "Try a longer warm-up and more draws, and look for parameters that the data cannot "
+            "tell apart, or for several modes, which SMC() can weigh."
         )
     if low_sizes:
         yield (

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from ppl.approximate.importance import pareto_smooth, resample
+from ppl.approximate.importance import pareto_smooth
+from samplers.tempering import resample
 
 
 def arviz_smooth(log_weights):
