@@ -8,8 +8,8 @@ import numpy as np
 
 from ppl.compiler.program import MapProgram
 from ppl.density.joint import JointDensity
-from ppl.gibbs.dependence import NOTHING, dependence
 from ppl.primitives.graph import Graph, Node
+from ppl.summing.dependence import NOTHING, colours_of, dependence
 
 # How often a NaN is followed up with a plain run, which is slow.
 _INQUIRIES = 8
@@ -33,6 +33,7 @@ class Conditionals:
         self.density = density
         self._program: MapProgram | None = None
         self._terms_of: dict[int, list[int]] = defaultdict(list)
+        self._touched = np.full((1, 1), NOTHING)
         self._inquiries = 0
         if (graph := density.graph) is None or not density.places.size:
             return
@@ -41,23 +42,25 @@ class Conditionals:
             if not isinstance(terms, Node):
                 return
             self._program = MapProgram(Graph(graph.inputs, [terms]))
+        self._touched = touched
         rows, columns = np.nonzero((touched != NOTHING) & ~entangled[touched])
         for term, integer in zip(rows.tolist(), touched[rows, columns].tolist(), strict=True):
             self._terms_of[integer].append(term)
 
     def groups(self, integers: Sequence[int]) -> list[Group]:
         """Divide integers into groups by greedy colouring. One whose terms are unknown is alone."""
-        alone, coloured = [], defaultdict(list)
-        colours_at: dict[int, set[int]] = defaultdict(set)
-        for integer in integers:
-            if not (terms := self._terms_of.get(integer)):
-                alone.append(Group(np.array([integer]), slice(None), np.zeros(1, int)))
-                continue
-            taken = set().union(*(colours_at[term] for term in terms))
-            colour = next(c for c in range(len(taken) + 1) if c not in taken)
-            coloured[colour].append(integer)
-            for term in terms:
-                colours_at[term].add(colour)
+        known = [integer for integer in integers if integer in self._terms_of]
+        colours, coloured = (
+            colours_of(self._touched, known, self.density.places.size),
+            defaultdict(list),
+        )
+        for integer in known:
+            coloured[colours[integer]].append(integer)
+        alone = [
+            Group(np.array([integer]), slice(None), np.zeros(1, int))
+            for integer in integers
+            if integer not in self._terms_of
+        ]
         return [*map(self._group, coloured.values()), *alone]
 
     def _group(self, members: list[int]) -> Group:

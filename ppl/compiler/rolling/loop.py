@@ -14,7 +14,7 @@ from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.primitives.core import Array, Primitive, Shape, shape_of, size_of
 from ppl.primitives.graph import Graph, Node, ancestors, batch, is_a, pull_back, replay
-from ppl.primitives.structure import concatenate, gather, positions
+from ppl.primitives.structure import concatenate, gather, positions, reshaped
 
 
 class Body(NamedTuple):
@@ -64,6 +64,19 @@ class Loop(Primitive):
         bodies = [_adjoint(body, output, reads) for body in plan.bodies]
         result = loop(*reads, plan=Plan(bodies, plan.order[::-1], accumulate=True))
         return concatenate.vjp(result, wanted, output, *pieces)
+
+    def batch(self, batched: Sequence[bool], *pieces: Array, plan: Plan) -> Array:
+        rows = concatenate.batch(batched, *pieces)
+        count, size = rows.shape
+
+        def repeated(table: np.ndarray) -> np.ndarray:
+            return np.concatenate([table + row * size for row in range(count)])
+
+        bodies = [
+            b._replace(reads=repeated(b.reads), writes=repeated(b.writes)) for b in plan.bodies
+        ]
+        plan = Plan(bodies, np.tile(plan.order, count), plan.accumulate)
+        return reshaped(loop(rows, plan=plan), rows.shape)
 
 
 def _adjoint(body: Body, memory: Array, pieces: list[Array]) -> Body:

@@ -6,7 +6,8 @@ here makes each of its results depend on all of its arguments.
 """
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -48,11 +49,7 @@ class Dependence(NamedTuple):
 
 def dependence(density: Array, integers: Node) -> Dependence:
     """Analyse a scalar of a graph, of which `integers` is an input."""
-    varying = {integers}
-    for node in ancestors([density]):
-        if any(isinstance(x, Node) and x in varying for x in node.args):
-            varying.add(node)
-    parts, reach = _summands(density, varying), _Reach(integers)
+    parts, reach = summands(density, integers), Reach(integers)
     reach.follow(parts)
     terms: list[Array] = [np.zeros(1)]
     rows = [np.full((1, 1), NOTHING)]
@@ -65,8 +62,35 @@ def dependence(density: Array, integers: Node) -> Dependence:
     return Dependence(concatenate(*terms), _stacked(rows), reach.entangled)
 
 
-def _summands(density: Array, varying: set[Node]) -> list[Array]:
-    """Undo the sums at the top of a graph, and the factors that have been taken out of them."""
+def colours_of(touched: np.ndarray, integers: Iterable[int], count: int) -> np.ndarray:
+    """Give each of some integers in turn the first colour that none in a row with it has.
+
+    The result has a colour for all `count` integers, and 0 for the others.
+    """
+    colours = np.zeros(count, int)
+    shared = touched[(touched != NOTHING).sum(axis=1) > 1]
+    rows_of = defaultdict(list)
+    for row in np.unique(shared, axis=0).tolist():
+        taken: set[int] = set()
+        for integer in row:
+            rows_of[integer].append(taken)
+    for integer in integers if rows_of else ():
+        taken = set().union(*rows_of[integer])
+        colours[integer] = colour = next(c for c in range(len(taken) + 1) if c not in taken)
+        for used in rows_of[integer]:
+            used.add(colour)
+    return colours
+
+
+def summands(density: Array, integers: Node) -> list[Array]:
+    """Undo the sums at the top of a graph, and the factors that have been taken out of them.
+
+    The elements of the arrays that are returned add up to `density`.
+    """
+    varying = {integers}
+    for node in ancestors([density]):
+        if any(isinstance(x, Node) and x in varying for x in node.args):
+            varying.add(node)
 
     def parts(x: Array) -> list[Array]:
         return cached(x) if isinstance(x, Node) and x in varying else [x]
@@ -118,29 +142,38 @@ def _summands(density: Array, varying: set[Node]) -> list[Array]:
     return parts(density)
 
 
-class _Reach:
+class Reach:
     """For each node that depends on the integers, a set of them for each of its elements.
 
     The sets lie along an extra last axis.
     """
 
-    def __init__(self, integers: Node) -> None:
-        self.of = {integers: np.arange(integers.size)[:, None]}
+    def __init__(self, integers: Node, followed: np.ndarray | bool = True) -> None:
+        self.of = {integers: np.where(followed, np.arange(integers.size), NOTHING)[:, None]}
         self.entangled = np.zeros(integers.size, bool)
 
     def follow(self, outputs: Sequence[Array]) -> None:
         for node in ancestors(outputs, self.of):
             if any(isinstance(x, Node) and x in self.of for x in node.args):
-                sets = self._through(node, *map(self._sets, node.args))
+                sets = self._through(node, *map(self.sets, node.args))
                 self.of[node] = np.broadcast_to(sets, (*node.shape, sets.shape[-1]))
 
-    def _sets(self, x: Array) -> np.ndarray:
+    def sets(self, x: Array) -> np.ndarray:
         if isinstance(x, Node) and x in self.of:
             return self.of[x]
         return np.empty((*shape_of(x), 0), int)
 
+    def choices(self, index: Node) -> np.ndarray | None:
+        """Return rows that hold each value that each element of an index may take, if known."""
+        return None
+
     def _through(self, node: Node, *args: np.ndarray) -> np.ndarray:
         first = args[0]
+        if is_a(node, where) and not isinstance(test := node.args[0], Node):
+            chosen = np.asarray(test, bool)[..., None]
+            return self._union(
+                np.where(chosen, args[1], NOTHING), np.where(chosen, NOTHING, args[2])
+            )
         if isinstance(node.primitive, Elementwise) or is_a(node, broadcast):
             return self._union(*args)
         if is_a(node, reshape):
@@ -150,7 +183,12 @@ class _Reach:
         if _has_fixed_index(node, gather):
             return _rows(first)[np.asarray(node.args[1], np.intp)]
         if is_a(node, gather):
-            return self._union(self._pooled(first), args[1])
+            if (first == NOTHING).all() or (choices := self.choices(node.args[1])) is None:
+                return self._union(self._pooled(first), args[1])
+            read = np.where(choices[..., None] < 0, NOTHING, _rows(first)[choices])
+            return self._union(
+                self._tidied(np.moveaxis(read, 0, -2).reshape(*node.shape, -1)), args[1]
+            )
         if _has_fixed_index(node, scatter):
             return self._scattered(_rows(first), np.ravel(node.args[1]).astype(np.intp), node.size)
         if is_a(node, reduce_sum, reduce_max):
