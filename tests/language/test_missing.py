@@ -149,7 +149,7 @@ def test_a_categorical_without_a_value_is_missing():
     assert logdensity(choices(y), {}) == pytest.approx(np.log(0.8 * 0.2 * 0.8))
 
 
-def test_using_one_that_was_left_out_is_an_error():
+def test_a_discrete_one_that_is_read_is_latent():
     @model
     def arithmetic(k, y):
         k = ~Poisson(3)
@@ -161,8 +161,8 @@ def test_using_one_that_was_left_out_is_an_error():
         y = ~Normal(np.where(k == 1, 1.0, -1.0), 1)
 
     for spelling in (arithmetic, comparison):
-        with refused("k[1] is missing", "left out", at=(spelling, "y = ~")):
-            VarInfo(spelling([1, None], [0.0, 0.0]))
+        with pytest.warns(ModelWarning, match=r"k\[1\], which will be sampled"):
+            assert VarInfo(spelling([1, None], [0.0, 0.0]))["k"].value[1] >= 0
 
 
 def test_a_comparison_does_not_hide_a_missing_covariate():

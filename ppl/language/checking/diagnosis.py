@@ -145,8 +145,8 @@ def _origin_of_nan(finding: Finding, survey: Survey) -> str | None:
         )
     if LEFT_OUT in survey.layout.variables[label].roles:
         return (
-            f"{entry} is missing, and missing discrete values are left out, not sampled, so the "
-            f"model cannot use it. Fill it in, or skip it where np.isnan({label})."
+            f"{entry} is missing, and is left out of the density, not sampled, so the model "
+            f"cannot use it. Fill it in, or skip it where np.isnan({label})."
         )
     return f"{entry} is missing, and is read before its own ~ statement samples it. Move that up."
 

@@ -1,16 +1,17 @@
 """Find a model's layout, and refuse it if it is wrong wherever the parameters may be."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
-from ppl.errors import Location
+from ppl.errors import Location, ModelError
 from ppl.language.checking import model_warnings
 from ppl.language.checking.diagnosis import as_error, findings
 from ppl.language.checking.exceptions import as_model_error, is_numerical, is_read_only
-from ppl.language.checking.survey import Survey
+from ppl.language.checking.survey import Fills, Survey
 from ppl.language.context import current_run
 from ppl.language.data.arrays import untraced
 from ppl.language.data.coding import Recoder
@@ -42,8 +43,21 @@ def discover(
     if outer := current_run.get():
         outer.note_use(model)
     rng = np.random.default_rng(seed)
-    surveys = partial(_surveys, model, rng, recoder or Recoder(), fills)
-    survey = _most_usable(surveys())
+    filling = partial(_surveys, model, rng, recoder or Recoder())
+    surveys = partial(filling, fills)
+    try:
+        first = next(found := surveys())
+    except ModelError:
+        if fills or not (needed := _needed_gaps(filling)):
+            raise
+    else:
+        needed = (
+            frozenset() if fills or _is_sound(first) or not first.missing else _needed_gaps(filling)
+        )
+    if needed:
+        surveys = partial(filling, needed)
+        first = next(found := surveys())
+    survey = _most_usable(chain([first], found))
     if complete := _not_really_missing(survey, surveys()):
         survey = _most_usable(surveys(complete))
     _check_columns(survey)
@@ -61,7 +75,7 @@ def _surveys(
     model: Model,
     rng: np.random.Generator,
     recoder: Recoder,
-    fills: bool,
+    fills: Fills,
     complete: frozenset[str] = frozenset(),
 ) -> Iterator[Survey]:
     """Yield a survey for each point at which the model runs to its end."""
@@ -113,6 +127,31 @@ def _most_usable(surveys: Iterator[Survey]) -> Survey:
         _check_columns(first)
         raise as_error(recurring[0], first)
     return first
+
+
+def _is_sound(survey: Survey) -> bool:
+    checker = survey.checker
+    return not survey.suspects and (checker.tested_nan is None or checker.tests_for_nan)
+
+
+def _needed_gaps(surveys: Callable[[Fills], Iterator[Survey]]) -> frozenset[str]:
+    """Name the discrete variables whose missing values the model reads, and so cannot leave out."""
+
+    def sound(fills: Fills, tries: int | None = None) -> tuple[int, Survey] | None:
+        with suppress(ModelError):
+            for number, survey in enumerate(islice(surveys(fills), tries)):
+                if _is_sound(survey):
+                    return number, survey
+        return None
+
+    if not (found := sound(True)):
+        return frozenset()
+    number, filled = found
+    needed = frozenset(n for n in filled.missing if filled.layout.variables[n].dtype.kind == "i")
+    for name in sorted(needed):
+        if sound(needed - {name}, number + 3):
+            needed -= {name}
+    return needed
 
 
 def _not_really_missing(survey: Survey, others: Iterator[Survey]) -> frozenset[str]:
@@ -183,7 +222,7 @@ def _check_tests(survey: Survey) -> None:
     raise fault(
         location,
         f"{element(name, first_position(masks[name]))} is missing"
-        + ", and left out rather than sampled because it is discrete" * bool(is_left_out)
+        + ", and left out rather than sampled because it has point masses" * bool(is_left_out)
         + ", but this line tests its value, or one computed from it.",
         f"Fill it in or drop its row, or treat the entries where np.isnan({name}) apart.",
     )

@@ -37,18 +37,21 @@ from ppl.language.running.terms import Suspect, Terms
 from ppl.tracing import Traced
 from ppl.tracing.runs import checked_by
 
+#: Whether missing discrete values are latent, or in which variables they are.
+Fills = bool | frozenset[str]
+
 
 class Survey(Run):
     """A plain run at a chosen point, which builds the layout that it follows.
 
     With `copies`, the function may write into its arguments. In the variables that `complete`
-    names, NaN is not missing data. With `fills`, missing discrete values are latent too.
+    names, NaN is not missing data.
     """
 
     source: Choice
 
     def __init__(
-        self, source: Choice, recoder: Recoder, copies: bool, complete: frozenset[str], fills: bool
+        self, source: Choice, recoder: Recoder, copies: bool, complete: frozenset[str], fills: Fills
     ) -> None:
         self.suspects: list[Suspect] = []
         super().__init__(Layout(copies=copies, recoder=recoder), source, Terms(self.suspects))
@@ -297,7 +300,8 @@ class Survey(Run):
         if variable.name in self._complete_names:
             statement.role = OBSERVED
         else:
-            missing = assign_roles(statement, distribution, data, fixed, self._fills)
+            fills = self._fills if isinstance(self._fills, bool) else variable.name in self._fills
+            missing = assign_roles(statement, distribution, data, fixed, fills)
         if missing:
             self.missing[variable.name] += missing
         if statement.reads_data and len(variable.statements) == 1:

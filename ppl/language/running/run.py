@@ -269,7 +269,10 @@ class Run:
         absent = (events == LEFT_OUT)[(..., *[None] * event_ndim)]
         filled = np.where(absent, 0, value) if absent.any() else value
         self.terms.add_some(statement, distribution, filled, events, known)
-        return value
+        # Gaps made the data floats, but the model may index with what fills them.
+        return (
+            value.astype(int)[()] if latent is not None and distribution.support.discrete else value
+        )
 
     def _redraw(self, statement: Statement, distribution: Distribution, data: Any) -> Any:
         if statement.role == FIXED:
