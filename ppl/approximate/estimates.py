@@ -12,7 +12,9 @@ from distributions import Distribution
 from ppl.approximate.gaussian import Gaussian
 from ppl.approximate.modes import DIFFERENCE_STEP, Mode, find_mode, optimising
 from ppl.approximate.target import Target
-from ppl.density.unconstrained import LogDensity, WindingDensity
+from ppl.density.integers import Joint, Places, WeighedJoint
+from ppl.density.marginal import Marginal
+from ppl.density.unconstrained import LogDensity, WindingDensity, WithIntegers
 from ppl.errors import ConvergenceWarning, warn
 from ppl.language import Model, require_model
 from ppl.language.checking.exceptions import is_numerical
@@ -47,7 +49,8 @@ def maximum_a_posteriori(
     """Maximise `logdensity(m, values)`, which has no Jacobian. Warns if there is no clear mode.
 
     The search starts from `init`, or else from several random points that `seed` fixes.
-    Missing data is left out, unless the model reads it.
+    Missing data is left out, unless the model reads it. Discrete latents are summed out, and
+    `values` has those that are together most probable at the mode, with NaN for their errors.
     """
     return _estimate(_Joint, m, init, seed, ad)
 
@@ -57,7 +60,7 @@ def maximum_likelihood(
 ) -> Estimate:
     """Maximise `loglikelihood(m, values)`, in the manner of `maximum_a_posteriori`.
 
-    Priors only set the supports.
+    The priors of continuous latents only set their supports.
     """
     return _estimate(_Likelihood, m, init, seed, ad)
 
@@ -74,14 +77,20 @@ class _Joint(WindingDensity):
     def _source(self, x: Any) -> Unconstrained:
         return _Omitting(x, self.unread)
 
+    def _sum_out(self, winds: bool) -> Marginal:
+        posterior = super()._sum_out(winds)  # Its trial runs need a proper density.
+        joint = WithIntegers(self, posterior.joint._angles)
+        return Marginal(joint, posterior.ranges, most_probable=True)
+
     @cached_property
     def unread(self) -> set[str]:
         latents = self._layout.having(LATENT)
-        return {v.name for v in latents if v.has_data and not self._reads(v.name)}
+        return {v.name for v in latents if v.has_data and v.span and not self._reads(v.name)}
 
     def _reads(self, name: str) -> bool:
         # An entry that is left out is NaN, which spoils whatever reads it.
-        run = Run(self._layout, _Omitting(self._layout.point, {name}))
+        places, omitting = Places(self._layout), _Omitting(self._layout.point, {name})
+        run = Run(self._layout, Joint(omitting, places.example().astype(int), places, strict=False))
         try:
             run.execute(self._model)
         except Exception as error:
@@ -92,8 +101,12 @@ class _Joint(WindingDensity):
 
 
 class _Likelihood(_Joint):
+    _joins = WeighedJoint
+
     def _total(self, run: Run, source: Unconstrained) -> Any:
-        return run.likelihood
+        return run.likelihood + (
+            source.log_probability() if isinstance(source, WeighedJoint) else 0
+        )
 
 
 class _Omitting(Unconstrained):
@@ -159,6 +172,9 @@ def _standard_errors(density: LogDensity, mode: Mode) -> dict[str, Any]:
     above, below = density._draws(mode.point + steps), density._draws(mode.point - steps)
     errors = {}
     for name, value in density.constrain(mode.point).items():
+        if not density._layout.variables[name].span:
+            errors[name] = value * np.nan
+            continue
         rise, fall = above[name] - value, value - below[name]
         # An angle that crosses its seam on one side jumps the other way.
         changes = np.where(rise * fall < 0, np.minimum(abs(rise), abs(fall)), (rise + fall) / 2)
@@ -174,7 +190,7 @@ def diagnose(density: LogDensity, mode: Mode) -> str:
     is_involved = (loadings >= 0.01 * loadings.max(axis=0)).any(axis=1)
     is_far = np.maximum(np.abs(mode.point), axes.max(axis=1)) > EDGE
     values = density.constrain(mode.point)
-    involved = [v for v in density._layout.having(LATENT) if is_involved[v.span].any()]
+    involved = [v for v in density._layout.having(LATENT) if v.span and is_involved[v.span].any()]
     at_edge = [
         v
         for v in involved

@@ -8,6 +8,7 @@ import numpy as np
 from distributions import Distribution
 from ppl.backends.compiled import Compiled
 from ppl.centring.families import Correlated, Independent, placement
+from ppl.density.marginal import Marginal
 from ppl.density.unconstrained import WindingDensity
 from ppl.errors import Location
 from ppl.language.model import Model
@@ -26,9 +27,11 @@ class HierarchicalDensity(WindingDensity):
     `is_centred` marks their elements, and `is_standard` those of arrays with loc 0 and scale 1.
     """
 
-    def __init__(self, m: Model, ad: Any, varinfo: VarInfo, winds: bool) -> None:
+    def __init__(
+        self, m: Model, ad: Any, varinfo: VarInfo, winds: bool, marginal: Marginal | None = None
+    ) -> None:
         self.sites: set[Site] = set()
-        super().__init__(m, ad, varinfo, winds)
+        super().__init__(m, ad, varinfo, winds, marginal)
         is_compiled = isinstance(self._prepared, Compiled)
         if not is_compiled:  # Nothing has traced it yet.
             self._prepared(self._layout.point)

@@ -42,6 +42,8 @@ class Audit:
     `backend` names what runs for `ad`. `sloped` marks the coordinates that have a gradient.
     """
 
+    _remedy = 'ad="finite" uses plain runs alone, and is slower.'
+
     def __init__(
         self, density: FlatDensity, traced: Gradient, ad: Any, backend: str, sloped: np.ndarray
     ) -> None:
@@ -71,7 +73,7 @@ class Audit:
                 if problem := None if is_pole else self._examine(x, direction, is_dear):
                     warn(
                         f"The fit may be wrong: ad={self._backend!r} differs from plain runs. "
-                        f'{problem} ad="finite" uses plain runs alone, and is slower.'
+                        f"{problem} {self._remedy}"
                     )
                     return {"audited_points": count, "audit": problem}
                 if (thread_time() - began) * (count + 1) / count > budget:

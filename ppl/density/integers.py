@@ -9,6 +9,7 @@ from distributions import Distribution
 from ppl.language.messages import brief, fault, first_position
 from ppl.language.running.layout import LATENT, Layout, Statement
 from ppl.language.running.sources import Choice, Unconstrained
+from ppl.language.running.terms import total
 from ppl.tracing import Traced
 
 
@@ -23,6 +24,12 @@ def integer_statements(layout: Layout) -> Iterator[Statement]:
             is_latent = statement.role == LATENT or np.any(statement.roles == LATENT)
             if is_latent and not statement.size and not statement.unconstrained_shape:
                 yield statement
+
+
+def example_of(statement: Statement) -> Any:
+    """Return the value that a statement had when the model was discovered."""
+    value = statement.variable.value
+    return value if statement.cells is None else np.ravel(value)[statement.cells]
 
 
 class Places:
@@ -41,6 +48,10 @@ class Places:
             self.spans[name] = slice(self.spans.get(name, slice(self.size, 0)).start, end)
             self.size = end
 
+    def example(self) -> np.ndarray:
+        """Return the integers with which the model was discovered."""
+        return self.flatten({statement: example_of(statement) for statement in self.of})
+
     def flatten(self, values: dict[Statement, Any]) -> Any:
         """Return the vector of the latent entries of each statement's value."""
         parts = [np.zeros(0)]
@@ -53,20 +64,23 @@ class Places:
 
 
 class Joint(Unconstrained):
-    """Reads continuous values from `point` and discrete ones from `integers`.
+    """Reads discrete values from `integers`, and the others from a `continuous` source.
 
     If `strict`, a plain integer outside its support raises `Impossible`.
     """
 
-    def __init__(self, point: Any, integers: Any, places: Places, strict: bool = True) -> None:
-        super().__init__(point)
+    def __init__(
+        self, continuous: Unconstrained, integers: Any, places: Places, strict: bool = True
+    ) -> None:
+        super().__init__(continuous.point)
+        self._continuous, self._jacobians = continuous, continuous._jacobians
         self._integers, self._places = integers, places
         self._strict = strict and not isinstance(integers, Traced)
         self._supports: dict[Statement, Any] = {}
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
         if statement not in self._places.of:
-            return super().take(statement, distribution)
+            return self._continuous.take(statement, distribution)
         value = self._integers[self._places.of[statement]]
         self._supports[statement] = support = distribution.support
         if self._strict and np.any(_outside(statement, support, value)):
@@ -80,6 +94,23 @@ class Joint(Unconstrained):
             np.ceil(self._places.flatten({s: support.lower for s, support in supports})),
             np.floor(self._places.flatten({s: support.upper for s, support in supports})),
         ]
+
+
+class WeighedJoint(Joint):
+    """Also adds up the log probabilities of the integers, apart from the rest of the prior."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._weights: list[Any] = []
+
+    def take(self, statement: Statement, distribution: Distribution) -> Any:
+        value = super().take(statement, distribution)
+        if statement in self._places.of:
+            self._weights.append(np.sum(np.where(_free(statement), distribution.logpdf(value), 0)))
+        return value
+
+    def log_probability(self) -> Any:
+        return total(self._weights)
 
 
 class JointChoice(Choice):

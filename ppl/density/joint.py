@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl.backends.verification import disagreement
 from ppl.compiler import Computation, RowMap, compiling
+from ppl.density.angles import Winding
 from ppl.density.constrained import rejecting_nan
 from ppl.density.flat import FlatDensity
 from ppl.density.integers import Impossible, Joint, JointChoice, Places
@@ -16,7 +17,7 @@ from ppl.errors import ModelError
 from ppl.language.checking.exceptions import as_model_error, is_numerical
 from ppl.language.model import Model
 from ppl.language.running.run import Run
-from ppl.language.running.sources import NEAR_ORIGIN, Bounds, Values
+from ppl.language.running.sources import NEAR_ORIGIN, Bounds, Unconstrained, Values
 from ppl.language.varinfo import VarInfo
 from ppl.primitives.graph import Graph
 from ppl.tracing.runs import CannotCompile
@@ -34,20 +35,18 @@ class JointDensity(FlatDensity):
     """
 
     def __init__(
-        self, model: Model, varinfo: VarInfo, compiles: bool = True, winds: bool = True
+        self, model: Model, varinfo: VarInfo, compiles: bool = True, winds: bool | Winding = True
     ) -> None:
         super().__init__(model, varinfo)
         self.places = Places(self._layout)
         self.split = len(self._layout.point)
         self.dim = self.split + self.places.size
-        found = {
-            s: s.variable.value if s.cells is None else np.ravel(s.variable.value)[s.cells]
-            for s in self.places.of
-        }
-        self.example = np.concatenate([self._layout.point, self.places.flatten(found)])
-        if winds:
+        self.example = np.concatenate([self._layout.point, self.places.example()])
+        if isinstance(winds, Winding):
+            self._angles = winds
+        elif winds:
             self._wind(self.example)
-            self.example = self._angles.place(self.example)
+        self.example = self._angles.place(self.example)
         self.computation: Computation | None = None
         self.obstacle: ModelError | None = None
         self._choose(None, np.random.default_rng(0), NEAR_ORIGIN)  # This checks the supports.
@@ -138,7 +137,7 @@ class JointDensity(FlatDensity):
 
     def _results(self, x: Any, integers: Any, everything: bool = True) -> list[Any]:
         """Return the density, the integers' two bounds, and the variables for the trace."""
-        source = self._angles.read(lambda x: Joint(x, integers, self.places), x)
+        source = self._angles.read(lambda x: self._joined(x, integers, strict=True), x)
         run = self._execute(source)
         if run is None:
             return [-np.inf, integers, integers, *(np.full(v.shape, np.nan) for v in self._outputs)]
@@ -180,7 +179,10 @@ class JointDensity(FlatDensity):
         return self._program(slice(3, None))
 
     def _source(self, x: Any) -> Joint:
-        return Joint(*self.parts(x), self.places, strict=False)
+        return self._joined(*self.parts(x), strict=False)
+
+    def _joined(self, x: Any, integers: Any, strict: bool) -> Joint:
+        return Joint(Unconstrained(x), integers, self.places, strict)
 
     def _evaluate(self, x: np.ndarray) -> tuple[float, list[Any]]:
         density, _, _, *variables = self._results(*self.parts(x))

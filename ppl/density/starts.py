@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution
+from ppl.density.integers import example_of
 from ppl.language.checking.exceptions import is_numerical
 from ppl.language.model import Model
 from ppl.language.running.layout import OBSERVED, Layout, Statement
@@ -50,7 +51,7 @@ class PriorBulk(Source, Terms):
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
         if not statement.size:
-            return np.zeros(statement.shape, int)[()]
+            return example_of(statement)
         span = slice(statement.start, statement.start + statement.size)
         if statement.size <= _MOST_ENTRIES:
             with suppress(*CANNOT_DRAW):

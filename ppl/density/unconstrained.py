@@ -4,16 +4,19 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ppl.backends import prepare
-from ppl.density.angles import Cut
+from ppl.backends import Prepared, prepare
+from ppl.density.angles import Cut, Winding
 from ppl.density.audit import Audit
 from ppl.density.constrained import rejecting_nan
 from ppl.density.flat import FlatDensity
-from ppl.density.integers import integer_statements, require_movable
+from ppl.density.integers import Joint, integer_statements
+from ppl.density.joint import JointDensity
+from ppl.density.marginal import Marginal, SummedOut, summed_out
+from ppl.density.marginal_audit import MarginalAudit
 from ppl.density.starts import PriorBulk
 from ppl.errors import ModelError, user_location
 from ppl.language.checking.exceptions import is_numerical
@@ -32,24 +35,32 @@ class LogDensity(FlatDensity):
     """A snapshot of a model's log density on unconstrained space, Jacobian included.
 
     It is -inf wherever the model has no density. `ad` chooses how it is differentiated.
+    Discrete latents are summed out.
     """
+
+    _joins: ClassVar[type[Joint]] = Joint
 
     def __init__(self, m: Model, ad: Any = "auto") -> None:
         self._build(m, ad, VarInfo(m, seed=0), winds=False)
 
-    def _build(self, m: Model, ad: Any, varinfo: VarInfo, winds: bool) -> None:
+    def _build(
+        self, m: Model, ad: Any, varinfo: VarInfo, winds: bool, marginal: Marginal | None = None
+    ) -> None:
         super().__init__(m, varinfo)
-        _require_continuous(self._varinfo)
-        self.dim = len(self._layout.point)
-        if winds:
+        self.dim, self._ad = len(self._layout.point), ad
+        #: Set if the model has discrete latents.
+        self._marginal = marginal
+        if any(integer_statements(self._layout)):
+            self._marginal = marginal or self._sum_out(winds)
+            self._angles = self._marginal.joint._angles
+        elif winds:
             self._wind(self._layout.point)
-        self._prepared = prepare(ad, self._evaluate, self._angles.place(self._layout.point))
-        self._ad = ad
+        self._prepared = self._prepare()
 
     def __call__(self, x: Any) -> float:
         """Return the log density at the flat vector `x`."""
         x = self._vector(x)
-        if self._prepared.native is None:
+        if self._prepared.native is None and self._marginal is None:
             return self._evaluate(x)[0]
         return self._prepared(x)[0]
 
@@ -58,7 +69,10 @@ class LogDensity(FlatDensity):
         return self._prepared(self._vector(x))
 
     def constrain(self, x: Any) -> dict[str, Any]:
-        """Return the latent variables at `x` by name, with missing data completed."""
+        """Return the latent variables at `x` by name, with missing data completed.
+
+        Discrete ones are a draw from their distribution given `x`.
+        """
         draws = self._draws(self._vector(x)[None])
         return {v.name: draws[v.name][0] for v in self._layout.having(LATENT)}
 
@@ -66,13 +80,25 @@ class LogDensity(FlatDensity):
         """Return the flat vector at which the latent variables have these values."""
         source = Values(self._layout, values)
         for variable in self._layout.having(LATENT):
-            if variable.name not in source.values:
+            if variable.span and variable.name not in source.values:
                 problem = f"No value is given for {variable.first(LATENT)}, which is not observed."
                 raise fault(variable.location, problem, f"Give all of {variable.name}, completed.")
         return self._start(values, np.random.default_rng(0))
 
     def __repr__(self) -> str:
         return f"<LogDensity of {self._model._name}: dim={self.dim}, ad={self._prepared.name!r}>"
+
+    def _prepare(self, previous: Prepared | None = None) -> Prepared:
+        if self._marginal:
+            return SummedOut(self._marginal, self._ad)
+        example = self._angles.place(self._layout.point)
+        return prepare(self._ad, self._evaluate, example, previous=previous)
+
+    def _sum_out(self, winds: bool) -> Marginal:
+        joint = JointDensity(self._model, self._varinfo, winds=winds)
+        if (marginal := summed_out(joint)) and marginal.is_smooth:
+            return marginal
+        raise ModelError(_why_not_summed(joint, marginal))
 
     def _evaluate(self, x: Any) -> tuple[Any, list[Any]]:
         """Return the log density at a plain or traced point, and the variables for the trace."""
@@ -97,10 +123,18 @@ class LogDensity(FlatDensity):
         return self._prepared.outputs(xs)
 
     def _audit(self) -> Audit:
+        if self._marginal:
+            return MarginalAudit(self._marginal, self._prepared)
         return Audit(self, self._prepared, self._ad, self._prepared.name, np.ones(self.dim, bool))
 
     def _explain(self, x: np.ndarray) -> str:
-        return self._diagnose(x, lambda x: self._prepared(x)[1])
+        if not (marginal := self._marginal):
+            return self._diagnose(x, lambda x: self._prepared(x)[1])
+        [point] = marginal.draw(marginal.points(x[None]))[0]
+        return marginal.joint._diagnose(point, lambda _: self._prepared(x)[1])
+
+    def _observed(self) -> dict[str, np.ndarray]:
+        return self._marginal.joint._observed() if self._marginal else super()._observed()
 
     def _no_start(self, error: StartError, what: str) -> ModelError:
         """Return the error that names the statement at which every start failed."""
@@ -143,6 +177,8 @@ class LogDensity(FlatDensity):
     def _choose(
         self, given: Values | None, rng: np.random.Generator, bounds: Bounds | None = NEAR_ORIGIN
     ) -> np.ndarray:
+        if self._marginal:
+            return self._marginal.joint._choose(given, rng, bounds)[: self.dim]
         source = Choice(rng, bounds, given)
         try:
             Run(self._layout, source).execute(self._model)
@@ -163,28 +199,51 @@ class WindingDensity(LogDensity):
     """The density that fits use, in which angles can cross their seam."""
 
     def __init__(
-        self, m: Model, ad: Any, varinfo: VarInfo | None = None, winds: bool = True
+        self,
+        m: Model,
+        ad: Any,
+        varinfo: VarInfo | None = None,
+        winds: bool = True,
+        marginal: Marginal | None = None,
     ) -> None:
-        self._build(m, ad, VarInfo(m, seed=0) if varinfo is None else varinfo, winds)
+        self._build(m, ad, VarInfo(m, seed=0) if varinfo is None else varinfo, winds, marginal)
 
     def cut(self, points: np.ndarray) -> Self:
         """Return the density on one turn of each angle, with its seam away from these points."""
         other, positions = copy(self), self._angles.positions
         other._angles = Cut(positions, points[:, positions])
-        example = other._angles.place(self._layout.point)
-        other._prepared = prepare(self._ad, other._evaluate, example, previous=self._prepared)
+        if self._marginal:
+            other._marginal = Marginal(WithIntegers(other, other._angles), self._marginal.ranges)
+        other._prepared = other._prepare(previous=self._prepared)
         return other
 
 
-def _require_continuous(varinfo: VarInfo) -> None:
-    for statement in integer_statements(varinfo._layout):
-        name = statement.variable.name
-        require_movable(statement, statement.variable.distribution)
-        raise ModelError(
-            f"{statement.label()} is a discrete latent variable, so it has no gradient.\n"
-            f"{quote(statement.location)}\n"
-            f"Call sample with no sampler, which updates {name} with DiscreteGibbs() and the rest "
-            "with NUTS(), or choose the blocks with Gibbs({...}). Sum it out with Mixture or "
-            "factor(logsumexp(...)) to keep NUTS, or give it a value: as an argument, or with "
-            f"condition({name}=...) or fix({name}=...)."
-        )
+class WithIntegers(JointDensity):
+    """The joint density that reads its continuous latents, and adds its terms, as another does."""
+
+    def __init__(self, other: LogDensity, angles: Winding) -> None:
+        self._other = other
+        super().__init__(other._model, other._varinfo, winds=angles)
+
+    def _joined(self, x: Any, integers: Any, strict: bool) -> Joint:
+        return self._other._joins(self._other._source(x), integers, self.places, strict)
+
+    def _total(self, run: Run, source: Unconstrained) -> Any:
+        return self._other._total(run, source)
+
+
+def _why_not_summed(joint: JointDensity, marginal: Marginal | None) -> str:
+    left = [name for name in joint.places.spans if not marginal or name not in marginal.names]
+    name = next(iter(left or joint.places.spans))
+    if joint.obstacle:
+        why = f"the model cannot be recorded to sum it out:\n{joint.obstacle}"
+    elif left:
+        why = "too many of its values would have to be tried together to sum it out."
+    else:
+        why = "the model has no continuous one."
+    return (
+        f"{name} is a discrete latent variable, and {why}\n"
+        f"{quote(joint._layout.variables[name].location)}\n"
+        f"Call sample with no sampler, or give {name} a value: as an argument, or with "
+        f"condition({name}=...) or fix({name}=...)."
+    )

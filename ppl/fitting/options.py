@@ -39,6 +39,8 @@ class Options:
     executor: Any = None
     #: Whether angles may cross their seam. A run that began without that goes on without it.
     winds: bool = True
+    #: Whether discrete latents may be summed out. The same holds.
+    sums: bool = True
 
     def __post_init__(self) -> None:
         for name in ("draws", "chains", "thin"):

@@ -9,7 +9,7 @@ from ppl.errors import user_location
 from ppl.language.data.given import canonical
 from ppl.language.messages import fault
 from ppl.language.running.layout import LATENT, Layout
-from samplers import NUTS, Sampler
+from samplers import Sampler
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,11 @@ class Gibbs:
 MarkovSampler = Member | Gibbs
 
 
-def default_sampler(layout: Layout) -> NUTS | Gibbs:
-    """Return NUTS, with a block of `DiscreteGibbs` if there are discrete latents."""
-    if not (discrete := _discrete(layout)):
-        return NUTS()
+def beside_discrete_gibbs(sampler: Member, layout: Layout) -> Gibbs:
+    """Return a block of `sampler` for the continuous latents, and one for the discrete."""
+    discrete = _discrete(layout)
     smooth = tuple(v.name for v in layout.having(LATENT) if v.name not in discrete)
-    blocks: Blocks = {smooth: NUTS(), discrete: DiscreteGibbs()}
+    blocks: Blocks = {smooth: sampler, discrete: DiscreteGibbs()}
     return Gibbs({names: member for names, member in blocks.items() if names})
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.density.joint import JointDensity
+from ppl.density.marginal import Marginal
 from ppl.gibbs.continuous import Conditional, Mover
 from ppl.gibbs.discrete import Sweep
 from samplers.stepping import SteppingChain, tuning_at
@@ -27,7 +28,7 @@ class GibbsChain(SteppingChain):
     def __init__(
         self,
         density: JointDensity,
-        blocks: Sequence[Conditional | Sweep],
+        blocks: Sequence[Conditional | Marginal | Sweep],
         sources: Mapping[str, int | None],
         warmup: int,
         origin: Origin,
@@ -58,6 +59,9 @@ class GibbsChain(SteppingChain):
                     if self.stop.value:
                         return
                     block.update(group, self.position, self._log_scales, gain, self.rng)
+            elif isinstance(block, Marginal):
+                noise = self.rng.random((1, self._density.places.size))
+                self.position[:] = block.draw(self.position[None], noise)[0][0]
             elif not self.stop.value:
                 self._movers[number].update(self.position)
         diverged = self._any("diverging")

@@ -10,6 +10,7 @@ import numpy as np
 from ppl.backends import Prepared, prepare
 from ppl.backends.compiled import Compiled
 from ppl.density.joint import JointDensity
+from ppl.density.marginal import Marginal
 from ppl.gibbs.names import BlockNames
 from ppl.primitives.core import Array
 from ppl.primitives.structure import concatenate, picked
@@ -18,7 +19,10 @@ from samplers.threads import Origin
 
 
 class Conditional:
-    """The density as a function of some `coordinates`, with a gradient if `sampler` needs one."""
+    """The density as a function of some `coordinates`, with a gradient if `sampler` needs one.
+
+    A `marginal` takes its place for a block of all the continuous coordinates.
+    """
 
     def __init__(
         self,
@@ -28,9 +32,11 @@ class Conditional:
         sampler: Sampler,
         ad: Any,
         previous: Prepared | None,
+        marginal: Marginal | None = None,
     ) -> None:
         self.density, self.coordinates, self.sampler = density, coordinates, sampler
         self.names = names
+        self._marginal = marginal
         self.others = np.setdiff1d(np.arange(density.dim), coordinates)
         self._count = density.split - len(coordinates)  # How many of the others are continuous.
         self._order = np.argsort(np.concatenate([coordinates, self.others[: self._count]]))
@@ -38,7 +44,9 @@ class Conditional:
         if not sampler.needs_gradient:
             return
         x, inputs = density.example[coordinates], self._inputs(density.example[self.others])
-        if density.computation is not None and ad in ("auto", "compiled"):
+        if marginal:
+            self.prepared = marginal.prepared(ad)
+        elif density.computation is not None and ad in ("auto", "compiled"):
             block = density.computation[:1].after(self._arrange, [x, *inputs])
             self.prepared = Compiled(self._evaluate, block, [x, *inputs])
         else:
@@ -73,8 +81,9 @@ class Conditional:
 
         return log_density
 
-    def _inputs(self, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return others[: self._count], others[self._count :].astype(np.int64)
+    def _inputs(self, others: np.ndarray) -> list[np.ndarray]:
+        integers = others[self._count :].astype(np.int64)
+        return [integers] if self._marginal else [others[: self._count], integers]
 
     def _evaluate(self, x: Any, rest: Any, integers: Any) -> tuple[Any, list[Any]]:
         whole = np.concatenate([x, rest])[self._order] if self._count else x

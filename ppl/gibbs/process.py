@@ -9,9 +9,18 @@ import numpy as np
 from ppl.backends import Prepared
 from ppl.density.audit import Audit
 from ppl.density.joint import JointDensity
+from ppl.density.marginal import Marginal
+from ppl.density.marginal_audit import MarginalAudit
 from ppl.errors import ModelError, warn
 from ppl.fitting.options import Options
-from ppl.gibbs.blocks import Blocks, DiscreteGibbs, MarkovSampler, blocks_of
+from ppl.gibbs.blocks import (
+    Blocks,
+    DiscreteGibbs,
+    Gibbs,
+    MarkovSampler,
+    beside_discrete_gibbs,
+    blocks_of,
+)
 from ppl.gibbs.chain import GibbsChain
 from ppl.gibbs.conditionals import Conditionals
 from ppl.gibbs.continuous import Conditional
@@ -28,22 +37,39 @@ _SWEEPS = {DiscreteGibbs: True, MH: False}
 
 
 class GibbsProcess:
-    """The `Process` of `Gibbs`, and of any other sampler that steps in Python as its only block."""
+    """The `Process` of `Gibbs`, and of any other sampler that steps in Python as its only block.
+
+    NUTS and HMC come here with the discrete latents that they cannot sum out, and with the `joint`
+    density. What a `marginal` does sum out is drawn after their move, and before the others'.
+    """
 
     is_native = False
     meeting: int | None = None
 
     def __init__(
-        self, model: Model, varinfo: VarInfo, sampler: MarkovSampler, options: Options
+        self,
+        model: Model,
+        varinfo: VarInfo,
+        sampler: MarkovSampler,
+        options: Options,
+        joint: JointDensity | None = None,
+        marginal: Marginal | None = None,
     ) -> None:
         self.model, self.sampler, self.layout = model, sampler, varinfo._layout
         ad = options.ad
-        compiles = ad not in ("reverse", "forward", "finite")
-        self._density = density = JointDensity(model, varinfo, compiles, options.winds)
+        compiles = marginal is not None or ad not in ("reverse", "forward", "finite")
+        if joint is None or not compiles:
+            joint = JointDensity(model, varinfo, compiles, options.winds)
+        self._density = density = joint
+        self._marginal = marginal
+        if sampler._is_native and not isinstance(sampler, Gibbs):
+            sampler = beside_discrete_gibbs(sampler, self.layout)
         blocks = blocks_of(sampler, self.layout)
         self.dim, self.warmup, self.angles = density.dim, _warmup(blocks), density._angles
         self.settings = _settings(sampler, blocks) | {"warmup": self.warmup}
-        self._blocks: list[Conditional | Sweep] = []
+        if marginal:
+            self.settings["summed"] = marginal.names
+        self._blocks: list[Conditional | Marginal | Sweep] = []
         self._prepared: list[Prepared] = []
         self._prepare(blocks, ad)
         self._sloped = [b for b in self._blocks if isinstance(b, Conditional) and b.prepared]
@@ -52,14 +78,19 @@ class GibbsProcess:
             has_slope[block.coordinates] = True
         backend = self.describe([])["ad"]
         self.audit = Audit(density, self._value_and_gradient, ad, backend, has_slope)
+        if marginal:
+            self.audit = MarginalAudit(marginal, *self._prepared)
         if self._prepared:
             load_kernel()
         self.statistics, self._sources = _statistics(self._blocks)
 
     def _prepare(self, blocks: Blocks, ad: Any) -> None:
         density, variables = self._density, self.layout.variables
-        conditionals = Conditionals(density)
+        conditionals, marginal = Conditionals(density), self._marginal
         for names, sampler in blocks.items():
+            if marginal and isinstance(sampler, DiscreteGibbs):
+                self._blocks.append(marginal)
+                names = tuple(name for name in names if name not in marginal.names)
             spans = [span for name in names if (span := variables[name].span)]
             integers = [density.places.spans[n] for n in names if n in density.places.spans]
             exact = next((e for kind, e in _SWEEPS.items() if isinstance(sampler, kind)), None)
@@ -68,7 +99,7 @@ class GibbsProcess:
             if spans and isinstance(sampler, Sampler):
                 coordinates = np.sort(np.r_[tuple(spans)])
                 previous = self._prepared[-1] if self._prepared else None
-                block = Conditional(density, names, coordinates, sampler, ad, previous)
+                block = Conditional(density, names, coordinates, sampler, ad, previous, marginal)
                 self._blocks.append(block)
                 self._prepared += [block.prepared] if block.prepared else []
             if integers and exact is not None:
@@ -89,6 +120,8 @@ class GibbsProcess:
         """Return a new chain that starts at these values, and at random ones for the rest."""
         failed = "density"
         for point in self._density.starts(values, rng):
+            if self._marginal:
+                [point] = self._marginal.draw(point[None])[0]
             if np.isfinite(self.log_density(point)):
                 try:
                     return self._chain(rng, point, stop)
@@ -157,7 +190,7 @@ def _settings(sampler: MarkovSampler, blocks: Blocks) -> dict[str, Any]:
 
 
 def _statistics(
-    blocks: Sequence[Conditional | Sweep],
+    blocks: Sequence[Conditional | Marginal | Sweep],
 ) -> tuple[dict[str, Any], dict[str, int | None]]:
     """Return each statistic's dtype, and the first block with it. Gradients rank first."""
     samplers = {n: b.sampler for n, b in enumerate(blocks) if isinstance(b, Conditional)}

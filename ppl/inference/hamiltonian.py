@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl.centring import HierarchicalDensity, tunable
+from ppl.density.marginal import Marginal
 from ppl.density.unconstrained import WindingDensity
 from ppl.fitting.options import Options
 from ppl.language import Model, VarInfo
@@ -24,12 +25,17 @@ class Hamiltonian:
     """The `Process` of NUTS and HMC."""
 
     def __init__(
-        self, model: Model, varinfo: VarInfo, sampler: NUTS | HMC, options: Options
+        self,
+        model: Model,
+        varinfo: VarInfo,
+        sampler: NUTS | HMC,
+        options: Options,
+        marginal: Marginal | None = None,
     ) -> None:
         self.model, self.sampler = model, sampler
-        is_tuned = isinstance(sampler, NUTS) and sampler.reparameterize
+        is_tuned = isinstance(sampler, NUTS) and sampler.reparameterize and not marginal
         kind = HierarchicalDensity if is_tuned else WindingDensity
-        self._density = density = kind(model, options.ad, varinfo, options.winds)
+        self._density = density = kind(model, options.ad, varinfo, options.winds, marginal)
         self._prepared = prepared = density._prepared
         load_kernel()
         self.layout, self.dim = density._layout, density.dim

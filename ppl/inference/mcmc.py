@@ -64,6 +64,8 @@ def sample_posterior(model: Model, sampler: MarkovSampler | None, options: Optio
             options.seed = earlier.identity["seed"]
         if earlier is not None:
             options.winds = earlier.identity.get("winds", False)
+            then = earlier.identity["sampler"]
+            options.sums = then["name"] != "Gibbs" or "summed" in then
         start = perf_counter()
         process = process_of(model, sampler, options)
         compile_time = perf_counter() - start

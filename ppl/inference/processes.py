@@ -2,9 +2,12 @@
 
 from typing import cast
 
+from ppl.density.integers import integer_statements
+from ppl.density.joint import JointDensity
+from ppl.density.marginal import summed_out
 from ppl.fitting.chains import Process
 from ppl.fitting.options import Options
-from ppl.gibbs.blocks import MarkovSampler, default_sampler
+from ppl.gibbs.blocks import MarkovSampler
 from ppl.inference.hamiltonian import Hamiltonian
 from ppl.language import Model, VarInfo
 from samplers import HMC, NUTS
@@ -13,10 +16,14 @@ from samplers import HMC, NUTS
 def process_of(model: Model, sampler: MarkovSampler | None, options: Options) -> Process:
     """Compile the model as the sampler needs it. None stands for the default sampler."""
     varinfo = VarInfo(model, seed=0)
-    if sampler is None:
-        sampler = default_sampler(varinfo._layout)
+    sampler = NUTS() if sampler is None else sampler
+    joint = marginal = None
     if sampler._is_native:
-        return Hamiltonian(model, varinfo, cast("NUTS | HMC", sampler), options)
+        if any(integer_statements(varinfo._layout)):
+            joint = JointDensity(model, varinfo, winds=options.winds)
+            marginal = summed_out(joint) if options.sums else None
+        if joint is None or (marginal and marginal.is_smooth):
+            return Hamiltonian(model, varinfo, cast("NUTS | HMC", sampler), options, marginal)
     from ppl.gibbs.process import GibbsProcess  # Most fits never load it.
 
-    return GibbsProcess(model, varinfo, sampler, options)
+    return GibbsProcess(model, varinfo, sampler, options, joint, marginal)

@@ -177,12 +177,12 @@ def test_the_trace_follows_the_options(sampler):
 
 
 @pytest.mark.parametrize("sampler", QUICK, ids=repr)
-def test_discrete_latents_are_refused(sampler):
+def test_discrete_latents_alone_are_refused(sampler):
     @model
     def counted():
         n = ~Poisson(3)
 
-    with pytest.raises(ModelError, match=r"(?s)n is a discrete latent.*Sum it out"):
+    with pytest.raises(ModelError, match=r"(?s)n is a discrete latent.*no continuous"):
         sample(counted(), sampler)
 
 

@@ -186,10 +186,10 @@ def test_a_model_with_no_density_names_its_line():
         maximum_a_posteriori(impossible(2.0))
 
 
-def test_discrete_latents_are_refused():
+def test_discrete_latents_alone_are_refused():
     @model
     def counted():
         n = ~Poisson(3)
 
-    with pytest.raises(ModelError, match=r"(?s)n is a discrete latent.*Sum it out"):
+    with pytest.raises(ModelError, match=r"(?s)n is a discrete latent.*no continuous"):
         maximum_a_posteriori(counted())

@@ -89,14 +89,15 @@ def test_chains_stuck_at_their_starts_are_reported():
         observe(Normal(0, 0.01), z[0] - z[1])
 
     with pytest.warns(ConvergenceWarning, match="R-hat"):
-        trace = sample(locked(), draws=100, chains=2, init=[{"z": [0, 0]}, {"z": [1, 1]}], seed=0)
+        trace = sample(
+            locked(), DiscreteGibbs(), 100, chains=2, init=[{"z": [0, 0]}, {"z": [1, 1]}], seed=0
+        )
     assert trace.posterior["z"].mean("draw").values.tolist() == [[0, 0], [1, 1]]
 
 
 @pytest.mark.parametrize(
     ("sampler", "message"),
     [
-        (NUTS(), r"(?s)n is a discrete latent.*n = ~Poisson.*no sampler.*DiscreteGibbs"),
         (DiscreteGibbs(), "mu is continuous"),
         (Gibbs({("mu", "shift", "z"): NUTS(), "n": MH()}), "z is discrete"),
         (Gibbs({("mu", "n"): MH()}), r"(?s)shift is latent.*Add: shift, z"),
@@ -132,14 +133,15 @@ def test_counts_with_a_fixed_sum_are_refused():
         sample(table())
 
 
-def test_a_category_with_no_entry_is_an_error_and_not_a_rejection():
+@pytest.mark.parametrize("sampler", [None, DiscreteGibbs()], ids=["summed", "Gibbs"])
+def test_a_category_with_no_entry_is_an_error_and_not_a_rejection(sampler):
     @model
     def short(y):
         z = ~Categorical([0.5, 0.499, 0.001]).expand(2)
         y = ~Normal(np.array([0.0, 1.0])[z], 1)
 
     with pytest.raises(ModelError, match=r"(?s)IndexError.*y = ~Normal"):
-        sample(short([0.0, 1.0]), draws=10, seed=0)
+        sample(short([0.0, 1.0]), sampler, draws=10, seed=0)
 
 
 def test_bad_starts():
@@ -151,4 +153,4 @@ def test_bad_starts():
     with pytest.raises(ModelError, match="n is given as -1"):
         sample(seen(3), init={"n": -1})
     with pytest.raises(ModelError, match=r"(?s)cannot start.*y = ~Binomial"):
-        sample(seen(3), init={"n": 2})
+        sample(seen(3), DiscreteGibbs(), init={"n": 2})

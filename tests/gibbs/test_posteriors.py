@@ -139,7 +139,10 @@ def test_mixture():
         + stats.multivariate_normal.logpdf(y, 2 * z - 1, np.eye(len(y)) + (z[:, None] == z))
         for z in states
     ]
-    weights, posterior = special.softmax(log_weights), run(mixture(y))
+    weights, posterior = (
+        special.softmax(log_weights),
+        run(mixture(y), Gibbs({"mu": NUTS(), "z": DiscreteGibbs()})),
+    )
     assert_mean(posterior["z"], weights @ states)
     assert_mean(posterior["mu"][..., 1], weights @ ((1 + states @ y) / (1 + states.sum(1))))
 
@@ -172,7 +175,9 @@ def test_unbounded_counts():
         seen = ~Binomial(n, 0.25)
 
     rate, seen = np.array([2, 40, 1e6]), np.array([0, 7, 200_000])
-    unseen = run(thinned(rate, seen))["n"].values - seen  # These are Poisson(0.75 * rate).
+    unseen = (
+        run(thinned(rate, seen), DiscreteGibbs())["n"].values - seen
+    )  # These are Poisson(0.75 * rate).
     standard = (unseen - 0.75 * rate) / np.sqrt(0.75 * rate)
     assert_mean(standard, 0)
     assert_mean(standard**2, 1)
@@ -183,19 +188,22 @@ def test_a_group_with_both_small_and_large_supports():
     def counts():
         k = ~Binomial(np.array([3, 1000]), 0.3)
 
-    k = run(counts())["k"]
+    k = run(counts(), DiscreteGibbs())["k"]
     assert_mean(k, [0.9, 300])
     assert_mean((k - np.array([0.9, 300])) ** 2 / np.array([0.63, 210]), 1)
 
 
-def test_a_continuous_support_that_depends_on_an_integer():
+@pytest.mark.parametrize(
+    "sampler", [None, Gibbs({"x": NUTS(), ("k", "flag"): DiscreteGibbs()})], ids=["summed", "Gibbs"]
+)
+def test_a_continuous_support_that_depends_on_an_integer(sampler):
     @model
     def bounded():
         k = ~DiscreteUniform(1, 3)
         x = ~Uniform(0, k)
         flag = ~Bernoulli(x / 3)
 
-    posterior = run(bounded())
+    posterior = run(bounded(), sampler)
     assert_distribution(posterior["k"], np.arange(1, 4), np.zeros(3))
     assert_mean(posterior["x"], 1)
     assert_mean(posterior["flag"], 1 / 3)

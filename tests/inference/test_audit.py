@@ -12,6 +12,7 @@ from ppl import (
     MH,
     NUTS,
     Beta,
+    DiscreteGibbs,
     DiscreteUniform,
     Gamma,
     Gibbs,
@@ -166,7 +167,7 @@ def test_an_integer_that_only_compiled_code_rules_out():
         factor(np.where(k > 8, if_traced(k, np.nan, 0.0), 0.0))
 
     with pytest.warns(ModelWarning, match=r"(?s)is nan, but -2.30258.*factor\(np.where"):
-        sample(count(), **SHORT)
+        sample(count(), DiscreteGibbs(), **SHORT)
 
 
 def test_an_exception_in_a_plain_run_is_reported_and_costs_no_draw():

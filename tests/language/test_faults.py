@@ -417,7 +417,7 @@ def test_what_cannot_be_sampled_by_gradient():
 
     with refused("nothing to sample"):
         LogDensity(inner(Y))
-    with refused("k is a discrete latent", "Sum it out", at=(discrete, "k = ~")):
+    with refused("k is a discrete latent", "no continuous", at=(discrete, "k = ~")):
         LogDensity(discrete())
 
 
