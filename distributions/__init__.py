@@ -7,21 +7,37 @@ from distributions.bijectors.base import Bijector
 from distributions.bijectors.elementwise import Exp
 from distributions.bijectors.flows import Coupling, Permute, RationalQuadraticSpline
 from distributions.combinators.mixture import Mixture
+from distributions.combinators.observations import interval_censored, right_censored, weighted
 from distributions.combinators.ordering import ordered
 from distributions.combinators.stack import arraydist
 from distributions.combinators.transformation import transformed
-from distributions.combinators.truncation import censored, right_censored, truncated
+from distributions.combinators.truncation import censored, truncated
 from distributions.combinators.zeros import hurdle, zero_inflated
 from distributions.continuous.bounded import Beta, Kumaraswamy, LogitNormal, Triangular
 from distributions.continuous.circular import VonMises
+from distributions.continuous.diffusion import Wiener
 from distributions.continuous.extreme import GeneralizedExtremeValue, GeneralizedPareto, Gumbel
 from distributions.continuous.flat import Flat, LogUniform, Uniform
 from distributions.continuous.gamma import ChiSquared, Exponential, Gamma, InverseGamma
 from distributions.continuous.laplace import AsymmetricLaplace, Laplace, Logistic
-from distributions.continuous.lifetime import Pareto, Rayleigh, Weibull
+from distributions.continuous.lifetime import (
+    Frechet,
+    Gompertz,
+    LogLogistic,
+    Pareto,
+    Rayleigh,
+    Rice,
+    Weibull,
+)
 from distributions.continuous.normal import HalfNormal, LogNormal, Normal
 from distributions.continuous.skewed import ExGaussian, InverseGaussian, SkewNormal
-from distributions.continuous.student import Cauchy, HalfCauchy, HalfStudentT, StudentT
+from distributions.continuous.student import (
+    Cauchy,
+    HalfCauchy,
+    HalfStudentT,
+    SkewStudentT,
+    StudentT,
+)
 from distributions.discrete.binomial import Bernoulli, BernoulliLogit, Binomial, BinomialLogit
 from distributions.discrete.categorical import (
     Categorical,
@@ -29,9 +45,23 @@ from distributions.discrete.categorical import (
     OrderedLogistic,
     OrderedProbit,
 )
-from distributions.discrete.counts import Geometric, NegativeBinomial, Poisson, PoissonLog
+from distributions.discrete.counts import (
+    BetaNegativeBinomial,
+    Geometric,
+    NegativeBinomial,
+    Poisson,
+    PoissonLog,
+    Skellam,
+)
 from distributions.discrete.finite import BetaBinomial, DiscreteUniform, Hypergeometric
-from distributions.multivariate.covariance import LKJ, InverseWishart, LKJCholesky, Wishart
+from distributions.multivariate.covariance import (
+    LKJ,
+    InverseWishart,
+    InverseWishartCholesky,
+    LKJCholesky,
+    Wishart,
+    WishartCholesky,
+)
 from distributions.multivariate.normal import (
     GaussianRandomWalk,
     MatrixNormal,
@@ -39,7 +69,12 @@ from distributions.multivariate.normal import (
     MvStudentT,
     ZeroSumNormal,
 )
-from distributions.multivariate.simplex import Dirichlet, DirichletMultinomial, Multinomial
+from distributions.multivariate.simplex import (
+    Dirichlet,
+    DirichletMultinomial,
+    Multinomial,
+    MultinomialLogit,
+)
 from distributions.univariate import Univariate
 
 __all__ = [
@@ -48,6 +83,7 @@ __all__ = [
     "BernoulliLogit",
     "Beta",
     "BetaBinomial",
+    "BetaNegativeBinomial",
     "Bijector",
     "Binomial",
     "BinomialLogit",
@@ -64,11 +100,13 @@ __all__ = [
     "Exp",
     "Exponential",
     "Flat",
+    "Frechet",
     "Gamma",
     "GaussianRandomWalk",
     "GeneralizedExtremeValue",
     "GeneralizedPareto",
     "Geometric",
+    "Gompertz",
     "Gumbel",
     "HalfCauchy",
     "HalfNormal",
@@ -77,10 +115,12 @@ __all__ = [
     "InverseGamma",
     "InverseGaussian",
     "InverseWishart",
+    "InverseWishartCholesky",
     "Kumaraswamy",
     "LKJ",
     "LKJCholesky",
     "Laplace",
+    "LogLogistic",
     "LogNormal",
     "LogUniform",
     "Logistic",
@@ -88,6 +128,7 @@ __all__ = [
     "MatrixNormal",
     "Mixture",
     "Multinomial",
+    "MultinomialLogit",
     "MvNormal",
     "MvStudentT",
     "NegativeBinomial",
@@ -100,24 +141,31 @@ __all__ = [
     "PoissonLog",
     "RationalQuadraticSpline",
     "Rayleigh",
+    "Rice",
     "Scale",
     "Shift",
+    "Skellam",
     "SkewNormal",
+    "SkewStudentT",
     "StudentT",
     "Triangular",
     "Uniform",
     "Univariate",
     "VonMises",
     "Weibull",
+    "Wiener",
     "Wishart",
+    "WishartCholesky",
     "ZeroSumNormal",
     "arraydist",
     "censored",
     "hurdle",
+    "interval_censored",
     "ordered",
     "right_censored",
     "supports",
     "transformed",
     "truncated",
+    "weighted",
     "zero_inflated",
 ]

@@ -19,11 +19,18 @@ from distributions.arrays import (
 from distributions.bijectors.base import Bijector
 from distributions.bijectors.elementwise import Identity, ToInterval, WholeEvents
 from distributions.bijectors.matrices import (
+    ToCholesky,
     ToCorrelation,
     ToCorrelationCholesky,
     ToPositiveDefinite,
 )
-from distributions.bijectors.vectors import ToOrdered, ToOrderedInBox, ToSimplex, ToZeroSum
+from distributions.bijectors.vectors import (
+    ToOrdered,
+    ToOrderedInBox,
+    ToOrderedSimplex,
+    ToSimplex,
+    ToZeroSum,
+)
 from distributions.special import cholesky
 
 # How far from an equality constraint a value may be. Data held as float32 must pass.
@@ -283,13 +290,23 @@ class Compositions(Support):
 class Simplex(Support):
     event_ndim = 1
     lower, upper = np.float64(0), np.float64(1)
-    bijector = ToSimplex()
+    bijector: Bijector = ToSimplex()
 
     def screen(self, x: Array) -> Array:
         return np.all(x >= 0, axis=-1) & (np.abs(np.sum(x, axis=-1) - 1) <= TOLERANCE)
 
     def __str__(self) -> str:
         return "vectors of non-negative numbers that sum to 1"
+
+
+class OrderedSimplex(Simplex):
+    bijector = ToOrderedSimplex()
+
+    def screen(self, x: Array) -> Array:
+        return super().screen(x) & np.all(x[..., 1:] >= x[..., :-1], axis=-1)
+
+    def __str__(self) -> str:
+        return f"increasing {super().__str__()}"
 
 
 class ZeroSum(Support):
@@ -331,6 +348,7 @@ class Correlation(PositiveDefinite):
 
 class Cholesky(Support):
     event_ndim = 2
+    bijector: Bijector = ToCholesky()
 
     def screen(self, x: Array) -> Array:
         return all_last(np.triu(x, 1) == 0, 2) & np.all(diagonal(x) > 0, axis=-1)

@@ -81,16 +81,29 @@ class ToCorrelation(ToCorrelationCholesky):
         return super()._inverse(cholesky(x))
 
 
-class ToPositiveDefinite(_FromTriangle):
-    """Builds a covariance matrix from a Cholesky factor whose diagonal is given in logs."""
+class ToCholesky(_FromTriangle):
+    """Builds a Cholesky factor whose diagonal is given in logs."""
 
     def _forward(self, u: Array) -> tuple[Array, Array]:
+        factor, log_diagonal = self._factor(u)
+        return factor, np.sum(log_diagonal, axis=-1)
+
+    def _factor(self, u: Array) -> tuple[Array, Array]:
         raw = self._unpack(u)
-        dim = raw.shape[-1]
-        factor = np.where(np.eye(dim, dtype=bool), np.exp(raw), raw)
-        log_jacobian = np.sum(np.arange(dim + 1.0, 1, -1) * diagonal(raw), axis=-1) + dim * LOG_2
+        return np.where(np.eye(raw.shape[-1], dtype=bool), np.exp(raw), raw), diagonal(raw)
+
+    def _inverse(self, x: Array) -> Array:
+        return self._pack(np.where(np.eye(x.shape[-1], dtype=bool), np.log(x), x))
+
+
+class ToPositiveDefinite(ToCholesky):
+    """Builds a covariance matrix from its Cholesky factor."""
+
+    def _forward(self, u: Array) -> tuple[Array, Array]:
+        factor, log_diagonal = self._factor(u)
+        dim = factor.shape[-1]
+        log_jacobian = np.sum(np.arange(dim + 1.0, 1, -1) * log_diagonal, axis=-1) + dim * LOG_2
         return factor @ transpose(factor), log_jacobian
 
     def _inverse(self, x: Array) -> Array:
-        factor = cholesky(x)
-        return self._pack(np.where(np.eye(x.shape[-1], dtype=bool), np.log(factor), factor))
+        return super()._inverse(cholesky(x))

@@ -37,6 +37,20 @@ class ToSimplex(_OneLonger):
         return np.log(x[..., :-1]) - np.log(remaining) + centring
 
 
+class ToOrderedSimplex(ToSimplex):
+    """Each entry of a simplex is shared equally among the entries from there to the end."""
+
+    def _forward(self, u: Array) -> tuple[Array, Array]:
+        shares, log_jacobian = super()._forward(u)
+        size = shares.shape[-1]
+        x = np.cumsum(shares / np.arange(size, 0, -1.0), axis=-1)
+        return x, log_jacobian - math.lgamma(size + 1)
+
+    def _inverse(self, x: Array) -> Array:
+        steps = x - pad(x[..., :-1], before=0.0)
+        return super()._inverse(steps * np.arange(x.shape[-1], 0, -1.0))
+
+
 class ToZeroSum(_OneLonger):
     """A reflection onto the vectors that sum to zero. It preserves lengths and volumes."""
 

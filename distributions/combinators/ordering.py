@@ -10,11 +10,13 @@ from distributions.base import Distribution
 from distributions.combinators.stack import kind_of
 from distributions.combinators.truncation import Truncated
 from distributions.combinators.wrapper import require_distribution
+from distributions.continuous.gamma import Gamma
 from distributions.continuous.normal import Normal
 from distributions.flattening import flatten
 from distributions.multivariate.normal import MvNormal
+from distributions.multivariate.simplex import Dirichlet
 from distributions.parameters import Parametrised
-from distributions.supports import Arrays, Ordered, Support
+from distributions.supports import Arrays, Ordered, OrderedSimplex, Simplex, Support
 from distributions.univariate import Univariate
 
 
@@ -22,7 +24,7 @@ def ordered(base: Distribution) -> Distribution:
     """Return `base` restricted to increasing vectors, without renormalising.
 
     `base` is a continuous distribution whose last batch axis becomes the vector, or a
-    distribution of real vectors. Draws follow the restricted density.
+    distribution of real vectors or proportions. Draws follow the restricted density.
     """
     if isinstance(base, MvNormal) and base.scale is not None:
         base = Normal(base.loc, base.scale).expand(base.batch_shape + base.event_shape)
@@ -44,13 +46,19 @@ class Increasing(Distribution):
             raise ValueError(f"ordered needs a vector, such as {base!r}.expand(3)")
         if support.has_atoms:
             raise ValueError(f"ordered needs a distribution with a density, not {base!r}")
-        if base.event_shape and not (isinstance(support, Arrays) and support.event_ndim == 1):
-            raise ValueError(f"ordered cannot restrict {support}, only scalars or real vectors")
+        if base.event_shape and (
+            support.event_ndim > 1 or not isinstance(support, Arrays | Simplex)
+        ):
+            raise ValueError(
+                f"ordered cannot restrict {support}, only scalars, real vectors or proportions"
+            )
         self.batch_shape, self.event_shape = shape[:-1], shape[-1:]
 
     @property
     def support(self) -> Support:
         inner = self.base.support
+        if isinstance(inner, Simplex):
+            return OrderedSimplex()
         return Ordered(inner.entries if isinstance(inner, Arrays) else inner)
 
     def _parts(self) -> Iterable[Distribution]:
@@ -75,6 +83,9 @@ class Increasing(Distribution):
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         base = self.base
+        if isinstance(base, Dirichlet):  # Dividing by their sum keeps independent gammas in order.
+            gammas = Increasing(Gamma(base.alpha))._sample(rng, shape)
+            return gammas / np.sum(gammas, axis=-1, keepdims=True)
         axes = () if base.event_shape else self.event_shape
         if _is_exchangeable(base):
             return np.sort(base._draw(rng, shape + axes), axis=-1)

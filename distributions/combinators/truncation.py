@@ -15,10 +15,9 @@ from distributions.arrays import (
     smaller,
 )
 from distributions.base import Requirement
-from distributions.bijectors.base import Bijector
 from distributions.combinators.wrapper import Wrapper
 from distributions.continuous.flat import Flat
-from distributions.supports import Flag, Integers, Interval, Limit, Support, WithAtoms
+from distributions.supports import Integers, Interval, Limit, WithAtoms
 from distributions.univariate import Univariate
 
 
@@ -36,14 +35,6 @@ def truncated(base: Univariate, lower: Array = None, upper: Array = None) -> Uni
 def censored(base: Univariate, lower: Array = None, upper: Array = None) -> Univariate:
     """Return the distribution of `clip(x, lower, upper)`: a bound has the mass beyond it."""
     return Censored(base, lower, upper)
-
-
-def right_censored(base: Univariate, is_censored: Array) -> Univariate:
-    """Return `base`, except that a flagged value only says that the true one is greater.
-
-    Flagged values contribute `base.logsf(x)`. Draws are not censored.
-    """
-    return RightCensored(base, is_censored)
 
 
 class _WithBounds(Wrapper):
@@ -159,65 +150,3 @@ class Censored(_WithBounds):
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return np.clip(self.base._draw(rng, shape), self._lower, self._upper)
-
-
-class _SurvivalSupport(Support):
-    """A support that also holds any censoring time before it begins."""
-
-    def __init__(self, times: Support, is_censored: Array) -> None:
-        self.times = times
-        self.is_censored = is_censored
-        self.discrete, self.has_atoms = times.discrete, times.has_atoms
-        self.lower, self.upper = times.lower, times.upper
-
-    def screen(self, x: Array) -> Array:
-        inside = self.times.screen(x)
-        return inside if always(inside) else inside | ((self.is_censored == 1) & (x < self.upper))
-
-    def is_atom(self, x: Array) -> Array:
-        return self.times.is_atom(x) & (self.is_censored != 1)
-
-    @property
-    def bijector(self) -> Bijector:
-        return self.times.bijector
-
-    def __str__(self) -> str:
-        return str(self.times)
-
-
-class RightCensored(Wrapper):
-    """What `right_censored` returns. All but `logpdf` describe the uncensored value."""
-
-    is_censored: Flag
-
-    _name = "right_censored"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_base_with_tails()
-
-    @property
-    def support(self) -> Support:
-        return _SurvivalSupport(self.base.support, self.is_censored)
-
-    def _logpdf(self, x: Array) -> Array:
-        base = self.base
-        return choose(self.is_censored == 1, lambda: base.logsf(x), lambda: base.logpdf(x))
-
-    def _logcdf(self, x: Array) -> Array:
-        return self.base.logcdf(x)
-
-    def _logsf(self, x: Array) -> Array:
-        return self.base.logsf(x)
-
-    def _quantile(self, p: Array) -> Array:
-        return self.base._quantile(p)
-
-    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return self.base._draw(rng, shape)
-
-    def _mean(self) -> Array:
-        return self.base.mean()
-
-    def _variance(self) -> Array:
-        return self.base.variance()

@@ -1,6 +1,7 @@
 """Distributions on an interval."""
 
 from collections.abc import Iterable
+from typing import Annotated
 
 import numpy as np
 
@@ -27,17 +28,45 @@ def _inside_unit_interval(x: Array) -> Array:
 
 
 class Beta(Univariate):
-    """The beta distribution with mean `alpha / (alpha + beta)`."""
+    """The beta distribution with mean `alpha / (alpha + beta)`.
 
-    alpha: Positive
-    beta: Positive
+    It may be given by keywords as that `mean`, and the `precision`, which is `alpha + beta`.
+    """
+
+    alpha: Positive = None
+    beta: Positive = None
+    mean_: Annotated[Array, Interval(0, 1, open=True)] = None
+    precision: Positive = None
 
     support = unit_interval
-    examples = ({"alpha": 2.0, "beta": 5.0}, {"alpha": 0.7, "beta": 1.0})
+    examples = (
+        {"alpha": 2.0, "beta": 5.0},
+        {"alpha": 0.7, "beta": 1.0},
+        {"mean": 0.3, "precision": 8.0},
+    )
     extremes = ({"alpha": 1e10, "beta": 3e10}, {"alpha": 0.05, "beta": 1e8})
 
+    def __init__(
+        self,
+        alpha: Array = None,
+        beta: Array = None,
+        *,
+        mean: Array = None,
+        precision: Array = None,
+    ) -> None:
+        given = [value is not None for value in (alpha, beta, mean, precision)]
+        if given not in ([True, True, False, False], [False, False, True, True]):
+            raise ValueError("Beta takes either alpha and beta, or mean= and precision=")
+        self.alpha, self.beta, self.mean_, self.precision = alpha, beta, mean, precision
+        self.__post_init__()
+
+    def _shapes(self) -> tuple[Array, Array]:
+        if self.precision is None:
+            return self.alpha, self.beta
+        return self.mean_ * self.precision, (1 - self.mean_) * self.precision
+
     def _logpdf(self, x: Array) -> Array:
-        alpha, beta = self.alpha, self.beta
+        alpha, beta = self._shapes()
         result = times_log(alpha - 1, x) + times_log1m(beta - 1, x) - betaln(alpha, beta)
         if is_large(alpha) and is_large(beta):
             saddle = log_binomial(alpha - 1, beta - 1, x, 1 - x) + np.log(alpha + beta - 1)
@@ -45,20 +74,21 @@ class Beta(Univariate):
         return result
 
     def _logcdf(self, x: Array) -> Array:
-        return log_betainc(self.alpha, self.beta, x)
+        return log_betainc(*self._shapes(), x)
 
     def _logsf(self, x: Array) -> Array:
-        return log_beta_above(self.alpha, self.beta, x)
+        return log_beta_above(*self._shapes(), x)
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return _inside_unit_interval(rng.beta(self.alpha, self.beta, shape))
+        return _inside_unit_interval(rng.beta(*self._shapes(), shape))
 
     def _mean(self) -> Array:
-        return self.alpha / (self.alpha + self.beta)
+        alpha, beta = self._shapes()
+        return alpha / (alpha + beta)
 
     def _variance(self) -> Array:
-        total = self.alpha + self.beta
-        return self._mean() * (self.beta / total) / (total + 1)
+        alpha, beta = self._shapes()
+        return self._mean() * (beta / (alpha + beta)) / (alpha + beta + 1)
 
 
 class Kumaraswamy(Univariate):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from distributions.arrays import Array, Shape, choose
+from distributions.arrays import Array, Shape
 from distributions.base import Distribution
 from distributions.formulas import HALF_LOG_2PI
-from distributions.special import log_i0
+from distributions.special.bessel import log_scaled_i0
 from distributions.supports import Interval, NonNegative, Real
 
 
@@ -24,14 +24,8 @@ class VonMises(Distribution):
 
     def _logpdf(self, x: Array) -> Array:
         kappa = self.concentration
-        # log I0(kappa) - kappa, by its asymptotic series where the difference would cancel.
-        log_scaled_bessel = choose(
-            kappa > 1e4,
-            lambda: (1 + 0.5 / kappa) / (8 * kappa) - 0.5 * np.log(kappa) - HALF_LOG_2PI,
-            lambda: log_i0(kappa) - kappa,
-        )
         kernel = -2 * kappa * np.square(np.sin(0.5 * (x - self.loc)))
-        return kernel - log_scaled_bessel - 2 * HALF_LOG_2PI
+        return kernel - log_scaled_i0(kappa) - 2 * HALF_LOG_2PI
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         angle = self.loc + rng.vonmises(0.0, self.concentration, shape)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from distributions.arrays import Array, Shape, choose, is_plain
-from distributions.formulas import LOG_2, LOG_PI, log_gamma_draws
-from distributions.special import betaln, log1mexp, log_betainc, log_rising
+from distributions.formulas import LOG_2, LOG_PI, log_beta_below_logit, log_gamma_draws
+from distributions.special import betaln, log1mexp, log_betainc, log_rising, softplus
 from distributions.supports import Positive, Real, non_negative, real
 from distributions.univariate import Univariate
 
@@ -95,6 +95,39 @@ class StudentT(Univariate):
 
     def _variance(self) -> Array:
         return np.square(self.scale) * t_variance(self.df)
+
+
+class SkewStudentT(Univariate):
+    """Jones and Faddy's skew t. Its tails are those of a t with `2 * left` and `2 * right` df."""
+
+    left: Positive
+    right: Positive
+    loc: Real = 0.0
+    scale: Positive = 1.0
+
+    support = real
+    examples = ({"left": 7.0, "right": 4.0, "loc": 1.0, "scale": 2.0},)
+    extremes = ({"left": 0.2, "right": 1e3, "loc": 0.0, "scale": 1e-50},)
+
+    def _log_odds(self, x: Array) -> Array:
+        """Return the logit of the Beta(left, right) variate that gives `x`."""
+        return 2 * np.arcsinh((x - self.loc) / (self.scale * np.sqrt(self.left + self.right)))
+
+    def _logpdf(self, x: Array) -> Array:
+        left, right, log_odds = self.left, self.right, self._log_odds(x)
+        kernel = (left + 0.5) * log_odds - (left + right + 1) * softplus(log_odds)
+        normaliser = betaln(left, right) + 0.5 * np.log(left + right) - 2 * LOG_2
+        return kernel - np.log(self.scale) - normaliser
+
+    def _logcdf(self, x: Array) -> Array:
+        return log_beta_below_logit(self.left, self.right, self._log_odds(x))
+
+    def _logsf(self, x: Array) -> Array:
+        return log_beta_below_logit(self.right, self.left, -self._log_odds(x))
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        log_odds = log_gamma_draws(rng, self.left, shape) - log_gamma_draws(rng, self.right, shape)
+        return self.loc + self.scale * np.sqrt(self.left + self.right) * np.sinh(0.5 * log_odds)
 
 
 class HalfStudentT(Univariate):

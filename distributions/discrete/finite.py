@@ -15,9 +15,13 @@ from distributions.univariate import Univariate, enumerate_to
 class Tabulated(Univariate):
     """A distribution on non-negative integers whose tails are sums of its masses."""
 
+    def _last(self, x: Array) -> Array:
+        """Return the greatest value that the tails at `x` need."""
+        return np.max(self.support.upper)
+
     def _log_sum(self, x: Array, side: np.ufunc) -> Array:
         column = (-1, *[1] * max(x.ndim, len(self.batch_shape)))
-        values = enumerate_to(np.max(self.support.upper), self).reshape(column)
+        values = enumerate_to(self._last(x), self).reshape(column)
         log_masses = np.where(side(values, x), self.logpdf(values), -np.inf)
         return np.where(np.isnan(x), np.nan, np.minimum(logsumexp(log_masses, axis=0), 0.0))
 

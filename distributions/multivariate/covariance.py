@@ -9,6 +9,8 @@ from distributions.base import Distribution, Requirement
 from distributions.formulas import LOG_2, LOG_PI, half_log_det, log_gamma_draws
 from distributions.special import betaln, cholesky, gammaln, solve_triangular
 from distributions.supports import (
+    Cholesky,
+    CholeskyFactor,
     Correlation,
     CorrelationCholesky,
     Covariance,
@@ -71,15 +73,6 @@ class _WishartFamily(Distribution):
     """What the Wishart distribution and its inverse share."""
 
     df: Positive
-    scale: Covariance
-
-    support = positive_definite
-    examples = ({"df": 14.0, "scale": [[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 0.5]]},)
-    extremes = ({"df": 1e5, "scale": [[1e-50, 0.5], [0.5, 1e50]]}, {"df": 0.5, "scale": [[2.0]]})
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.event_shape = self.scale.shape[-2:]
 
     def _requirements(self) -> Iterable[Requirement]:
         least = self.event_shape[0] - 1
@@ -103,11 +96,19 @@ class _WishartFamily(Distribution):
             np.tril(rng.standard_normal((*shape, dim, dim)), -1) + np.eye(dim) * lengths[..., None]
         )
 
+
+class _OfCovariances(_WishartFamily):
+    scale: Covariance
+
+    support = positive_definite
+    examples = ({"df": 14.0, "scale": [[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 0.5]]},)
+    extremes = ({"df": 1e5, "scale": [[1e-50, 0.5], [0.5, 1e50]]}, {"df": 0.5, "scale": [[2.0]]})
+
     def _diagonal_products(self) -> Array:
         return diagonal(self.scale)[..., :, None] * diagonal(self.scale)[..., None, :]
 
 
-class Wishart(_WishartFamily):
+class Wishart(_OfCovariances):
     """The sum of the outer products of `df` MvNormal(0, scale) vectors, for any real `df`."""
 
     def _logpdf(self, x: Array) -> Array:
@@ -125,7 +126,7 @@ class Wishart(_WishartFamily):
         return self.df[..., None, None] * (np.square(self.scale) + self._diagonal_products())
 
 
-class InverseWishart(_WishartFamily):
+class InverseWishart(_OfCovariances):
     """The inverse of a Wishart(df, inv(scale)) matrix."""
 
     def _logpdf(self, x: Array) -> Array:
@@ -145,3 +146,38 @@ class InverseWishart(_WishartFamily):
         spread = (spare + 1) * np.square(self.scale) + (spare - 1) * self._diagonal_products()
         finite = spread / (spare * np.square(spare - 1) * (spare - 3))
         return np.where(spare > 3, finite, np.where(spare > 1, np.inf, np.nan))
+
+
+class _OfFactors(_WishartFamily):
+    chol: CholeskyFactor
+
+    support = Cholesky()
+    examples = ({"df": 14.0, "chol": [[1.5, 0.0, 0.0], [0.4, 0.9, 0.0], [-0.2, 0.3, 0.6]]},)
+    extremes = ({"df": 1e5, "chol": [[1e-25, 0.0], [1e24, 1e25]]}, {"df": 0.5, "chol": [[2.0]]})
+
+    def _log_jacobian(self, x: Array) -> Array:
+        """Return that of the map from a factor to its matrix."""
+        dim = self.event_shape[0]
+        return np.sum(np.arange(dim, 0.0, -1) * np.log(diagonal(x)), axis=-1) + dim * LOG_2
+
+
+class WishartCholesky(_OfFactors):
+    """The lower Cholesky factor of a Wishart(df, chol @ chol.T) matrix."""
+
+    def _logpdf(self, x: Array) -> Array:
+        return self._log_density(x, x, self.chol) + self._log_jacobian(x)
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return self.chol @ self._bartlett(rng, shape)
+
+
+class InverseWishartCholesky(_OfFactors):
+    """The lower Cholesky factor of an InverseWishart(df, chol @ chol.T) matrix."""
+
+    def _logpdf(self, x: Array) -> Array:
+        return self._log_density(x, self.chol, x) + self._log_jacobian(x)
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        # Reversed and transposed, Bartlett's factor is a lower L for which L.T @ L is Wishart.
+        lower = transpose(self._bartlett(rng, shape)[..., ::-1, ::-1])
+        return np.tril(self.chol @ solve_triangular(lower, np.eye(self.event_shape[0])))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distributions.arrays import Array, Shape
+from distributions.arrays import Array, Shape, keep
 from distributions.base import Distribution
 from distributions.formulas import (
     TINY,
@@ -12,8 +12,15 @@ from distributions.formulas import (
     log_poisson,
     times_log,
 )
-from distributions.special import gammaln
-from distributions.supports import Compositions, Count, PositiveVector, Probabilities, simplex
+from distributions.special import gammaln, logsumexp
+from distributions.supports import (
+    Compositions,
+    Count,
+    Logits,
+    PositiveVector,
+    Probabilities,
+    simplex,
+)
 
 
 def _dirichlet_draws(rng: np.random.Generator, alpha: Array, shape: Shape) -> Array:
@@ -41,10 +48,6 @@ class Dirichlet(Distribution):
     support = simplex
     examples = ({"alpha": [2.0, 1.0, 3.5]},)
     extremes = ({"alpha": [1e10, 2e10, 1e10]}, {"alpha": [0.01, 0.01, 0.01]})
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set_event_size(alpha=self.alpha.shape[-1])
 
     def _logpdf(self, x: Array) -> Array:
         alpha = self.alpha
@@ -76,10 +79,6 @@ class Multinomial(Distribution):
     examples = ({"n": 6, "p": [0.2, 0.5, 0.3]},)
     extremes = ({"n": 10**10, "p": [0.25, 0.5, 0.25]}, {"n": 4, "p": [0.0, 1.0]})
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set_event_size(p=self.p.shape[-1])
-
     @property
     def support(self) -> Compositions:
         return Compositions(self.n)
@@ -100,6 +99,36 @@ class Multinomial(Distribution):
         return self._mean() * (1 - self.p)
 
 
+class MultinomialLogit(Distribution):
+    """Multinomial(n, softmax(logits))."""
+
+    n: Count
+    logits: Logits
+
+    examples = ({"n": 6, "logits": [0.2, -1.0, 1.3]},)
+    extremes = ({"n": 9, "logits": [1000.0, 999.0, -1000.0]}, {"n": 4, "logits": [0.0, -np.inf]})
+
+    @property
+    def support(self) -> Compositions:
+        return Compositions(self.n)
+
+    def _log_p(self) -> Array:
+        return self.logits - logsumexp(self.logits, axis=-1, keepdims=True)
+
+    def _logpdf(self, x: Array) -> Array:
+        ways = gammaln(self.n + 1) - np.sum(gammaln(x + 1), axis=-1)
+        return np.sum(keep(x != 0, x * self._log_p(), 0.0), axis=-1) + ways
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return Multinomial(self.n, np.exp(self._log_p()))._sample(rng, shape)
+
+    def _mean(self) -> Array:
+        return self.n[..., None] * np.exp(self._log_p())
+
+    def _variance(self) -> Array:
+        return -self._mean() * np.expm1(self._log_p())
+
+
 class DirichletMultinomial(Distribution):
     """A Multinomial(n, p) whose `p` is drawn from Dirichlet(alpha)."""
 
@@ -112,10 +141,6 @@ class DirichletMultinomial(Distribution):
         {"n": 6, "alpha": [1e-9, 1e-9]},
         {"n": 10**10, "alpha": [2.0, 3.0]},
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set_event_size(alpha=self.alpha.shape[-1])
 
     @property
     def support(self) -> Compositions:

@@ -99,6 +99,7 @@ UNNORMALISED = [
     ordered(truncated(Normal(0, 1), upper=1).expand(3)),
     ordered(Beta(2, 3).expand(3)),
     ordered(Uniform([0.0, 1.0, 0.5], [2.5, 2.0, 3.0])),
+    ordered(Dirichlet([4.0, 2.0, 3.0])),
     ordered(MvNormal([0.5, 0.0], COV)),
     right_censored(Weibull(1.5, 2), [True, False, True]),
 ]

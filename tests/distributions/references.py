@@ -23,8 +23,13 @@ def _mv_normal(loc, **form):
     return stats.multivariate_normal(loc + np.zeros(len(cov)), cov)
 
 
-def _negative_binomial(n=None, p=None, mean=None, dispersion=None):
+def _negative_binomial(n=None, p=None, mean=None, dispersion=None, log_mean=None):
+    mean = mean if log_mean is None else np.e**log_mean
     return (n, p) if mean is None else (dispersion, dispersion / (dispersion + mean))
+
+
+def _beta(alpha=None, beta=None, mean=None, precision=None):
+    return (alpha, beta) if mean is None else (mean * precision, (1 - mean) * precision)
 
 
 def _table(p):
@@ -41,7 +46,8 @@ SCIPY = {
     ),
     "Bernoulli": stats.bernoulli,
     "BernoulliLogit": lambda logit: stats.bernoulli(special.expit(logit)),
-    "Beta": lambda alpha, beta: stats.beta(alpha, beta),
+    "Beta": lambda **form: stats.beta(*_beta(**form)),
+    "BetaNegativeBinomial": lambda n, alpha, beta: stats.betanbinom(int(n), alpha, beta),
     "BetaBinomial": lambda n, alpha, beta: stats.betabinom(int(n), alpha, beta),
     "Binomial": stats.binom,
     "BinomialLogit": lambda n, logit: stats.binom(n, special.expit(logit)),
@@ -54,10 +60,12 @@ SCIPY = {
     "DiscreteUniform": lambda lower, upper: stats.randint(lower, upper + 1),
     "ExGaussian": lambda loc, scale, tau: stats.exponnorm(tau / scale, loc, scale),
     "Exponential": lambda scale=None, rate=None: stats.expon(0, _gamma_scale(scale, rate)),
+    "Frechet": lambda shape, scale: stats.invweibull(shape, 0, scale),
     "Gamma": lambda shape, scale=None, rate=None: stats.gamma(shape, 0, _gamma_scale(scale, rate)),
     "GeneralizedExtremeValue": lambda loc, scale, shape: stats.genextreme(-shape, loc, scale),
     "GeneralizedPareto": lambda loc, scale, shape: stats.genpareto(shape, loc, scale),
     "Geometric": lambda p: stats.geom(p, loc=-1),
+    "Gompertz": lambda shape, scale: stats.gompertz(shape, 0, scale),
     "Gumbel": stats.gumbel_r,
     "HalfCauchy": stats.halfcauchy,
     "HalfNormal": stats.halfnorm,
@@ -68,12 +76,14 @@ SCIPY = {
     "InverseGaussian": lambda mean, shape: stats.invgauss(mean / shape, 0, shape),
     "InverseWishart": lambda df, scale: stats.invwishart(float(df), scale),
     "Laplace": stats.laplace,
+    "LogLogistic": lambda shape, scale: stats.fisk(shape, 0, scale),
     "LogNormal": lambda loc, scale: stats.lognorm(scale, 0, np.exp(loc)),
     "LogUniform": lambda lower, upper: stats.loguniform(lower, upper),
     "Logistic": stats.logistic,
     "LogitNormal": lambda loc, scale: stats.johnsonsb(-loc / scale, 1 / scale),
     "MatrixNormal": lambda loc, row_cov, column_cov: stats.matrix_normal(loc, row_cov, column_cov),
     "Multinomial": lambda n, p: stats.multinomial(int(n), p),
+    "MultinomialLogit": lambda n, logits: stats.multinomial(int(n), special.softmax(logits)),
     "MvNormal": _mv_normal,
     "MvStudentT": lambda df, loc, **form: stats.multivariate_t(loc, _covariance(loc, **form), df),
     "NegativeBinomial": lambda **form: stats.nbinom(*_negative_binomial(**form)),
@@ -84,7 +94,10 @@ SCIPY = {
     "Poisson": lambda rate: stats.poisson(rate),
     "PoissonLog": lambda log_rate: stats.poisson(np.exp(log_rate)),
     "Rayleigh": stats.rayleigh,
+    "Rice": lambda distance, scale: stats.rice(distance / scale, 0, scale),
+    "Skellam": lambda first, second: stats.skellam(first, second),
     "SkewNormal": lambda loc, scale, shape: stats.skewnorm(shape, loc, scale),
+    "SkewStudentT": lambda left, right, loc, scale: stats.jf_skew_t(left, right, loc, scale),
     "StudentT": stats.t,
     "Triangular": lambda lower, upper, mode: stats.triang(
         (mode - lower) / (upper - lower), lower, upper - lower
@@ -202,6 +215,45 @@ def wishart(x, df, scale):
     return kernel / (2 ** (df * dim / 2) * det(scale) ** (df / 2) * multi_gamma(df / 2, dim))
 
 
+def inverse_wishart(x, df, scale):
+    return wishart(inverse(x), df, inverse(scale)) / det(x) ** (len(x) + 1)
+
+
+def of_factor(density):
+    def of_cholesky(x, df, chol):
+        jacobian = mp.fprod(2 * x[i, i] ** (len(x) - i) for i in range(len(x)))
+        return density(x @ x.T, df, chol @ chol.T) * jacobian
+
+    return of_cholesky
+
+
+def beta_density(x, alpha, beta):
+    return x ** (alpha - 1) * (1 - x) ** (beta - 1) / mp.beta(alpha, beta)
+
+
+def skellam(x, first, second):
+    if not second:
+        return poisson(x, first)
+    bessel = mp.besseli(abs(x), 2 * sqrt(first * second), maxterms=10**6)
+    return exp(-first - second) * (first / second) ** (x / 2) * bessel
+
+
+def skew_student(x, left, right, loc, scale):
+    t = (x - loc) / scale
+    root = sqrt(left + right + t**2)
+    near, far = (root + abs(t)) / root, (left + right) / (root * (root + abs(t)))
+    rising, falling = (near, far) if t > 0 else (far, near)
+    normaliser = 2 ** (left + right - 1) * mp.beta(left, right) * sqrt(left + right) * scale
+    return rising ** (left + 0.5) * falling ** (right + 0.5) / normaliser
+
+
+def wiener(x, boundary, delay, bias, drift):
+    time, (bias, drift) = abs(x) - delay, (1 - bias, -drift) if x > 0 else (bias, drift)
+    images = (boundary * (bias + 2 * k) for k in range(-60, 61))
+    total = sum(image / time * normal(image, 0, sqrt(time)) for image in images)
+    return total * exp(-drift * boundary * bias - drift**2 * time / 2)
+
+
 DENSITIES = {
     "AsymmetricLaplace": lambda x, loc, scale, asymmetry: (
         exp((x - loc) / scale * (1 / asymmetry if x < loc else -asymmetry))
@@ -209,7 +261,10 @@ DENSITIES = {
     ),
     "Bernoulli": lambda x, p: p if x else 1 - p,
     "BernoulliLogit": lambda x, logit: expit(logit if x else -logit),
-    "Beta": lambda x, alpha, beta: x ** (alpha - 1) * (1 - x) ** (beta - 1) / mp.beta(alpha, beta),
+    "Beta": lambda x, **form: beta_density(x, *_beta(**form)),
+    "BetaNegativeBinomial": lambda x, n, alpha, beta: (
+        mp.binomial(x + n - 1, x) * mp.beta(alpha + n, beta + x) / mp.beta(alpha, beta)
+    ),
     "BetaBinomial": lambda x, n, alpha, beta: (
         mp.binomial(n, x) * mp.beta(x + alpha, n - x + beta) / mp.beta(alpha, beta)
     ),
@@ -230,6 +285,9 @@ DENSITIES = {
         / tau
     ),
     "Exponential": lambda x, **form: gamma(x, 1, **form),
+    "Frechet": lambda x, shape, scale: (
+        shape / x * (scale / x) ** shape * exp(-((scale / x) ** shape))
+    ),
     "Gamma": gamma,
     "GaussianRandomWalk": lambda x, steps, scale, drift, start: mp.fprod(
         normal(step, drift, scale) for step in np.diff([start, *x])
@@ -239,6 +297,9 @@ DENSITIES = {
     ),
     "GeneralizedPareto": generalized_pareto,
     "Geometric": lambda x, p: p * (1 - p) ** x,
+    "Gompertz": lambda x, shape, scale: (
+        shape / scale * exp(x / scale - shape * mp.expm1(x / scale))
+    ),
     "Gumbel": lambda x, loc, scale: exp((loc - x) / scale - exp((loc - x) / scale)) / scale,
     "HalfCauchy": lambda x, scale: 2 * student(x, mp.mpf(1), 0, scale),
     "HalfNormal": lambda x, scale: 2 * normal(x, 0, scale),
@@ -252,9 +313,8 @@ DENSITIES = {
     "InverseGaussian": lambda x, mean, shape: (
         sqrt(shape / (2 * pi * x**3)) * exp(-shape * (x - mean) ** 2 / (2 * mean**2 * x))
     ),
-    "InverseWishart": lambda x, df, scale: (
-        wishart(inverse(x), df, inverse(scale)) / det(x) ** (len(x) + 1)
-    ),
+    "InverseWishart": inverse_wishart,
+    "InverseWishartCholesky": of_factor(inverse_wishart),
     "Kumaraswamy": lambda x, alpha, beta: (
         alpha * beta * x ** (alpha - 1) * (1 - x**alpha) ** (beta - 1)
     ),
@@ -263,6 +323,9 @@ DENSITIES = {
         lkj(x @ x.T, dim, eta) * mp.fprod(x[i, i] ** (dim - 1 - i) for i in range(len(x)))
     ),
     "Laplace": lambda x, loc, scale: exp(-abs(x - loc) / scale) / (2 * scale),
+    "LogLogistic": lambda x, shape, scale: (
+        shape / x * (x / scale) ** shape / (1 + (x / scale) ** shape) ** 2
+    ),
     "LogNormal": lambda x, loc, scale: normal(log(x), loc, scale) / x,
     "LogUniform": lambda x, lower, upper: 1 / (x * log(upper / lower)),
     "Logistic": lambda x, loc, scale: expit((x - loc) / scale) * expit((loc - x) / scale) / scale,
@@ -271,6 +334,11 @@ DENSITIES = {
         (x - loc).ravel(), loc=0, cov=np.kron(row_cov, column_cov)
     ),
     "Multinomial": lambda x, n, p: multi_choose(n, x) * mp.fprod(p**x),
+    "MultinomialLogit": lambda x, n, logits: (
+        multi_choose(n, x)
+        * mp.fprod(exp(a) ** k for a, k in zip(logits, x, strict=True))
+        / sum(map(exp, logits)) ** n
+    ),
     "MvNormal": mv_normal,
     "MvStudentT": mv_student,
     "NegativeBinomial": negative_binomial,
@@ -281,9 +349,17 @@ DENSITIES = {
     "Poisson": poisson,
     "PoissonLog": lambda x, log_rate: poisson(x, exp(log_rate)),
     "Rayleigh": lambda x, scale: x / scale**2 * exp(-((x / scale) ** 2) / 2),
+    "Rice": lambda x, distance, scale: (
+        x
+        / scale**2
+        * exp(-(x**2 + distance**2) / (2 * scale**2))
+        * mp.besseli(0, x * distance / scale**2)
+    ),
+    "Skellam": skellam,
     "SkewNormal": lambda x, loc, scale, shape: (
         2 * normal(x, loc, scale) * mp.ncdf(shape * (x - loc) / scale)
     ),
+    "SkewStudentT": skew_student,
     "StudentT": student,
     "Triangular": triangular,
     "Uniform": lambda x, lower, upper: 1 / (upper - lower),
@@ -293,7 +369,9 @@ DENSITIES = {
     "Weibull": lambda x, shape, scale: (
         shape / scale * (x / scale) ** (shape - 1) * exp(-((x / scale) ** shape))
     ),
+    "Wiener": wiener,
     "Wishart": wishart,
+    "WishartCholesky": of_factor(wishart),
     "ZeroSumNormal": lambda x, dim, scale: (
         mp.fprod(normal(entry, 0, scale) for entry in x) / normal(0, 0, scale)
     ),

@@ -151,7 +151,7 @@ def test_masses_sum_to_one_and_match_the_draws(dist):
     if dist.event_shape:
         x = np.array(list(itertools.product(range(-1, 8), repeat=dist.event_shape[0])))
     else:
-        x = np.arange(-5, 200)
+        x = np.arange(-30, 200)
     masses = np.exp(dist.logpdf(x))
     assert masses.sum() == pytest.approx(1, abs=1e-12)
     assert np.array_equal(masses > 0, dist.support.contains(x)) or masses[-1] == 0
