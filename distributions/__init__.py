@@ -75,9 +75,21 @@ from distributions.multivariate.simplex import (
     Multinomial,
     MultinomialLogit,
 )
+from distributions.processes.autoregression import AR
+from distributions.processes.bases import HilbertBasis, PeriodicBasis, SplineBasis
+from distributions.processes.kernels import (
+    GaussianProcess,
+    Linear,
+    Matern,
+    Periodic,
+    SquaredExponential,
+)
+from distributions.processes.spatial import CAR, ICAR
+from distributions.processes.state_space import StateSpace
 from distributions.univariate import Univariate
 
 __all__ = [
+    "AR",
     "AsymmetricLaplace",
     "Bernoulli",
     "BernoulliLogit",
@@ -87,6 +99,7 @@ __all__ = [
     "Bijector",
     "Binomial",
     "BinomialLogit",
+    "CAR",
     "Categorical",
     "CategoricalLogit",
     "Cauchy",
@@ -102,6 +115,7 @@ __all__ = [
     "Flat",
     "Frechet",
     "Gamma",
+    "GaussianProcess",
     "GaussianRandomWalk",
     "GeneralizedExtremeValue",
     "GeneralizedPareto",
@@ -111,7 +125,9 @@ __all__ = [
     "HalfCauchy",
     "HalfNormal",
     "HalfStudentT",
+    "HilbertBasis",
     "Hypergeometric",
+    "ICAR",
     "InverseGamma",
     "InverseGaussian",
     "InverseWishart",
@@ -120,11 +136,13 @@ __all__ = [
     "LKJ",
     "LKJCholesky",
     "Laplace",
+    "Linear",
     "LogLogistic",
     "LogNormal",
     "LogUniform",
     "Logistic",
     "LogitNormal",
+    "Matern",
     "MatrixNormal",
     "Mixture",
     "Multinomial",
@@ -136,6 +154,8 @@ __all__ = [
     "OrderedLogistic",
     "OrderedProbit",
     "Pareto",
+    "Periodic",
+    "PeriodicBasis",
     "Permute",
     "Poisson",
     "PoissonLog",
@@ -147,6 +167,9 @@ __all__ = [
     "Skellam",
     "SkewNormal",
     "SkewStudentT",
+    "SplineBasis",
+    "SquaredExponential",
+    "StateSpace",
     "StudentT",
     "Triangular",
     "Uniform",

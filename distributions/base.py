@@ -209,10 +209,16 @@ class Distribution(Parametrised):
             if faults:
                 return faults
             return [
-                _fault(name, spread(getattr(self, name), np.shape(valid)), valid, words)
+                _fault(name, self._for_each(name, np.shape(valid)), valid, words)
                 for name, valid, words in self._requirements()
                 if is_plain(valid) and not always(valid)
             ]
+
+    def _for_each(self, name: str, batch_shape: Shape) -> Array:
+        value = getattr(self, name)
+        return spread(
+            value, batch_shape + value.shape[value.ndim - self._constraints[name].event_ndim :]
+        )
 
     def __invert__(self) -> Any:
         if _tilde_handler is None:

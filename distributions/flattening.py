@@ -110,12 +110,18 @@ def _template(
             arrays.append(value)
             own = _event_axes(whole, value, support.event_ndim) if support.event_ndim else ()
             value = Slot(support, core + own, absent)
-        elif not isinstance(value, int | np.integer | str | Setting):
+        elif not _is_setting(value):
             value = _part(whole, value, core, absent, arrays)
             if value is None:
                 return None
         parameters.append((name.rstrip("_"), value))
     return Template(type(whole), tuple(parameters), core)
+
+
+def _is_setting(value: object) -> bool:
+    if type(value) is tuple:
+        return all(map(_is_setting, value))
+    return isinstance(value, int | np.integer | str | Setting)
 
 
 def _event_axes(whole: Any, array: Array, count: int) -> Shape:
@@ -159,4 +165,4 @@ def _build(part: object, arrays: Iterator[Array]) -> Any:
         if part.core and isinstance(built, Distribution):
             return built.expand(broadcast_shapes(built.batch_shape, part.core))
         return built
-    return [_build(item, arrays) for item in part] if isinstance(part, tuple) else part
+    return tuple(_build(item, arrays) for item in part) if isinstance(part, tuple) else part

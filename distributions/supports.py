@@ -336,6 +336,20 @@ class PositiveDefinite(Support):
         return "symmetric positive-definite matrices"
 
 
+class PositiveSemidefinite(PositiveDefinite):
+    def screen(self, x: Array) -> Array:
+        if not is_plain(x):
+            return np.all(diagonal(x) >= 0, axis=-1)
+        slack = TOLERANCE * np.max(np.abs(x), axis=(-2, -1))
+        is_symmetric = np.max(np.abs(x - transpose(x)), axis=(-2, -1)) <= slack
+        return is_symmetric & (np.linalg.eigvalsh(np.nan_to_num(x))[..., 0] >= -slack)
+
+    _contains = Support._contains
+
+    def __str__(self) -> str:
+        return "symmetric positive-semidefinite matrices"
+
+
 class Correlation(PositiveDefinite):
     bijector = ToCorrelation()
 
@@ -398,4 +412,5 @@ Probabilities: TypeAlias = Annotated[Array, simplex]
 Logits: TypeAlias = Annotated[Array, LogProbabilities()]
 RealMatrixEntries: TypeAlias = Annotated[Array, Entries(real, 2)]
 Covariance: TypeAlias = Annotated[Array, positive_definite]
+SingularCovariance: TypeAlias = Annotated[Array, PositiveSemidefinite()]
 CholeskyFactor: TypeAlias = Annotated[Array, Cholesky()]

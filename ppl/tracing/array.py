@@ -32,6 +32,8 @@ _RAISING: dict[np.ufunc, Any] = {
 
 def _operator(ufunc: np.ufunc, swap: bool = False) -> Callable[..., Any]:
     def method(self: Traced, *other: Any) -> Any:
+        if other and getattr(other[0], "__array_ufunc__", True) is None:
+            return NotImplemented  # As for an array: the other operand asks to be called.
         args = (*other, self) if swap else (self, *other)
         if not (self.is_python and all(map(is_python_number, other))):
             return call(ufunc, args, {})

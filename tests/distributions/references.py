@@ -254,7 +254,68 @@ def wiener(x, boundary, delay, bias, drift):
     return total * exp(-drift * boundary * bias - drift**2 * time / 2)
 
 
+def _adjacency(graph):
+    weights = np.zeros((graph.size, graph.size))
+    weights[graph.first, graph.second] = graph.weights
+    return weights + weights.T
+
+
+def car(x, neighbours, rho, scale, loc, size=None):
+    weights = _adjacency(neighbours)
+    degrees = np.where(weights.any(1), weights.sum(1), 1)
+    return mv_normal(x, loc=loc, precision=(np.diag(degrees) - weights * rho) / scale**2)
+
+
+def icar(x, neighbours, scale, scaled, size=None):
+    weights = _adjacency(neighbours)
+    cov = np.linalg.pinv(np.diag(np.where(weights.any(1), weights.sum(1), 1)) - weights, 1e-10)
+    if scaled:
+        linked = np.abs(cov) > 1e-12
+        cov /= np.exp(linked @ np.log(np.diag(cov)) / linked.sum(1))
+    plane = stats.multivariate_normal(cov=cov, allow_singular=True)
+    return exp(plane.logpdf((x / scale).astype(float))) / scale**plane.cov_object.rank
+
+
+def autoregression(x, steps, coefficients, scale, loc, start=None):
+    """Start from zeros so long ago that they are forgotten, by doubling the time elapsed."""
+    z, order = x - loc, len(coefficients)
+    if start is None:
+        power = np.vstack([coefficients, np.eye(order)[:-1]])
+        cov = np.diag(np.eye(order)[0]) * scale**2
+        for _ in range(40):
+            cov, power = cov + power @ cov @ power.T, power @ power
+        head = mv_normal(z[:order], loc=0, cov=cov[: len(z), : len(z)])
+    else:
+        z, head = np.r_[start, z], 1
+    means = (coefficients @ z[t - order : t][::-1] for t in range(order, len(z)))
+    return head * mp.fprod(normal(*pair, scale) for pair in zip(z[order:], means, strict=True))
+
+
+def joint_of_state_space(shape, transition, design, state_cov, scale, start_cov, start, loc):
+    """Return the mean and covariance of all states, and the map and noise that give the data."""
+    shape, size = tuple(map(int, np.atleast_1d(shape))), len(transition)
+    powers = [np.linalg.matrix_power(transition, t) for t in range(shape[0])]
+    times = range(shape[0])
+    spread = np.block([[powers[abs(t - s)] * (t >= s) for s in times] for t in times])
+    shocks = np.kron(np.diag(np.eye(shape[0])[0]), start_cov - state_cov)
+    shocks = shocks + np.kron(np.eye(shape[0]), state_cov)
+    rows = np.broadcast_to(design, (*shape, size)).reshape(shape[0], -1, size)
+    observe = np.block([[rows[t] * (t == s) for s in times] for t in times])
+    mean = spread[:, :size] @ np.broadcast_to(start, size)
+    loc, scale = (np.broadcast_to(value, shape).ravel() for value in (loc, scale))
+    return mean, spread @ shocks @ spread.T, observe, loc, np.diag(scale**2)
+
+
+def state_space(x, **form):
+    mean, cov, observe, loc, noise = joint_of_state_space(**form)
+    return mv_normal(x.ravel(), loc=loc + observe @ mean, cov=observe @ cov @ observe.T + noise)
+
+
 DENSITIES = {
+    "AR": autoregression,
+    "CAR": car,
+    "ICAR": icar,
+    "StateSpace": state_space,
     "AsymmetricLaplace": lambda x, loc, scale, asymmetry: (
         exp((x - loc) / scale * (1 / asymmetry if x < loc else -asymmetry))
         / (scale * (asymmetry + 1 / asymmetry))
@@ -380,7 +441,7 @@ DENSITIES = {
 
 def exact_logpdf(dist, x):
     """Return the log density at one event, computed with 250 digits."""
-    convert = np.frompyfunc(lambda value: mp.mpf(float(value)), 1, 1)
+    convert = np.frompyfunc(lambda v: mp.mpf(float(v)) if np.isscalar(v) else v, 1, 1)
     with mp.workdps(250), np.errstate(all="ignore"):
         parameters = {name: convert(value) for name, value in dist.parameters.items()}
         return float(log(DENSITIES[type(dist).__name__](convert(x), **parameters)))

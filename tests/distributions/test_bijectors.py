@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from distributions import Coupling, Exp, Permute, RationalQuadraticSpline, Scale, Shift
-from distributions.bijectors.vectors import ToZeroSum
 from tests.distributions.examples import COUPLING, PROPER, SPLINE, UNNORMALISED, has_density
 
 pytestmark = pytest.mark.filterwarnings("error:::distributions")
@@ -42,7 +41,7 @@ def test_inverse_and_jacobian(bijector, shape):
     for u, log_jacobian in zip(batch, log_jacobians, strict=True):
         steps = 1e-6 * np.eye(u.size).reshape(u.size, *u.shape)
         slopes = (bijector.forward(u + steps) - bijector.forward(u - steps)) / 2e-6
-        if not isinstance(bijector, ToZeroSum):  # Whose measure is area, so all entries count.
+        if "ZeroSum" not in repr(bijector):  # Whose measure is area, so all entries count.
             slopes = np.array([free_entries(slope, u.size) for slope in slopes])
         expected = 0.5 * np.linalg.slogdet(slopes @ slopes.T)[1]
         assert np.sum(log_jacobian) == pytest.approx(expected, abs=1e-6)

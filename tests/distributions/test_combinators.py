@@ -157,5 +157,31 @@ def test_a_mixture_adds_no_density_to_a_point_mass():
     assert np.exp(clipped.logpdf([-1, -0.5, 0, 1])) == pytest.approx(expected)
     nested = d.Mixture(half, [extra, d.Normal()])
     assert np.exp(nested.logpdf(0)) == pytest.approx(0.05)
-    unused = d.Mixture([0, 1], [d.hurdle(d.Exponential(), 0.2), d.Normal()])
+    unused = d.Mixture([0, 1], [d.hurdle(d.Exponential(), 0.2), d.d.Normal()])
     assert unused.logpdf(0) == pytest.approx(normal.logpdf(0))
+
+
+def test_interval_censoring_gives_the_mass_between_the_ends():
+    lower, upper, truth = [0, 1, 2, 3], [1.5, np.inf, 2, 2.5], stats.weibull_min(1.5, 0, 2)
+    expected = [truth.cdf(1.5), truth.sf(1), truth.pdf(2), 0]
+    assert np.exp(d.interval_censored(d.Weibull(1.5, 2), upper).logpdf(lower)) == pytest.approx(
+        expected
+    )
+    counts = d.interval_censored(d.Poisson(3), [4, 1]).logpdf([2, 1])
+    assert np.exp(counts) == pytest.approx(
+        stats.poisson.pmf([2, 3, 4, 1], 3) @ np.eye(2)[[0, 0, 0, 1]]
+    )
+
+
+def test_weights_multiply_log_densities_and_leave_draws_alone():
+    base, x = d.Normal([0.0, 1.0, 2.0], 2), [0.3, 0.1, 1e200]
+    dist = d.weighted(base, [2, 0.5, 0])
+    assert dist.logpdf(x) == pytest.approx([*([2, 0.5] * stats.norm.logpdf(x[:2], [0, 1], 2)), 0])
+    assert np.array_equal(
+        dist.sample(np.random.default_rng(1)), base.sample(np.random.default_rng(1))
+    )
+
+
+def test_an_ordered_flat_dirichlet_has_the_means_of_a_broken_stick():
+    draws = d.ordered(d.Dirichlet(np.ones(3))).sample(np.random.default_rng(0), 5000)
+    assert draws.mean(axis=0) == pytest.approx(np.cumsum([1 / 3, 1 / 2, 1]) / 3, abs=0.01)

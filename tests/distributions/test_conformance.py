@@ -222,7 +222,7 @@ def test_shapes(dist):
 def test_array_parameters_make_a_batch(dist):
     x = draws(dist, 6).reshape(3, 2, *dist.event_shape)
     for name, value in dist.parameters.items():
-        if isinstance(value, int) or (
+        if not hasattr(value, "shape") or (
             dist.event_shape and name in ("loc", "scale") and not value.shape
         ):
             continue

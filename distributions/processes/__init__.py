@@ -1,0 +1,1 @@
+"""Random functions of time, space or any other input."""
