@@ -118,6 +118,16 @@ def two_chains(cores):
     return min(trace.posterior.attrs["sampling_time"] for trace in traces)
 
 
+def one_large_chain(cores):
+    import ppl
+    from benchmarks.suite.models import wells
+
+    warnings.simplefilter("ignore", ppl.ConvergenceWarning)
+    model = wells(*logistic_data(1_000_000))
+    trace = ppl.sample(model, ppl.NUTS(50), 50, chains=1, cores=cores, seed=1, progress=False)
+    return trace.posterior.attrs["sampling_time"]
+
+
 def on_one_core(function, *arguments):
     with one_core():
         return function(*arguments)
@@ -152,6 +162,8 @@ def main():
     print(f'A "reverse" gradient of wells costs {plain:.2f} plain runs, or {formula:.2f} formulas.')
     gain = apart(two_chains, 1) / apart(two_chains, 2)
     print(f"Two chains of irt_2pl run {gain:.2f} times as fast on two cores as on one.")
+    gain = apart(one_large_chain, 1) / apart(one_large_chain, 2)
+    print(f"One chain on a million rows runs {gain:.2f} times as fast on two cores as on one.")
 
 
 if __name__ == "__main__":

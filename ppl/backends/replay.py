@@ -42,7 +42,7 @@ class _GuardedTape(Tape):
 def replay_of(f: Callable[[Any], Any], x: np.ndarray, is_forward: bool) -> Replay | None:
     """Tape a scalar function at `x`, and differentiate the tape once for all points.
 
-    None means that it holds what must be run afresh: an effect, a user's primitive, a test for ties.
+    None means that it must be run afresh, for an effect, a user's primitive or a test for ties.
     """
     with _GuardedTape(lambda: f(x.copy())) as tape:
         start = tape.record(x, None, (), {})

@@ -6,6 +6,7 @@ vector that is wider than the host's registers.
 
 from __future__ import annotations
 
+import re
 import struct
 from array import array
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -21,6 +22,10 @@ _SUFFIXES = {"double": "f64", "i64": "i64", "i32": "i32", "i1": "i1"}
 def type_name(element: str, width: int) -> str:
     """Spell the LLVM type of `width` lanes; one lane is a scalar."""
     return element if width == 1 else f"<{width} x {element}>"
+
+
+def _field(record: str, pointer: str, slot: int) -> str:
+    return f"getelementptr {record}, ptr {pointer}, i32 0, i32 {slot}"
 
 
 def _binary(on_floats: str, on_integers: str, swap: bool = False) -> Callable[..., Lanes]:
@@ -191,6 +196,7 @@ class Code:
         self._definitions: list[str] = []
         self._symbols: dict[int, str] = {}  # by address
         self._numbers: list[float] = []
+        self._types: dict[str, str] = {}  # of the registers
         self._count = 0
         # Roughly how many instructions one call runs, and how often the current line runs.
         self.work = 0.0
@@ -206,11 +212,13 @@ class Code:
     def assign(self, instruction: str, element: str, width: int = 1) -> Lanes:
         name = self._fresh("%r")
         self.lines.append(f"{name} = {instruction}")
+        self._types[name] = type_name(element, width)
         self.work += self.repeats * (1 + width // 9)
         return Lanes(self, name, element, width)
 
     def argument(self, name: str, element: str = "ptr") -> Lanes:
         """Refer to one of the function's arguments."""
+        self._types[f"%{name}"] = element
         return Lanes(self, f"%{name}", element, 1)
 
     def constant(self, value: float, element: str = "double", width: int = 1) -> Lanes:
@@ -251,6 +259,7 @@ class Code:
     def variables(self, initial: Sequence[Lanes]) -> Lanes:
         """Return a pointer to consecutive mutable locals of one type."""
         pointer = Lanes(self, self._fresh("%v"), "ptr", 1)
+        self._types[pointer.name] = "ptr"
         self._variables.append(f"{pointer.name} = alloca [{len(initial)} x {initial[0].type}]")
         for position, value in enumerate(initial):
             pointer.offset(position, value.type).store(value)
@@ -352,6 +361,34 @@ class Code:
         name, work = self._subroutines[key]
         self.write(f"call void {name}({', '.join(map(str, [workspace, *arguments]))})")
         self.work += self.repeats * work
+
+    @contextmanager
+    def outlined(self, runner: int, count: int) -> Iterator[Lanes]:
+        """Make the block a function of an integer, and have it called for each of `range(count)`.
+
+        `runner` is the address of what takes that function, the registers it reads, and `count`.
+        """
+        known, caller = set(self._types), (self.lines, self._variables, self.repeats)
+        self.lines, self._variables, self.repeats = [], [], self.repeats * count
+        yield Lanes(self, "%pass", "i64", 1)
+        used = dict.fromkeys(re.findall(r"%\w+", "\n".join(self.lines)))
+        captured = {name: self._types[name] for name in used if name in known}
+        record, function = f"{{{', '.join(captured.values())}}}", self._fresh("@f")
+        for slot, (name, kind) in enumerate(captured.items()):
+            self._variables.append(f"{name}.at = {_field(record, '%captures', slot)}")
+            self._variables.append(f"{name} = load {kind}, ptr {name}.at")
+        self.write("ret void")
+        signature = f"internal void {function}(ptr %captures, i64 %pass)"
+        self._definitions.append(self._definition(signature))
+        self.lines, self._variables, self.repeats = caller
+        captures = Lanes(self, self._fresh("%v"), "ptr", 1)
+        self._variables.append(f"{captures.name} = alloca {record}")
+        for slot, (name, kind) in enumerate(captured.items()):
+            self.write(
+                f"store {kind} {name}, {self.assign(_field(record, captures.name, slot), 'ptr')}"
+            )
+        arguments = [Lanes(self, function, "ptr", 1), captures, self.constant(count, "i64")]
+        self.call(runner, arguments, "void")
 
     def _definition(self, signature: str) -> str:
         head = f"define {signature} nounwind #0 {{\nentry:"

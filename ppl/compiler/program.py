@@ -63,6 +63,7 @@ class GradientProgram(_Program):
 
     def __init__(self, graph: Graph, past_poles: bool = False) -> None:
         super().__init__()
+        self._memory.is_shared = True
         graph = with_data_reduced(graph)
         code, (x, *others), (value,) = self._code, graph.inputs, graph.outputs
         gradient = gradient_of(value, x, ancestors([value]), past_poles=past_poles)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ppl.compiler.threads import helpers
 from ppl.density.angles import Winding
 from ppl.density.audit import Audit
 from ppl.fitting.angles import AngleChain
@@ -14,6 +15,9 @@ from ppl.language import Model
 from ppl.language.running.layout import Layout
 from samplers.start import generator
 from samplers.threads import MarkovChain, State, advance_together, available_cores
+
+# A step of fewer nanoseconds has no loop that spare cores could share.
+_LEAST_HELPED = 10_000
 
 
 class Process(Protocol):
@@ -131,7 +135,8 @@ class Chains:
             chain.record(
                 stretch.positions[index], stretch.stats[index], stretch.first, stretch.thin
             )
-        advance_together(self._chains, stretch.until, self._cores, self._stop, check)
+        with helpers(self._cores - len(self._chains) if self.step_cost > _LEAST_HELPED else 0):
+            advance_together(self._chains, stretch.until, self._cores, self._stop, check)
         self._process.raise_pending()
 
     def replace(self, index: int, state: State) -> None:

@@ -52,7 +52,8 @@ def sample(
             `prepare(f, x)`.
         init: start values by name, or a list of such dicts, one for each chain. Variables that
             are left out start at random. "prior" or `Pathfinder()` draws a start for each chain.
-        cores: how many threads run chains. None is all for a compiled model, and otherwise one.
+        cores: how many threads run chains, or if there are more, share a large gradient. None is
+            all for a compiled model, and otherwise one.
         thin: run this many iterations for each draw kept.
         progress: show a bar, in a terminal or a notebook, if the run lasts.
         coords: labels by dimension, as in `{"school": ["A", "B"]}`.

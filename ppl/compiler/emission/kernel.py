@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 
+from ppl.compiler.elementary import VECTOR_FORMS
 from ppl.compiler.emission.arithmetic import compute, number
+from ppl.compiler.emission.chunks import chunk_count, each_chunk
 from ppl.compiler.emission.frame import Frame
-from ppl.compiler.emission.memory import Stored, look_up
-from ppl.compiler.emission.nest import Nest, fill, nesting, space_of
+from ppl.compiler.emission.memory import Stored, look_up, padded
+from ppl.compiler.emission.nest import Nest, combine_rows, fill, nesting, space_of
 from ppl.compiler.emission.views import Scattered
 from ppl.compiler.ir import Lanes
 from ppl.primitives.core import Array, Shape, size_of
@@ -59,12 +61,35 @@ class Kernel:
     def emit(self) -> None:
         # Whatever need not be repeated is written first, and returns a function for the rest.
         steps = {node: self._prepare(node) for node in self.members}
-        totals = {node: _Total(self, node) for node in self.members if is_reduction(node)}
+        nest, reductions = self.nest, [node for node in self.members if is_reduction(node)]
+        length = nest.space[nest.cut]
+        private = sum(node.size for node in reductions if _spans(node, nest.cut))
+        work = math.prod(nest.space) * _work_per_element(self.members, self.scattered)
+        chunks = chunk_count(self.frame.memory, work, length // nest.unit, private)
+        totals = {node: _Total(self, node, chunks) for node in reductions}
         places = {
             node: Stored.packed(self.frame.allocate(node), node.shape, nesting(node.shape))
             for node in self.members
             if node in self.needed and node not in totals
         }
+        if chunks == 1:
+            self._loops(steps, totals, places)
+        else:
+            with each_chunk(self.frame.memory, chunks, length, nest.unit) as nest.chunk:
+                self._loops(steps, totals, places)
+        for node, place in places.items():
+            self.frame.put(node, place)
+        for node, total in totals.items():
+            self.frame.put(node, total.result())
+
+    def _loops(
+        self,
+        steps: dict[Node, Callable[[], Lanes]],
+        totals: dict[Node, "_Total"],
+        places: dict[Node, Stored],
+    ) -> None:
+        for total in totals.values():
+            total.begin()
         with self.nest.rows():
             with self.nest.vectors():
                 for node, step in steps.items():
@@ -77,10 +102,8 @@ class Kernel:
                         )
             for total in totals.values():
                 total.end_row()
-        for node, place in places.items():
-            self.frame.put(node, place)
-        for node, total in totals.items():
-            self.frame.put(node, total.result())
+        for total in totals.values():
+            total.end()
 
     def _prepare(self, node: Node) -> Callable[[], Lanes]:
         """Return a function that writes one vector of a node, or of what it reduces."""
@@ -129,22 +152,46 @@ class Kernel:
         return load
 
 
-class _Total:
-    """A reduction in progress: in a register if it runs along the vectors, or else in memory."""
+def _spans(reduction: Node, axis: int) -> bool:
+    """Tell whether a reduction runs along an axis of its loop's space."""
+    pairs = zip(reduction.shape, reduction.args[0].shape, strict=True)
+    return [kept for kept, length in pairs if length > 1][axis] == 1
 
-    def __init__(self, kernel: Kernel, node: Node) -> None:
-        self.nest, self.is_sum = kernel.nest, is_a(node, reduce_sum)
-        self.neutral = kernel.code.constant(
-            0.0 if self.is_sum else -math.inf, width=self.nest.width
-        )
-        whole = node.args[0].shape
+
+def _work_per_element(members: Sequence[Node], scattered: Collection[Node]) -> float:
+    """Guess the instructions before they are written."""
+    costs = (
+        3 if node in scattered else (25 if node.primitive.name in VECTOR_FORMS else 2) / 4
+        for node in members
+    )
+    return sum(costs)
+
+
+class _Total:
+    """A reduction in progress: in a register if it runs along the vectors, or else in memory.
+
+    Chunks that would add to the same elements each have a copy, and these are combined at the end.
+    """
+
+    def __init__(self, kernel: Kernel, node: Node, chunks: int) -> None:
+        self.nest, self.is_sum, self.size = kernel.nest, is_a(node, reduce_sum), node.size
+        self.start = 0.0 if self.is_sum else -math.inf
+        self.neutral = kernel.code.constant(self.start, width=self.nest.width)
+        self.copies = chunks if _spans(node, self.nest.cut) else 1
+        self.in_register = _spans(node, self.nest.inner)
         self.place = None
-        if node.size > 1:
-            self.place = Stored.packed(kernel.frame.allocate(node), node.shape, nesting(whole))
+        if node.size > 1 or chunks > 1:
+            whole = node.args[0].shape
+            pointer = kernel.frame.memory.allocate(self.copies * padded(node.size))
+            self.place = Stored.packed(pointer, node.shape, nesting(whole))
             self.strides = self.place.strides_within(whole)
-            fill(self.place.pointer, node.size, 0.0 if self.is_sum else -math.inf)
-        self.in_register = self.place is None or not self.strides[self.nest.inner]
-        self.running = kernel.code.variable(self.neutral)
+            fill(pointer, self.copies * padded(node.size), self.start)
+
+    def begin(self) -> None:
+        self.running = self.nest.code.variable(self.neutral)
+        if self.place:
+            chunk = self.nest.chunk if self.copies > 1 else None
+            self.own = self.place.pointer.offset(chunk.number * padded(self.size) if chunk else 0)
 
     def _combine(self, a: Lanes, b: Lanes) -> Lanes:
         return a.binary("fadd contract", b) if self.is_sum else a.intrinsic("maximum", b)
@@ -159,17 +206,24 @@ class _Total:
         target = (
             self.running
             if self.in_register or not self.place
-            else self.nest.address(self.place.pointer, self.strides)
+            else self.nest.address(self.own, self.strides)
         )
         before = target.load(self.nest.width)
         after = self._combine(before, value)
         target.store(self.nest.fresh.select(after, before) if self.nest.fresh else after)
 
     def end_row(self) -> None:
-        if self.place and self.in_register:
-            target = self.nest.address(self.place.pointer, self.strides)
+        if self.size > 1 and self.in_register:
+            target = self.nest.address(self.own, self.strides)
             target.store(self._combine(target.load(), self._across_lanes()))
             self.running.store(self.neutral)
 
+    def end(self) -> None:
+        if self.place and self.size == 1:
+            self.own.store(self._across_lanes())
+
     def result(self) -> Lanes | Stored:
+        if self.place and self.copies > 1:
+            shape = self.copies, self.size
+            combine_rows(self.place.pointer, shape, padded(self.size), self._combine)
         return self.place or self._across_lanes()

@@ -18,7 +18,7 @@ from ppl.compiler.ir import Lanes
 from ppl.compiler.machine import vector_width
 from ppl.primitives.core import Array
 from ppl.primitives.graph import Node
-from ppl.primitives.linalg import cholesky, matmul, solve_lower
+from ppl.primitives.linalg import cholesky, solve_lower
 from ppl.primitives.special.library import capsule_name, capsule_pointer
 from ppl.primitives.structure import positions
 from ppl.tracing.runs import CannotCompile
@@ -69,48 +69,6 @@ def each_matrix(
                 pointer.offset(look_up(frame.memory.table(starts), i)) if starts.any() else pointer
             )
         yield pointers
-
-
-def _as_it_lies(frame: Frame, x: Array) -> tuple[Lanes, bool]:
-    """Return a pointer to a matrix, and whether it lies there transposed."""
-    if len(x.shape) == 2 and min(x.shape) > 1:
-        stored = frame.stored(
-            x, (1, 0) if not isinstance(x, Node) and x.flags.f_contiguous else None
-        )
-        if stored.strides == (1, x.shape[0]):
-            return stored.pointer, True
-    return frame.packed(x), False
-
-
-@routine(matmul)
-def _matmul(frame: Frame, node: Node, a: Array, b: Array) -> None:
-    (m, k), n = a.shape[-2:], b.shape[-1]
-    (left, a_flipped), (right, b_flipped), result = (
-        _as_it_lies(frame, a),
-        _as_it_lies(frame, b),
-        frame.allocate(node),
-    )
-    a_lead, b_lead = m if a_flipped else k, k if b_flipped else n
-    with each_matrix(frame, node, [(a, left), (b, right), (node, result)]) as (left, right, out):
-        if n == 1:
-            shape = ["N", m, k] if a_flipped else ["T", k, m]
-            fortran(
-                frame,
-                "blas",
-                "dgemv",
-                [*shape, 1.0, left, a_lead, right, 1, 0.0, out, 1],
-                m * k / 2,
-            )
-        else:
-            flips = ["T" if flipped else "N" for flipped in (b_flipped, a_flipped)]
-            fortran(
-                frame,
-                "blas",
-                "dgemm",
-                [*flips, n, m, k, 1.0, right, b_lead, left, a_lead, 0.0, out, n],
-                m * k * n / 4,
-            )
-    frame.put_packed(node, result)
 
 
 @routine(cholesky)

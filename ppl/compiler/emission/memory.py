@@ -51,6 +51,11 @@ class Stored(NamedTuple):
         return tuple(stride for stride, length in zip(padded, shape, strict=True) if length > 1)
 
 
+def padded(size: int) -> int:
+    """Round a number of doubles up to whole cache lines."""
+    return -(-size // _LINE) * _LINE
+
+
 def aligned(size: int, dtype: Any = float) -> np.ndarray:
     """Return a vector of zeros that starts on a cache line."""
     raw = np.zeros(size + 8 * _LINE // np.dtype(dtype).itemsize, dtype)
@@ -68,13 +73,14 @@ class Memory:
     def __init__(self, code: Code, workspace: Lanes) -> None:
         self.code, self.workspace = code, workspace
         self.size = 0
+        self.is_shared = False  # whether its long loops may be shared among threads
         self.kept: list[Any] = []
         self.errors: list[BaseException] = []  # from Python code that the function calls
         self._constants: dict[Hashable, Lanes] = {}
 
     def allocate(self, size: int) -> Lanes:
         start = self.size
-        self.size += -(-size // _LINE) * _LINE
+        self.size += padded(size)
         return self.workspace.offset(start)
 
     def constant(

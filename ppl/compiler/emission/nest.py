@@ -1,8 +1,9 @@
 """A nest of loops over the elements of a shape, a vector of them at a time."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
+from ppl.compiler.emission.chunks import Chunk
 from ppl.compiler.emission.memory import Stored
 from ppl.compiler.ir import Code, Lanes, type_name
 from ppl.compiler.machine import vector_width
@@ -38,18 +39,27 @@ class Nest:
         self.width = length if length <= 2 * native else 2 * native if doubled else native
         self.fresh: Lanes | None = None
         self._indices: dict[int, Lanes] = {}
+        #: The axis that may be cut, into whole multiples of `unit`, and the part to loop over.
+        self.cut = self._outer[0] if self._outer and space[self._outer[0]] >= 32 else self.inner
+        self.unit = self.width if self.cut == self.inner else 1
+        self.chunk: Chunk | None = None
+
+    def _loop(self, axis: int, step: int = 1) -> AbstractContextManager[Lanes]:
+        if self.chunk and axis == self.cut:
+            return self.code.loop(self.chunk.start, self.chunk.stop, step, self.chunk.length / step)
+        return self.code.loop(0, self.space[axis], step)
 
     @contextmanager
     def rows(self) -> Iterator[None]:
         with ExitStack() as stack:
             for axis in self._outer:
-                self._indices[axis] = stack.enter_context(self.code.loop(0, self.space[axis]))
+                self._indices[axis] = stack.enter_context(self._loop(axis))
             yield
 
     @contextmanager
     def vectors(self) -> Iterator[None]:
         length, width = self.space[self.inner], self.width
-        with self.code.loop(0, length, width) as index:
+        with self._loop(self.inner, width) as index:
             start = index
             if length % width:
                 start = index.intrinsic("umin", length - width)
@@ -107,6 +117,18 @@ def copy(source: Stored, target: Lanes) -> None:
         with nest.rows(), nest.vectors():
             value = nest.load(source.pointer, source.strides_within(source.shape))
             nest.store(target, Stored.packed(target, space).strides, value)
+
+
+def combine_rows(
+    rows: Lanes, shape: tuple[int, int], stride: int, combine: Callable[[Lanes, Lanes], Lanes]
+) -> None:
+    """Combine rows that lie `stride` apart into the first, in order."""
+    code, (count, size) = rows.code, shape
+    width = min(size, vector_width())  # The rows are padded, so a last vector may overhang.
+    width = 1 << (width - 1).bit_length()
+    with code.loop(stride, count * stride, stride) as row, code.loop(0, size, width) as i:
+        total = rows.offset(i)
+        total.store(combine(total.load(width), total.offset(row).load(width)))
 
 
 def fill(target: Lanes, size: int, value: float) -> None:

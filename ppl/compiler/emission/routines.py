@@ -1,15 +1,18 @@
 """Primitives that have loops of their own, which nothing else shares."""
 
-from collections.abc import Callable
-from typing import Any
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl.compiler.emission.callback import call_python
+from ppl.compiler.emission.chunks import chunk_count, each_chunk
 from ppl.compiler.emission.frame import Frame
 from ppl.compiler.emission.kernel import checked_index
-from ppl.compiler.emission.memory import look_up
-from ppl.compiler.emission.nest import fill
+from ppl.compiler.emission.memory import Memory, look_up, padded
+from ppl.compiler.emission.nest import combine_rows, fill
 from ppl.compiler.ir import Lanes
 from ppl.compiler.machine import vector_width
 from ppl.primitives.core import Array, Primitive, size_of
@@ -20,6 +23,9 @@ from ppl.primitives.structure import concatenate, cumprod, cumsum, scatter
 # A routine takes the frame, the node, its arguments and its settings, and puts the node there.
 Routine = Callable[..., None]
 ROUTINES: dict[Primitive, Routine] = {}
+
+# So that chunks with equally many runs have about equal work.
+_LONGEST_RUN = 4096
 
 
 def routine(primitive: Primitive) -> Callable[[Routine], Routine]:
@@ -51,10 +57,37 @@ def _running(frame: Frame, node: Node, x: Node, reverse: bool = False) -> None:
     frame.put_packed(node, result)
 
 
+class _Copies(NamedTuple):
+    """A total of which each chunk of a loop has a copy, `stride` after the last."""
+
+    memory: Memory
+    first: Lanes
+    chunks: int
+    stride: int
+
+    @contextmanager
+    def loop(self, start: int, stop: int, step: int) -> Iterator[tuple[Lanes, Lanes]]:
+        """Loop over a range, giving the index and the copy to add to."""
+        code = self.memory.code
+        if self.chunks == 1 or start:  # Only a short remainder starts later.
+            with code.loop(start, stop, step) as i:
+                yield i, self.first
+            return
+        with each_chunk(self.memory, self.chunks, stop, step) as chunk:
+            own = self.first.offset(chunk.number * self.stride)
+            with code.loop(chunk.start, chunk.stop, step, chunk.length / step) as i:
+                yield i, own
+
+
 @routine(scatter)
 def _scatter(frame: Frame, node: Node, values: Array, index: Array, size: int) -> None:
-    result = frame.allocate(node)
-    fill(result, size, 0.0)
+    chunks = (
+        1
+        if isinstance(index, Node)
+        else chunk_count(frame.memory, 4 * index.size, index.size, size)
+    )
+    result = frame.memory.allocate(chunks * padded(size))
+    fill(result, chunks * padded(size), 0.0)
     if isinstance(index, Node):
         source, positions = frame.packed(values), frame.packed(index)
         with frame.code.loop(0, index.size) as i:
@@ -63,24 +96,29 @@ def _scatter(frame: Frame, node: Node, values: Array, index: Array, size: int) -
     else:
         stored = frame.stored(values)
         origins = stored.offsets(np.arange(size_of(values)))
-        _scatter_fixed(frame, stored.pointer, origins, result, np.ravel(index).astype(np.intp))
+        copies = _Copies(frame.memory, result, chunks, padded(size))
+        _scatter_fixed(frame, stored.pointer, origins, copies, np.ravel(index).astype(np.intp))
+        if chunks > 1:
+            combine_rows(result, (chunks, size), padded(size), operator.add)
     frame.put_packed(node, result)
 
 
 def _scatter_fixed(
-    frame: Frame, source: Lanes, origins: np.ndarray, result: Lanes, targets: np.ndarray
+    frame: Frame, source: Lanes, origins: np.ndarray, copies: _Copies, targets: np.ndarray
 ) -> None:
-    """Add `source[origins]` to `result[targets]`, in an order that suits the processor."""
+    """Add `source[origins]` to the total at `targets`, in an order that suits the processor."""
     code, table, width = frame.code, frame.memory.table, vector_width()
     # Long runs of neighbours with one target, as in data sorted by group, are summed as vectors.
-    firsts = np.flatnonzero(np.r_[True, (np.diff(targets) != 0) | (np.diff(origins) != 1)])
+    breaks = np.r_[True, (np.diff(targets) != 0) | (np.diff(origins) != 1)]
+    breaks[::_LONGEST_RUN] = True
+    firsts = np.flatnonzero(breaks)
     lengths = np.diff(np.r_[firsts, len(targets)])
     whole = np.where(lengths >= 2 * width, lengths // width * width, 0)
     if long := int(np.count_nonzero(whole)):
         runs = table(
             np.column_stack([origins[firsts], origins[firsts] + whole, targets[firsts]])[whole > 0]
         )
-        with code.loop(0, 3 * long, 3) as run:
+        with copies.loop(0, 3 * long, 3) as (run, result):
             running = code.variable(code.constant(0.0, width=width))
             with code.loop(
                 look_up(runs, run), look_up(runs, run + 1), width, whole.sum() / long / width
@@ -100,7 +138,7 @@ def _scatter_fixed(
     unrolled = len(targets) // 4 * 4
     for start, stop, step in ((0, unrolled, 4), (unrolled, len(targets), 1)):
         if start < stop:
-            with code.loop(start, stop, step) as first:
+            with copies.loop(start, stop, step) as (first, result):
                 for i in (first + lane for lane in range(step)):
                     value = source.offset(look_up(reads, i) if reads else i).load()
                     add_to(result.offset(look_up(writes, i)), value)

@@ -121,5 +121,7 @@ def _product_as_loops(node: Node, a: Array, b: Array) -> Array:
         and inner > 1
     ):
         return None
+    if columns >= 8 and min(rows, inner) >= 4:  # enough for a tile of registers
+        return None
     terms = reshaped(a, (*a.shape, 1)) * reshaped(b, (*b.shape[:-2], 1, inner, columns))
     return reshaped(reduce_sum(terms, axes=(-2,)), node.shape) if size_of(terms) else 0.0
