@@ -1,7 +1,7 @@
 """Pack arrays into the container that the installed ArviZ reads.
 
 That is an `xarray.DataTree` from ArviZ 1 on, and an `arviz.InferenceData` before. Both libraries
-are slow to import, so they load only when needed, and ArviZ 1 only for a summary.
+are slow to import, so they load only when needed, and ArviZ 1 never.
 """
 
 import threading
@@ -18,7 +18,6 @@ import numpy as np
 from ppl.traces.labels import SAMPLE_DIMS, Labels
 
 if TYPE_CHECKING:
-    import pandas as pd
     import xarray as xr
 
 Trace: TypeAlias = Any
@@ -34,9 +33,8 @@ def build_trace(
 ) -> Trace:
     """Return a trace with those groups that are not empty, each of which carries `attrs`.
 
-    Arrays lead with (chain, draw), except observations and statistics of a whole chain.
-    For netCDF's sake an attribute
-    must be a string, a number of at most 64 bits, or a list of those.
+    Arrays lead with (chain, draw), except observations and statistics of a whole chain. For
+    netCDF's sake an attribute must be a string, a number of at most 64 bits, or a list of those.
     """
     return contain(build_datasets(groups, labels, attrs))
 
@@ -65,28 +63,9 @@ def contain(datasets: Mapping[str, "xr.Dataset"]) -> Trace:
     preload_container().join()
     import xarray as xr
 
-    if _arviz_reads_trees():
+    if arviz_reads_trees():
         return xr.DataTree.from_dict(datasets)
     return _load("arviz").InferenceData(**datasets)
-
-
-def summarize(trace: Trace) -> "pd.DataFrame":
-    """Return ArviZ's table of means, intervals and diagnostics, with a row for each element.
-
-    It describes the posterior, or the prior in a trace that `Prior()` made. An approximation's
-    draws get no R-hat or ESS, which would look perfect however wrong it is.
-    """
-    group = getattr(trace, "posterior", getattr(trace, "prior", None))
-    if group is None:
-        raise ValueError(f"summarize takes the trace that sample returns, not {type(trace)}.")
-    import xarray as xr
-
-    # Both generations of ArviZ take a bare Dataset, though no empty arrays.
-    numbers = {name: as_counted(draws) for name, draws in group.data_vars.items() if draws.size}
-    kind = "stats" if "pareto_k" in group.attrs else "all"
-    with np.errstate(divide="ignore", invalid="ignore"):  # A constant has no R-hat.
-        # ArviZ 1 would round to two significant digits, and show the year 1891 as 1900.
-        return _load("arviz").summary(xr.Dataset(numbers), kind=kind, round_to="none")
 
 
 def observed_in(trace: Trace) -> dict[str, Any]:
@@ -113,7 +92,7 @@ def preload_container() -> threading.Thread:
     def preload() -> None:
         # It fails if Python is exiting. Any other failure recurs where the library is needed.
         with suppress(Exception):
-            _load("xarray" if _arviz_reads_trees() else "arviz")
+            _load("xarray" if arviz_reads_trees() else "arviz")
 
     thread = threading.Thread(target=preload)
     thread.start()
@@ -138,7 +117,7 @@ def _dataset(group: str, arrays: Mapping[str, np.ndarray], labels: Labels) -> "x
 
 
 @cache
-def _arviz_reads_trees() -> bool:
+def arviz_reads_trees() -> bool:
     from importlib.metadata import version
 
     return not version("arviz").startswith("0.")

@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 # Elements are taken in blocks of about this many numbers, which stay in the processor's cache.
-BLOCK_SIZE = 2**15
+BLOCK_SIZE = 2**16
 FEWEST_DRAWS = 4
 # A large array is screened in this many stretches of each half chain, and each of the four
 # screens passes on this many elements.
 STRETCHES = 10
 SUSPECTS = 16
+# Chains that mix well need no more lags than these, which cost less than a Fourier transform.
+_FEW_LAGS = 14
 
 
 class Mixing(NamedTuple):
@@ -36,16 +38,29 @@ def mixing(draws: np.ndarray) -> Mixing:
     rhat, ess = np.full((2, elements), np.nan)
     if length < FEWEST_DRAWS:
         return Mixing(rhat, ess)
-    half = length // 2
-    width = max(1, BLOCK_SIZE // (chains * length))
     with np.errstate(all="ignore"):
-        for start in range(0, elements, width):
-            block = slice(start, start + width)
-            by_element = np.moveaxis(draws[..., block], -1, 0)
-            halves = np.empty((len(by_element), 2 * chains, half))
-            halves[:, :chains], halves[:, chains:] = by_element[..., :half], by_element[..., -half:]
-            rhat[block], ess[block] = _diagnose(halves)
+        for block in blocks_of(elements, chains * length):
+            rhat[block], ess[block] = _diagnose(_halves(np.moveaxis(draws[..., block], -1, 0)))
     return Mixing(rhat, ess)
+
+
+def effective_size(values: np.ndarray) -> np.ndarray:
+    """Return the ESS of the mean of each element in an array of shape (element, chain, draw)."""
+    halves = _halves(values)
+    is_constant = (halves == halves[:, :1, :1]).all(axis=(1, 2))
+    return np.where(is_constant, halves[0].size, _ess(halves))
+
+
+def blocks_of(elements: int, draws: int) -> list[slice]:
+    """Cut elements that have this many draws each into blocks."""
+    width = max(1, BLOCK_SIZE // draws)
+    return [slice(start, start + width) for start in range(0, elements, width)]
+
+
+def _halves(values: np.ndarray) -> np.ndarray:
+    half = values.shape[-1] // 2
+    halves = np.empty((len(values), 2 * values.shape[1], half))
+    return np.concatenate([values[..., :half], values[..., -half:]], axis=1, out=halves)
 
 
 def suspects(draws: np.ndarray) -> np.ndarray:
@@ -137,26 +152,40 @@ def _rhat(scores: np.ndarray) -> np.ndarray:
 
 
 def _ess(scores: np.ndarray) -> np.ndarray:
-    elements, chains, length = scores.shape
+    _, chains, length = scores.shape
     means = scores.mean(axis=-1, keepdims=True)
-    padded = 1 << (2 * length - 1).bit_length()
-    spectrum = np.fft.rfft(scores - means, padded)
-    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
-    autocovariance = np.fft.irfft(power)[:, :length] / length
-    within = autocovariance[:, :1] * length / (length - 1)
-    variance = autocovariance[:, :1] + means.var(axis=1, ddof=1)
-    correlation = 1 - (within - autocovariance) / variance
-    correlation[:, 0] = 1
-
-    # Geyer's estimate: add lags in pairs while the pairs stay positive, never letting them grow.
-    lags = 2 * max(1, (length - 1) // 2)
-    even = correlation[:, 0:lags:2]
-    pairs = even + correlation[:, 1:lags:2]
-    positive = pairs > 0
-    positive[:, -1] = False
-    used = np.logical_and.accumulate(positive, axis=1)
-    total = np.sum(np.minimum.accumulate(pairs, axis=1), axis=1, where=used)
-    next_even = even[np.arange(elements), used.sum(axis=1)]
-    time = 2 * total - 1 + np.maximum(next_even, 0)
+    centred, between = scores - means, means.var(axis=1, ddof=1)
+    most = 2 * max(1, (length - 1) // 2)
+    products = [
+        np.vecdot(centred[..., lag:], centred[..., : length - lag]).mean(axis=1)
+        for lag in range(min(most, _FEW_LAGS))
+    ]
+    time, is_slow = _correlation_time(np.transpose(products), between, length)
+    if most > _FEW_LAGS and is_slow.any():
+        spectrum = np.fft.rfft(centred[is_slow], 1 << (2 * length - 1).bit_length())
+        power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
+        time[is_slow], _ = _correlation_time(
+            np.fft.irfft(power)[:, :most], between[is_slow], length
+        )
     count = chains * length
     return count / np.maximum(time, 1 / np.log10(count))
+
+
+def _correlation_time(
+    products: np.ndarray, between: np.ndarray, length: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return Geyer's estimate from summed products by lag, and whether it would use more lags.
+
+    It adds lags in pairs while the pairs stay positive, never letting them grow.
+    """
+    autocovariance = products / length
+    within = autocovariance[:, :1] * length / (length - 1)
+    correlation = 1 - (within - autocovariance) / (autocovariance[:, :1] + between)
+    correlation[:, 0] = 1
+    even = correlation[:, ::2]
+    pairs = even + correlation[:, 1::2]
+    used = np.logical_and.accumulate(pairs > 0, axis=1)
+    wants_more, used[:, -1] = used[:, -1].copy(), False
+    total = np.sum(np.minimum.accumulate(pairs, axis=1), axis=1, where=used)
+    next_even = even[np.arange(len(even)), used.sum(axis=1)]
+    return 2 * total - 1 + np.maximum(next_even, 0), wants_more

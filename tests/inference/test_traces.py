@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.signal import lfilter
 
-from ppl import NUTS, Normal, Prior, deterministic, model, sample, summarize
+from ppl import NUTS, LKJCholesky, Normal, Prior, deterministic, model, sample, summarize
 from tests.inference.models import EFFECTS, SIGMA, schools
 
 LABELS = {"coords": {"school": list("ABCDEFGH")}, "dims": {"theta": ["school"], "y": "school"}}
@@ -62,6 +63,55 @@ def test_summary_has_a_row_for_each_element(trace):
     mean = float(trace.posterior["theta"].sel(school="A").mean())
     assert float(table.loc["theta[A]", "mean"]) == pytest.approx(mean, abs=0.3)
     assert list(table.index) == list(az.summary(trace).index)
+
+
+@pytest.mark.parametrize("memory", [-0.5, 0.3, 0.95])
+def test_summary_has_the_figures_of_arviz(trace, memory):
+    noise = np.random.default_rng(0).standard_t(5, trace.posterior["theta"].shape)
+    trace = trace.copy()
+    trace.posterior["theta"].values = lfilter([1], [1, -memory], noise, axis=1)
+    trace.posterior["z"].values = np.round(trace.posterior["theta"].values)
+    expected = az.summary(trace, round_to="none")
+    pd.testing.assert_frame_equal(pd.DataFrame(summarize(trace)), expected, rtol=5e-3)
+
+
+def test_summary_prints_every_column_to_the_digits_that_count():
+    @model
+    def scales():
+        year = ~Normal(1891, 3)
+        tiny = ~Normal(5e-9, 1e-10)
+        huge = ~Normal(2e12, 1e10)
+
+    table = summarize(sample(scales(), seed=1))
+    header, *rows = map(str.split, str(table).splitlines())
+    assert header == list(table.columns)
+    for name, mean, *_ in rows:
+        digits = mean.partition("e")[0].replace(".", "")
+        assert len(digits) == {"year": 6, "tiny": 4, "huge": 5}[name]
+        assert 0 < abs(float(mean) - table.loc[name, "mean"]) < table.loc[name, "mcse_mean"]
+    assert f"<td>{rows[0][1]}</td>" in table._repr_html_()
+    assert "ess_tail" in str(table.sort_values("sd").head(2))
+    assert str(table.round(5).loc["year", "sd"]) in str(table.round(5)[["mean", "sd"]])
+
+
+def test_summary_of_some_variables(trace):
+    assert list(summarize(trace, ["tau", "mu"]).index) == ["tau", "mu"]
+    assert len(summarize(trace, var_names="theta")) == 8
+    assert list(summarize(trace, ["~z", "~theta"]).index) == ["mu", "tau"]
+    with pytest.raises(ValueError, match="'sigma', but the variables are mu, tau"):
+        summarize(trace, "sigma")
+
+
+def test_summary_leaves_out_what_a_matrix_repeats():
+    @model
+    def matrices():
+        L = ~LKJCholesky(2, 2)
+        R = deterministic(L @ L.T)
+        A = ~Normal().expand((2, 2))
+        S = deterministic(A @ A.T)
+
+    labels = " ".join(summarize(sample(matrices(), Prior(), 50)).index).replace(", ", "")
+    assert labels == "L[10] L[11] R[01] A[00] A[01] A[10] A[11] S[00] S[01] S[11]"
 
 
 def test_summary_of_a_prior():
