@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,9 @@ ATTEMPTS = 100
 RADIUS = 2.0
 # A coefficient must be tiny before a predictor in raw units stops overflowing.
 _SHARES = ((1.0,) * 6, (0.3, 0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9))
+_REACHES = np.geomspace(1, 1e9, 40)
+# A draw may need a whole run of a model in Python.
+_MOST_DRAWS = 12
 _HOPELESS = 100
 
 
@@ -92,13 +95,18 @@ class Search:
             for box in self.boxes:
                 yield from (box.draw(rng, share) for share in shares)
 
-    def last_resorts(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Yield points from ever further afield, as a bound that lies far off needs."""
-        for attempt in itertools.count():
-            box = self.boxes[attempt % len(self.boxes)]
-            yield box.draw(rng)
-            yield box.draw(rng) + (-1) ** attempt * RADIUS * 1.6 ** (attempt // 2)
-            yield self.draw(rng) if self.draw else box.draw(rng, RADIUS)
+    def far_off(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Yield points from ever further afield, as a bound that the data force may need."""
+        for turn, reach in enumerate(_REACHES):
+            box = self.boxes[turn % len(self.boxes)]
+            yield box.draw(rng) + (-1) ** turn * RADIUS * reach
+            yield from (box.draw(rng, reach) for _ in range(6))
+            if self.draw and turn < _MOST_DRAWS:
+                yield self.draw(rng)
+
+    def nearby(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Yield more dispersed points of the boxes."""
+        return (box.draw(rng) for box in itertools.islice(itertools.cycle(self.boxes), ATTEMPTS))
 
 
 def find_start(
@@ -111,32 +119,45 @@ def find_start(
 
     `init` is a point, a function that draws one, a `Search`, or None to search near the origin.
     """
+    trials = _Trials(evaluate, dim)
     if init is None:
         init = Search([Box.near_origin(dim)])
-    if isinstance(init, Search):
-        rivals, others = list(init.candidates(rng)), init.last_resorts(rng)
-    elif callable(init):
-        rivals, others = [], (init(rng) for _ in itertools.count())
-    else:
-        rivals, others = [], iter([init])
+    if not isinstance(init, Search):
+        return trials.first((init(rng) for _ in range(ATTEMPTS)) if callable(init) else [init])
+    if found := list(trials.finite(init.candidates(rng))):
+        # Coming down from a log density like -1e12 can outlast the warm-up. To take the best point
+        # instead would gather the chains, and hide other modes from R-hat.
+        best = max(value for value, _ in found)
+        return next(x for value, x in found if best - value <= _HOPELESS * (dim + abs(best)))
+    # Far off, a gradient that is broken everywhere else may underflow to a finite one.
+    far_off = () if trials.has_density else init.far_off(rng)
+    return trials.first(itertools.chain(far_off, init.nearby(rng)))
 
-    found = []
-    for attempts, given in enumerate(
-        itertools.islice(itertools.chain(rivals, others), ATTEMPTS), 1
-    ):
-        point = np.array(given, dtype=float)
-        if point.shape != (dim,):
-            raise ValueError(
-                f"A start point must have shape ({dim},), but init gave {point.shape}."
-            )
-        value, gradient = evaluate(point)
-        if math.isfinite(value) and np.isfinite(gradient).all():
-            found.append((value, point))
-        if found and attempts >= len(rivals):
-            break
-    if not found:
-        raise StartError(point, "gradient" if math.isfinite(value) else "density", attempts)
-    # Coming down from a log density like -1e12 can outlast the warm-up. To take the best point
-    # instead would gather the chains, and hide other modes from R-hat.
-    best = max(value for value, _ in found)
-    return next(x for value, x in found if best - value <= _HOPELESS * (dim + abs(best)))
+
+class _Trials:
+    """Tries points, and remembers enough to say why none would do."""
+
+    def __init__(self, evaluate: Callable[[np.ndarray], tuple[float, np.ndarray]], dim: int) -> None:
+        self._evaluate, self._dim, self._count = evaluate, dim, 0
+        self.has_density = False
+
+    def finite(self, points: Iterable[Any]) -> Iterator[tuple[float, np.ndarray]]:
+        """Yield the log density and the point, wherever that and the gradient are finite."""
+        for given in points:
+            point = np.array(given, dtype=float)
+            if point.shape != (self._dim,):
+                raise ValueError(
+                    f"A start point must have shape ({self._dim},), but init gave {point.shape}."
+                )
+            value, gradient = self._evaluate(point)
+            self._count += 1
+            self._last = point, "gradient" if math.isfinite(value) else "density"
+            self.has_density |= math.isfinite(value)
+            if math.isfinite(value) and np.isfinite(gradient).all():
+                yield value, point
+
+    def first(self, points: Iterable[Any]) -> np.ndarray:
+        """Return the first point that will do, or raise StartError."""
+        for _, point in self.finite(points):
+            return point
+        raise StartError(*self._last, self._count)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.centring.density import FormedDensity
+from ppl.centring.edges import within_edges
 from ppl.centring.forms import Form, fitted
 from ppl.centring.hierarchy import HierarchicalDensity
 from samplers.coordinates import TunableDensity
@@ -18,6 +19,8 @@ _PASSES = 2
 
 def tunable(density: HierarchicalDensity) -> Density | TunableDensity:
     """Return what a chain samples: the density, with forms to tune if any element may have one."""
+    if bounded := within_edges(density):
+        return bounded
     original = density._prepared.native or density._prepared
     if not (density.is_centred.any() or density.is_standard.any()):
         return original

@@ -1,5 +1,6 @@
 """Where a model's priors suggest that a fit should start."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -27,22 +28,32 @@ class _Enough(BaseException):
     """Ends a run early. The model's own `except Exception` must not catch it."""
 
 
-class PriorBulk(Source, Terms):
+class _Unscored(Terms):
+    """Shows each term to a function, and computes no density."""
+
+    def __init__(self, note: Callable[[Statement, Distribution, Any], None]) -> None:
+        super().__init__()
+        self._note = note
+
+    def add(self, statement: Statement, distribution: Distribution, value: Any) -> None:
+        self._note(statement, distribution, value)
+
+
+class PriorBulk(Source):
     """One plain run that finds a `box` of unconstrained points in the bulk of every prior.
 
     Each latent takes the value of its bulk that is nearest the origin, and later priors are
     conditional on that. The run also tells whether the density `has_edges`: places where it drops
-    to zero because a bound on the data, as in `y = ~Uniform(0, top)`, moves with the latents.
+    to zero because data leave their support as the latents move, as in `y = ~Uniform(0, top)`.
     """
 
     def __init__(self, model: Model, layout: Layout) -> None:
-        Terms.__init__(self)
         self.box, self.has_edges = Box.near_origin(len(layout.point)), False
         self._rng, self._statements = np.random.default_rng(0), 0
         self._entries_left = len(layout.point)
         self._bounded = {v for v in layout.having(OBSERVED) if _is_bounded(v.distribution)}
         try:
-            Run(layout, self, self).execute(model)
+            Run(layout, self, _Unscored(self._note)).execute(model)
         except _Enough:
             pass
         except Exception as error:
@@ -60,11 +71,18 @@ class PriorBulk(Source, Terms):
         part = self.box.anchor[span if statement.unconstrained_shape else statement.start]
         return distribution.support.bijector.forward(embed(statement, part))
 
-    def add(self, statement: Statement, distribution: Distribution, *_: Any) -> None:  # type: ignore[override]
-        """Score nothing, and end the run once it has no more to tell."""
-        if (variable := statement.variable) in self._bounded:
+    def _note(self, statement: Statement, distribution: Distribution, value: Any) -> None:
+        """Look for edges, and end the run once it has no more to tell."""
+        if (variable := statement.variable) in self._bounded and statement.role == OBSERVED:
             self._bounded.remove(variable)
+            # The layout holds what another run gave, at other latents.
+            data = (
+                variable.data
+                if statement.cells is None
+                else np.ravel(variable.data)[statement.cells]
+            )
             self.has_edges |= _bounds(distribution) != _bounds(variable.distribution)
+            self.has_edges |= variable.is_computed and not np.array_equal(value, data)
         self._statements += 1
         if self._statements >= _MOST_STATEMENTS or not (self._entries_left or self._bounded):
             raise _Enough

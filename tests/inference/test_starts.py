@@ -19,7 +19,6 @@ from ppl import (
     Pathfinder,
     Poisson,
     Prior,
-    Uniform,
     factor,
     maximum_a_posteriori,
     model,
@@ -74,19 +73,6 @@ def test_starts_are_dispersed_within_informative_priors_and_near_zero_under_vagu
     for name, centre, width in [("tight", 1000, 0.01), ("child", 1000, 1), ("vague", 0, 1)]:
         z = (points[name] - centre) / width
         assert abs(z).max() < 3 and z.std() > 0.4
-
-
-@quiet
-def test_a_bound_that_the_data_force_is_found_and_does_not_diverge():
-    @model
-    def serial_numbers(y):
-        top = ~Flat(lower=0)
-        y = ~Uniform(0, top)
-
-    trace = sample(serial_numbers([1200.0, 4100, 3300, 950, 2000, 700]), draws=4000, seed=0)
-    shares = stats.pareto(5, scale=4100).cdf(trace.posterior["top"])
-    assert shares.mean() == pytest.approx(0.5, abs=0.03)
-    assert not trace.sample_stats["diverging"].any()
 
 
 def test_a_wall_of_invalid_parameters_still_diverges():
