@@ -14,9 +14,6 @@ ATTEMPTS = 100
 RADIUS = 2.0
 # A coefficient must be tiny before a predictor in raw units stops overflowing.
 _SHARES = ((1.0,) * 6, (0.3, 0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9))
-_REACHES = np.geomspace(1, 1e9, 40)
-# A draw may need a whole run of a model in Python.
-_MOST_DRAWS = 12
 _HOPELESS = 100
 
 
@@ -76,6 +73,10 @@ class Box:
         """Return the box that serves where nothing is known."""
         return cls(np.full(dim, -RADIUS), np.full(dim, RADIUS), np.zeros(dim))
 
+    def pinned(self, point: np.ndarray, where: np.ndarray) -> Box:
+        """Return the part of a box that agrees with `point` wherever `where` is true."""
+        return Box(*(np.where(where, point, x) for x in (self.lower, self.upper, self.anchor)))
+
     def draw(self, rng: np.random.Generator, share: float = 1.0) -> np.ndarray:
         """Return a uniform point of the box, with its distance from the anchor cut to a share."""
         point = self.lower + (self.upper - self.lower) * rng.random(len(self.anchor))
@@ -84,10 +85,10 @@ class Box:
 
 @dataclass(frozen=True)
 class Search:
-    """Where to look for a start: in `boxes`, the likeliest first, and failing that by `draw`."""
+    """Where to look for a start: in `boxes`, the likeliest first, and failing that `far_off`."""
 
     boxes: Sequence[Box]
-    draw: Callable[[np.random.Generator], np.ndarray] | None = None
+    far_off: Callable[[np.random.Generator], Iterable[np.ndarray]] = lambda rng: ()
 
     def candidates(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Yield points in order of preference: dispersed ones, then ever nearer the anchors."""
@@ -95,18 +96,10 @@ class Search:
             for box in self.boxes:
                 yield from (box.draw(rng, share) for share in shares)
 
-    def far_off(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Yield points from ever further afield, as a bound that the data force may need."""
-        for turn, reach in enumerate(_REACHES):
-            box = self.boxes[turn % len(self.boxes)]
-            yield box.draw(rng) + (-1) ** turn * RADIUS * reach
-            yield from (box.draw(rng, reach) for _ in range(6))
-            if self.draw and turn < _MOST_DRAWS:
-                yield self.draw(rng)
-
     def nearby(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Yield more dispersed points of the boxes."""
-        return (box.draw(rng) for box in itertools.islice(itertools.cycle(self.boxes), ATTEMPTS))
+        """Yield more dispersed points of the boxes, up to `ATTEMPTS` with the candidates."""
+        count = ATTEMPTS - len(self.boxes) * sum(map(len, _SHARES))
+        return (box.draw(rng) for box in itertools.islice(itertools.cycle(self.boxes), count))
 
 
 def find_start(
@@ -137,7 +130,9 @@ def find_start(
 class _Trials:
     """Tries points, and remembers enough to say why none would do."""
 
-    def __init__(self, evaluate: Callable[[np.ndarray], tuple[float, np.ndarray]], dim: int) -> None:
+    def __init__(
+        self, evaluate: Callable[[np.ndarray], tuple[float, np.ndarray]], dim: int
+    ) -> None:
         self._evaluate, self._dim, self._count = evaluate, dim, 0
         self.has_density = False
 

@@ -1,7 +1,8 @@
 """Where a model's priors suggest that a fit should start."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _DRAWS, _TAIL = 31, 2
 _VAGUE = 10.0
 # Python would take long over the statements of a long loop, or the draws of a huge array.
 _MOST_STATEMENTS, _MOST_ENTRIES = 300, 20_000
+_REACHES, _MOST_RUNS = np.geomspace(1, 1e9, 40), 12
 
 
 class _Enough(BaseException):
@@ -100,6 +102,19 @@ class PriorBulk(Source):
         np.copyto(self.box.anchor[span], anchor, where=is_telling)
         np.copyto(self.box.lower[span], np.maximum(lower, anchor - RADIUS), where=is_telling)
         np.copyto(self.box.upper[span], np.minimum(upper, anchor + RADIUS), where=is_telling)
+
+
+def far_off(
+    boxes: Sequence[Box],
+    draw: Callable[[np.random.Generator], np.ndarray],
+    rng: np.random.Generator,
+) -> Iterator[np.ndarray]:
+    """Yield a few draws, and points ever further beyond the boxes, as a forced bound may need."""
+    for turn, (reach, box) in enumerate(zip(_REACHES, cycle(boxes))):
+        yield box.draw(rng) + (-1) ** turn * RADIUS * reach * (box.lower != box.upper)
+        yield from (box.draw(rng, reach) for _ in range(6))
+        if turn < _MOST_RUNS:
+            yield draw(rng)
 
 
 def _is_bounded(distribution: Distribution | None) -> bool:

@@ -17,7 +17,7 @@ from ppl.density.integers import Joint, integer_statements
 from ppl.density.joint import JointDensity
 from ppl.density.marginal import Marginal, SummedOut, summed_out
 from ppl.density.marginal_audit import MarginalAudit
-from ppl.density.starts import PriorBulk
+from ppl.density.starts import PriorBulk, far_off
 from ppl.errors import ModelError, user_location
 from ppl.language.checking.exceptions import is_numerical
 from ppl.language.messages import brief, fault, quote
@@ -152,15 +152,20 @@ class LogDensity(FlatDensity):
         return PriorBulk(self._model, self._layout)
 
     def _init(self, values: Mapping[str, Any] | None) -> Search | Callable:
-        """Tell `find_start` to keep these values, or with none to search the priors."""
-        if values:
-            return partial(self._start, values)
+        """Tell `find_start` to keep these values, and to search the priors for the rest."""
         box = self._bulk.box
         placed = Box(*map(self._angles.place, (box.lower, box.upper, box.anchor)))
-        return Search([placed, Box.near_origin(self.dim)], self._draw_prior)
-
-    def _draw_prior(self, rng: np.random.Generator) -> np.ndarray:
-        return self._choose(None, rng, None)
+        boxes, draw = [placed, Box.near_origin(self.dim)], partial(self._choose, None, bounds=None)
+        if values:
+            draw, rng = partial(self._start, values), np.random.default_rng(0)
+            point, is_given = draw(rng), np.zeros(self.dim, bool)
+            for name in Values(self._layout, values, partial=True).values:
+                is_given[self._layout.variables[name].span or slice(0)] = True
+            # A value's coordinates move with the other latents if its support depends on them.
+            if is_given.all() or (draw(rng) != point)[is_given].any():
+                return draw
+            boxes = [box.pinned(point, is_given) for box in boxes]
+        return Search(boxes, partial(far_off, boxes, draw))
 
     def _start(self, values: Mapping[str, Any] | None, rng: np.random.Generator) -> np.ndarray:
         """Return a flat point with these constrained values, and random ones for the rest."""

@@ -56,6 +56,12 @@ def test_a_predictor_in_raw_units(unit):
     assert float(slope.std()) < 0.002
 
 
+@quiet
+def test_the_latents_that_init_leaves_out_are_searched_for():
+    points = first_points(trend(YEARS * 1e5, COUNTS), {"level": 3.5}, chains=8)
+    np.testing.assert_allclose(points["level"], 3.5, atol=1e-3)
+
+
 def test_optimisers_search_for_a_start_too():
     found = maximum_a_posteriori(trend(YEARS * 100, COUNTS)).values["slope"]
     assert found * 100 == pytest.approx(0.02, abs=0.003)
