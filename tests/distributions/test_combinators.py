@@ -157,7 +157,7 @@ def test_a_mixture_adds_no_density_to_a_point_mass():
     assert np.exp(clipped.logpdf([-1, -0.5, 0, 1])) == pytest.approx(expected)
     nested = d.Mixture(half, [extra, d.Normal()])
     assert np.exp(nested.logpdf(0)) == pytest.approx(0.05)
-    unused = d.Mixture([0, 1], [d.hurdle(d.Exponential(), 0.2), d.d.Normal()])
+    unused = d.Mixture([0, 1], [d.hurdle(d.Exponential(), 0.2), d.Normal()])
     assert unused.logpdf(0) == pytest.approx(normal.logpdf(0))
 
 
