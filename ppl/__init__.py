@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from ppl.evidence import SMC, log_evidence
     from ppl.inference.many import sample_many
     from ppl.training import Adam, train
+    from ppl.validation import calibrate, cross_validate, loo
     from ppl.workflow import pointwise_loglikelihood, predict, returned
 
 # A plain fit needs none of these, so each is imported when first asked for.
@@ -46,6 +47,7 @@ _ON_DEMAND = {
     "evidence": ["SMC", "log_evidence"],
     "inference.many": ["sample_many"],
     "training": ["Adam", "train"],
+    "validation": ["calibrate", "cross_validate", "loo"],
     "workflow": ["pointwise_loglikelihood", "predict", "returned"],
 }
 
@@ -68,7 +70,9 @@ __all__ = [
     "Sampler",
     "VarInfo",
     "check_distribution",
+    "calibrate",
     "check_gradients",
+    "cross_validate",
     "deterministic",
     "factor",
     "grad",
@@ -77,6 +81,7 @@ __all__ = [
     "logdensity",
     "loglikelihood",
     "logprior",
+    "loo",
     "maximum_a_posteriori",
     "maximum_likelihood",
     "model",

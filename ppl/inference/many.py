@@ -56,52 +56,53 @@ def sample_many(
     method = method_of(sampler)
     if executor is not None:
         options.setdefault("cores", 1)
-    shared = _checked(draws=draws, seed=seed, progress=False, **options)
-    fits = [
-        (m, method, replace(shared, seed=own))
-        for m, own in zip(models, _seeds(shared.seed, len(models)), strict=True)
-    ]
+    each = options_for_each(len(models), draws=draws, seed=seed, **options)
+    fits = [(run_method, m, method, own) for m, own in zip(models, each, strict=True)]
     outcomes: dict[int, Outcome] = {}
+    try:
+        run_each(fits, executor, progress, outcomes)
+    except KeyboardInterrupt:
+        if not outcomes:
+            raise
+        warn(f"Interrupted after {len(outcomes)} of {len(fits)} fits. The rest are cancelled.")
+    report(dict(sorted(outcomes.items())), len(fits))
+    cancelled = CancelledError("The fit was interrupted.")
+    return [outcomes[i][0] if i in outcomes else cancelled for i in range(len(fits))]
+
+
+def options_for_each(count: int, **options: Any) -> list[Options]:
+    """Check arguments of `sample` once, and give each of `count` fits a seed of its own."""
+    for name in {"resume", "store"} & options.keys():
+        raise ValueError(f"{name}= is for one run. Call sample for each model to use it.")
+    try:
+        call = inspect.signature(sample).bind(None, progress=False, **options)
+    except TypeError as error:
+        raise TypeError(f"The options are those of sample(), which {error}") from None
+    call.apply_defaults()
+    shared = Options(**{k: v for k, v in call.arguments.items() if k not in ("m", "sampler")})
+    words = np.random.SeedSequence(shared.seed).generate_state(count, np.uint64)
+    return [replace(shared, seed=word >> (64 - SEED_BITS)) for word in words.tolist()]
+
+
+def run_each(
+    fits: Sequence[tuple[Any, ...]], executor: Any, progress: bool, outcomes: dict[int, Outcome]
+) -> None:
+    """Call each fit, a function and its arguments, and fill in `outcomes` as they end."""
     with ProgressBar(progress) as bar:
 
         def poll() -> None:
             bar.show(len(outcomes), len(fits), "Fitting", f"{len(outcomes)} of {len(fits)} models")
 
         source = _in_turn(fits) if executor is None else _on(Workers(executor), fits, poll)
-        try:
-            with closing(source):
-                for index, outcome in source:
-                    outcomes[index] = outcome
-                    poll()
-        except KeyboardInterrupt:
-            if not outcomes:
-                raise
-            warn(f"Interrupted after {len(outcomes)} of {len(fits)} fits. The rest are cancelled.")
-    _report(dict(sorted(outcomes.items())), len(fits))
-    cancelled = CancelledError("The fit was interrupted.")
-    return [outcomes[i][0] if i in outcomes else cancelled for i in range(len(fits))]
+        with closing(source):
+            for index, outcome in source:
+                outcomes[index] = outcome
+                poll()
 
 
-def _checked(**options: Any) -> Options:
-    """Refuse a bad argument now, rather than once for each model."""
-    for name in {"resume", "store"} & options.keys():
-        raise ValueError(f"{name}= is for one run. Call sample for each model to use it.")
-    try:
-        call = inspect.signature(sample).bind(None, **options)
-    except TypeError as error:
-        raise TypeError(f"sample_many() {error}") from None
-    call.apply_defaults()
-    return Options(**{k: v for k, v in call.arguments.items() if k not in ("m", "sampler")})
-
-
-def _seeds(seed: int, count: int) -> list[int]:
-    words = np.random.SeedSequence(seed).generate_state(count, np.uint64)
-    return [word >> (64 - SEED_BITS) for word in words.tolist()]
-
-
-def _fit(model: Model, method: Method, options: Options) -> Outcome:
+def _fit(function: Callable[..., Any], *args: Any) -> Outcome:
     with holding_warnings() as held:
-        return run_method(model, method, options), held
+        return function(*args), held
 
 
 def _attempt(function: Callable[..., Outcome], *args: Any) -> Outcome:
@@ -135,7 +136,7 @@ def _on(
             task.cancel()
 
 
-def _report(outcomes: dict[int, Outcome], count: int) -> None:
+def report(outcomes: dict[int, Outcome], count: int) -> None:
     """Give one warning for the failures, and one for each kind that the fits gave."""
     failures = {i: error for i, (error, _) in outcomes.items() if isinstance(error, Exception)}
     if failures:

@@ -14,6 +14,7 @@ from ppl.language.data.axes import Axes
 from ppl.language.data.binding import Binder
 from ppl.language.data.factors import Factor
 from ppl.language.data.given import Given
+from ppl.language.data.overrides import Override
 from ppl.language.data.table import BoundFrame
 from ppl.language.messages import brief, fault
 from ppl.language.pickling import PickledByValue
@@ -61,6 +62,8 @@ class ModelFunction(PickledByValue):
 class Model(PickledByValue):
     """A model function together with private copies of its data. It never changes."""
 
+    _overrides: Mapping[str, Override] = {}
+
     def __init__(
         self,
         definition: ModelFunction,
@@ -95,6 +98,11 @@ class Model(PickledByValue):
         values = named if values is None else {**values, **named}  # A pandas row or frame will do.
         givens = [Given.parse(key, value, fixed) for key, value in values.items()]
         return Model(self._definition, self._arguments, self._axes, (*self._givens, *givens))
+
+    def _overriding(self, overrides: Mapping[str, Override]) -> "Model":
+        changed = Model(self._definition, self._arguments, self._axes, self._givens)
+        changed._overrides = overrides
+        return changed
 
     def __invert__(self) -> Any:
         from ppl.language.syntax.statements import unrewritten  # It builds on this module.

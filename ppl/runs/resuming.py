@@ -24,9 +24,7 @@ def continuation(sampler: Any, options: Options) -> tuple[Checkpoint, Any, Optio
     """
     checkpoint = _checkpoint_of(options.resume)
     then = checkpoint.identity
-    settings = dict(then["sampler"])
-    if sampler is None and (kind := _SAMPLERS.get(settings.pop("name"))):
-        sampler = kind(**settings)
+    sampler = sampler or sampler_of(options.resume)
     defaults = {"chains": DEFAULT_CHAINS, "thin": 1, "keep": None, "keep_warmup": False}
     changes = {name: then[name] for name in defaults if getattr(options, name) == defaults[name]}
     changes["seed"] = options.seed if options.is_seeded else then["seed"]
@@ -34,6 +32,15 @@ def continuation(sampler: Any, options: Options) -> tuple[Checkpoint, Any, Optio
         changes["coords"], changes["dims"] = _labels(options.resume, [*then["keep"], *then["data"]])
     draws = checkpoint.draws + options.draws
     return checkpoint, sampler, replace(options, draws=draws, init=None, **changes)
+
+
+def sampler_of(trace: Trace) -> Any:
+    """Return the sampler that made a trace, if it says, and if its settings are all there is."""
+    if ATTRIBUTE not in getattr(getattr(trace, GROUP, None), "attrs", {}):
+        return None
+    settings = dict(_checkpoint_of(trace).identity["sampler"])
+    kind = _SAMPLERS.get(settings.pop("name"))
+    return kind and kind(**settings)
 
 
 def _labels(trace: Trace, names: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:

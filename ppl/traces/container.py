@@ -65,7 +65,7 @@ def contain(datasets: Mapping[str, "xr.Dataset"]) -> Trace:
 
     if arviz_reads_trees():
         return xr.DataTree.from_dict(datasets)
-    return _load("arviz").InferenceData(**datasets)
+    return load("arviz").InferenceData(**datasets)
 
 
 def observed_in(trace: Trace) -> dict[str, Any]:
@@ -92,7 +92,7 @@ def preload_container() -> threading.Thread:
     def preload() -> None:
         # It fails if Python is exiting. Any other failure recurs where the library is needed.
         with suppress(Exception):
-            _load("xarray" if arviz_reads_trees() else "arviz")
+            load("xarray" if arviz_reads_trees() else "arviz")
 
     thread = threading.Thread(target=preload)
     thread.start()
@@ -124,7 +124,7 @@ def arviz_reads_trees() -> bool:
 
 
 @cache
-def _load(library: str) -> Any:
+def load(library: str) -> Any:
     # On import, ArviZ 0.23 announces its successor, for which our traces are already prepared.
     warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
     return import_module(library)

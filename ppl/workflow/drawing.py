@@ -38,7 +38,8 @@ def random_entries(variable: Variable) -> np.ndarray:
 def blank(variable: Variable, count: int) -> np.ndarray:
     """Return rows in which to draw a variable."""
     rows = np.empty((count, *variable.shape), variable.dtype)
-    rows[0] = variable.value  # The example on which the model is recorded.
+    # The example on which the model is recorded. Integers cannot hold the NaN of a gap.
+    rows[0] = np.nan_to_num(variable.value) if rows.dtype.kind == "i" else variable.value
     return rows
 
 

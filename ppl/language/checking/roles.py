@@ -64,6 +64,19 @@ def assign_roles(
     return int(np.sum(is_missing))
 
 
+def hold_out(statement: Statement, distribution: Distribution, marks: np.ndarray) -> None:
+    """Leave out of the density each event that has a marked entry."""
+    axes = tuple(range(-len(distribution.event_shape), 0))
+    roles = np.int8(statement.role) if statement.roles is None else statement.roles
+    roles = np.where(np.any(marks, axes, keepdims=True), LEFT_OUT, roles)
+    statement.roles = np.broadcast_to(roles, statement.shape)
+    statement.is_held_out = statement.role == OBSERVED
+    statement.role = LEFT_OUT if np.all(roles == LEFT_OUT) else MIXED
+    statement.size = 0
+    if np.any(roles == LATENT):
+        _measure(statement, distribution)
+
+
 def _check_events(statement: Statement, distribution: Distribution) -> None:
     """Refuse an event that is known only in part, unless the rest can be sampled freely."""
     event_ndim = len(distribution.event_shape)

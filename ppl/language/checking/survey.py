@@ -13,7 +13,7 @@ from ppl.language.checking.expressions import ExpressionChecker
 from ppl.language.checking.given_values import Givens
 from ppl.language.checking.labelled_data import LabelledData, check_response
 from ppl.language.checking.loop_limits import MAX_PARTS, MAX_STATEMENTS
-from ppl.language.checking.roles import assign_roles, check_shape
+from ppl.language.checking.roles import assign_roles, check_shape, hold_out
 from ppl.language.checking.targets import Parts, check_blank, twice
 from ppl.language.data.arrays import NotNumeric, as_numbers, untraced
 from ppl.language.data.axes import Axes
@@ -183,7 +183,8 @@ class Survey(Run):
             if own_shape != statement.shape:
                 problem = f"{statement.label()} has shape {statement.shape}, not {own_shape}."
                 raise fault(location, problem, "Record a value of the shape of its target.")
-        if parts and (statement.role != OBSERVED or statement.given is not None):
+        is_observed = statement.role == OBSERVED or statement.is_held_out
+        if parts and (not is_observed or statement.given is not None):
             parts.check_holds(statement, operand, holder)
         return statement
 
@@ -219,6 +220,8 @@ class Survey(Run):
         if name and self._claims.get(label) != location:
             self._claim(label, location)
         self.layout.factors[location] = label
+        if (override := self._model._overrides.get(label)) and override.held_out is not None:
+            self.layout.held_terms[label] = override.held_out
         super().factor(name, location, terms)
 
     def finish(self) -> None:
@@ -296,12 +299,21 @@ class Survey(Run):
         if distribution.batch_shape + distribution.event_shape not in ((), statement.shape):
             check_shape(statement.label(), statement.location, distribution, statement.shape)
         fixed = self._givens.attach(statement, distribution)
-        missing = 0
+        missing, override = 0, self._model._overrides.get(variable.name)
+        cells = statement.cells
+        if override and cells is None:
+            cells = self.next_cells(variable.name, statement.shape)
+        if override and override.values is not None:
+            statement.given, statement.covered = override.values[cells], np.ones_like(cells, bool)
+            fixed = ~statement.covered if fixed is None else fixed
         if variable.name in self._complete_names:
             statement.role = OBSERVED
         else:
             fills = self._fills if isinstance(self._fills, bool) else variable.name in self._fills
             missing = assign_roles(statement, distribution, data, fixed, fills)
+        variable.has_data |= missing > 0 or statement.role == OBSERVED
+        if override and override.held_out is not None and override.held_out[cells].any():
+            hold_out(statement, distribution, override.held_out[cells])
         if missing:
             self.missing[variable.name] += missing
         if statement.reads_data and len(variable.statements) == 1:
@@ -311,7 +323,7 @@ class Survey(Run):
             variable.roles.add(statement.role)
         else:
             variable.roles.update(np.unique(statement.roles).tolist())
-        variable.has_data |= missing > 0 or OBSERVED in variable.roles
+        variable.has_data |= OBSERVED in variable.roles
 
     def _count(self, location: Location, is_part: bool = False) -> None:
         self._executed[is_part] += 1

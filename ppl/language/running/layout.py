@@ -41,6 +41,8 @@ class Statement:
     #: Values from `condition` and `fix`, and the entries that they cover.
     given: Any = None
     covered: Any = None
+    #: Whether all of it is data, some of which is left out only for a refit.
+    is_held_out: bool = False
     #: For latent entries: the unconstrained shape, the entries of it that are free (None for
     #: all), and where those lie in the flat vector.
     unconstrained_shape: Shape = ()
@@ -194,6 +196,8 @@ class Layout:
     #: What gives its data the codes and order of a fit, and what a fit of it would then record.
     recoder: Recoder = field(default_factory=Recoder)
     coding: Callable[[], Coding] = Coding
+    #: For a named factor, a mask of the terms that a refit leaves out.
+    held_terms: dict[str, np.ndarray] = field(default_factory=dict)
     #: Every labelled axis of its data.
     axes: list[Axis] = field(default_factory=list)
     #: How many statements each run must execute.

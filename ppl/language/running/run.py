@@ -1,6 +1,7 @@
 """One run of a model: give each statement its value, and add up the density."""
 
 import inspect
+import math
 from collections import Counter
 from copy import copy
 from itertools import pairwise
@@ -68,6 +69,7 @@ class Run:
         #: The array or list that holds each variable declared by parts.
         self.holders: dict[str, Any] = {}
         self._calls: Counter[str] = Counter()
+        self._entries: Counter[str] = Counter()
         self._required = 0
 
     def execute(self, model: Model) -> Any:
@@ -173,7 +175,8 @@ class Run:
             if keys:
                 self.holders[name] = holder
             value = self.evaluate(statement, operand, current)
-            if statement.role == OBSERVED and statement.given is None and not self.source.redraws:
+            is_observed = statement.role == OBSERVED or statement.is_held_out
+            if is_observed and statement.given is None and not self.source.redraws:
                 return current if keys or isinstance(current, Table | Factor) else value
             if statement.shape:  # The model may write into what it gets.
                 value = value.copy()
@@ -228,7 +231,15 @@ class Run:
 
     def factor(self, name: str | None, location: Location, terms: Any) -> None:
         label = self.scope.prefix + (name or "factor")
+        if (held := self.layout.held_terms.get(label)) is not None:
+            terms = np.where(held[self.next_cells(label, np.shape(terms))], 0.0, terms)
         self.terms.add_factor(terms, label, location, len(self.values))
+
+    def next_cells(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        """Return the places of one call's entries among those of all the calls with its name."""
+        start = self._entries[name]
+        self._entries[name] += math.prod(shape)
+        return np.arange(start, self._entries[name]).reshape(shape)
 
     def evaluate(self, statement: Statement, operand: Any, data: Any) -> Any:
         """Return a statement's value, record it, and add its density."""
