@@ -13,11 +13,13 @@ import numpy as np
 
 from ppl.approximate.gaussian import Gaussian, log_density, push
 from ppl.density import LogDensity
+from ppl.density.joint import JointDensity
+from ppl.density.marginal import summed_out
 from ppl.density.unconstrained import WindingDensity
 from ppl.errors import ConvergenceWarning, warn
 from ppl.evidence.coordinates import unconstrained
 from ppl.evidence.priors import log_mass, priors_at
-from ppl.language import Model, require_model
+from ppl.language import Model, VarInfo, require_model
 from ppl.language.running.layout import LATENT
 from ppl.traces import Trace
 from ppl.traces.diagnostics import mixing, suspects
@@ -43,8 +45,13 @@ def log_evidence(m: Model, trace: Trace, *, seed: int | None = 0, ad: Any = "aut
     The difference between two models of the same data is their log Bayes factor. An improper
     prior is refused, and a `ConvergenceWarning` says if the estimate cannot be trusted.
     """
-    density = WindingDensity(require_model(m), ad)
-    fit, layout = Fit(trace), density._layout
+    fit, varinfo = Fit(trace), VarInfo(require_model(m), seed=0)
+    layout = varinfo._layout
+    if not len(layout.point):  # With only discrete latents, their sum is the evidence.
+        joint = JointDensity(m, varinfo)
+        if (marginal := summed_out(joint)) and marginal.ranges.sizes.all():
+            return Evidence(float(marginal.evaluate(*joint.parts(joint.example))[0]), 0.0)
+    density = WindingDensity(m, ad, varinfo)
     draws = _latents(fit, density)
     masses = [
         log_mass(priors_at(m, layout, {name: rows[index] for name, rows in draws.items()}))
@@ -56,7 +63,7 @@ def log_evidence(m: Model, trace: Trace, *, seed: int | None = 0, ad: Any = "aut
         points[:, angles] = turns
         density = density.cut(points)
         points[:, angles] = density._angles.coordinates(turns)
-    else:
+    elif not density._marginal or "summed_out" in fit.posterior.attrs:  # Or `lp` is another.
         _require_same_density(trace, density, points)
 
     points = points.reshape(*fit.shape, density.dim)

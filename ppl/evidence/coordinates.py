@@ -8,6 +8,7 @@ import numpy as np
 from distributions import Distribution
 from ppl.compiler import Computation
 from ppl.density import LogDensity
+from ppl.density.integers import Places
 from ppl.language.checking.exceptions import is_numerical
 from ppl.language.running.layout import LATENT, Layout, Statement
 from ppl.language.running.run import Run
@@ -31,21 +32,31 @@ class _Inverting(Values):
 
 
 def unconstrained(density: LogDensity, draws: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Return a point for each row of the latents. It is not finite on the edge of a support."""
-    layout = density._layout
+    """Return a point for each row of the latents.
+
+    It is not finite on the edge of a support, nor if a count lies beyond those that are summed.
+    """
+    layout, places = density._layout, Places(density._layout)
     latents = layout.having(LATENT)
 
     def point(*values: Any) -> list[Any]:
         source = _Inverting(layout, {v.name: x for v, x in zip(latents, values, strict=True)})
+        run = Run(layout, source)
         try:
-            Run(layout, source).execute(density._model)
+            run.execute(density._model)
         except Exception as error:
             if not is_numerical(error):
                 raise
-            return [np.full(density.dim, np.nan)]
-        return [np.concatenate([source.parts[start] for start in sorted(source.parts)])]
+            return [np.full(density.dim, np.nan), np.zeros(places.size)]
+        parts = [source.parts[start] for start in sorted(source.parts)]
+        return [np.concatenate(parts), places.flatten(run.values)]
 
     columns = [draws[variable.name] for variable in latents]
     if density._prepared.native is None:
-        return np.array([point(*row)[0] for row in zip(*columns, strict=True)])
-    return Computation.of(point, [np.asarray(v.value) for v in latents]).map()(*columns)[0]
+        points, integers = map(np.array, zip(*map(point, *columns), strict=True))
+    else:
+        examples = [np.asarray(variable.value) for variable in latents]
+        points, integers = Computation.of(point, examples).map()(*columns)
+    if marginal := density._marginal:
+        points[(integers >= marginal.ranges.lower + marginal.ranges.sizes).any(axis=1)] = np.nan
+    return points

@@ -11,6 +11,8 @@ import numpy as np
 from ppl.backends import Prepared, prepare
 from ppl.density import LogDensity
 from ppl.density.constrained import rejecting_nan
+from ppl.density.marginal import Marginal
+from ppl.density.unconstrained import WithIntegers
 from ppl.errors import ConvergenceWarning, ModelError, warn
 from ppl.evidence.coordinates import unconstrained
 from ppl.evidence.priors import draw_latents, priors_at, require_separable
@@ -145,6 +147,16 @@ class SMC(Method):
 
 
 class _PriorDensity(LogDensity):
+    """The prior of a `posterior`, with the same values of its discrete latents summed out."""
+
+    def __init__(self, posterior: LogDensity, ad: Any) -> None:
+        self._posterior = posterior
+        self._build(posterior._model, ad, posterior._varinfo, winds=False)
+
+    def _sum_out(self, winds: bool) -> Marginal:
+        assert self._posterior._marginal is not None
+        return Marginal(WithIntegers(self, self._angles), self._posterior._marginal.ranges)
+
     def _total(self, run: Run, source: Unconstrained) -> Any:
         return run.prior + source.log_jacobian()
 
@@ -153,13 +165,19 @@ def _tempered(posterior: LogDensity) -> Prepared:
     """Prepare the density at a power, which is a run-time input, and the log likelihood."""
     # Whatever "auto" had to say of the model, it has said.
     ad = posterior._prepared.name if posterior._ad == "auto" else posterior._ad
-    prior = _PriorDensity(posterior._model, ad)
+    prior = _PriorDensity(posterior, ad)
 
     def evaluate(x: Any, power: Any) -> tuple[Any, list[Any]]:
-        first, last = prior._evaluate(x)[0], posterior._evaluate(x)[0]
+        first, last = _value(prior, x), _value(posterior, x)
         return rejecting_nan((1 - power[0]) * first + power[0] * last), [last - first]
 
     return prepare(ad, evaluate, posterior._layout.point, np.array([0.5]))
+
+
+def _value(density: LogDensity, x: Any) -> Any:
+    if marginal := density._marginal:
+        return marginal.evaluate(x, np.zeros(marginal.joint.places.size))[0]
+    return density._evaluate(x)[0]
 
 
 def _path(tempered: Prepared) -> Path:

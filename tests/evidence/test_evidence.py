@@ -9,12 +9,15 @@ from ppl import (
     MH,
     NUTS,
     SMC,
+    Bernoulli,
     Beta,
     Binomial,
     ConvergenceWarning,
     Dirichlet,
+    DiscreteGibbs,
     Flat,
     Gamma,
+    Gibbs,
     InverseGamma,
     LaplaceApproximation,
     ModelError,
@@ -92,6 +95,20 @@ def follower(first, second):
     second = ~Normal(level, 1)
 
 
+@model
+def spike_and_slab(y):
+    is_wide = ~Bernoulli(0.3)
+    effect = ~Normal(0, np.where(is_wide, 2, 0.5))
+    y = ~Normal(effect, 0.5)
+
+
+@model
+def census(seen):
+    rate = ~Gamma(1, 30)  # Much of this prior lies beyond the counts that are summed.
+    total = ~Poisson(rate)
+    seen = ~Binomial(total, 0.5)
+
+
 def of_ranks(means):
     gap = means[1] - means[0]
     unordered = stats.norm(means, 2**0.5).logpdf(0).sum()
@@ -100,7 +117,7 @@ def of_ranks(means):
 
 CASES = {
     "regression": (regression(X, Y), of_regression(X, Y)),
-    "gaps": (regression(X, np.r_[np.nan, Y[1:]]), of_regression(X[1:], Y[1:])),
+    "gaps": (regression(X[:8, :1], np.r_[np.nan, Y[1:8]]), of_regression(X[1:8, :1], Y[1:8])),
     "loop": (coins([1, 9, 4]), stats.betabinom(10, 2, 3).logpmf([1, 9, 4]).sum()),
     "simplex": (die([1, 5, 3]), -np.log(55)),
     "angle": (
@@ -109,6 +126,11 @@ CASES = {
     ),
     "ordered": (ranks(np.ones(2)), of_ranks(np.ones(2))),
     "ordered unlike": (ranks(np.array([1.0, 0.0])), of_ranks(np.array([1.0, 0.0]))),
+    "summed switch": (
+        spike_and_slab(1.0),
+        np.log(stats.norm(0, np.hypot([2, 0.5], 0.5)).pdf(1) @ [0.3, 0.7]),
+    ),
+    "summed count": (census(1), stats.nbinom(1, 1 / 16).logpmf(1)),
     "prior reads data": (follower(3.0, 2.0), stats.norm([0, 3], [1, 2**0.5]).logpdf([3, 2]).sum()),
 }
 
@@ -138,6 +160,24 @@ def test_a_random_walk_serves_too():
     m, expected = CASES["prior reads data"]
     found = log_evidence(m, sample(m, MH(200), 2000, **QUICK))
     assert found.value == pytest.approx(expected, abs=4 * found.standard_error)
+
+
+def test_a_gibbs_trace_serves_too():
+    m, expected = CASES["summed switch"]
+    trace = sample(m, Gibbs({"is_wide": DiscreteGibbs(), "effect": NUTS(50)}), 500, **QUICK)
+    found = log_evidence(m, trace)
+    assert found.value == pytest.approx(expected, abs=4 * found.standard_error)
+
+
+def test_with_only_discrete_latents_it_is_exact():
+    @model
+    def switch(y):
+        state = ~Bernoulli(0.3)
+        y = ~Normal(state, 1)
+
+    found = log_evidence(switch(2.0), sample(switch(2.0), draws=100, **QUICK))
+    assert found.value == pytest.approx(np.log(stats.norm([1, 0]).pdf(2) @ [0.3, 0.7]))
+    assert found.standard_error == 0
 
 
 @without_warning
