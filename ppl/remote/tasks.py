@@ -41,7 +41,7 @@ class Workers:
         if self._is_local:
             future = self._executor.submit(function, *args)
         else:  # As bytes both ways: a process pool breaks if it cannot unpickle a task or a result.
-            future = self._executor.submit(_run, dumps((function, args)))
+            future = self._executor.submit(run_pickled, dumps((function, args)))
         future.add_done_callback(self._finished.put)
         return future
 
@@ -73,7 +73,7 @@ def holding_warnings() -> Iterator[list[Warning]]:
         held_warnings.reset(token)
 
 
-def _run(task: bytes) -> bytes:
+def run_pickled(task: bytes) -> bytes:
     try:
         function, args = loads(task)
         return dumps((function(*args), None))

@@ -1,7 +1,6 @@
 """Many fits of one model, on every core or on an executor."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ from ppl.fitting.options import Options
 from ppl.inference.many import Outcome, options_for_each, report, run_each
 from ppl.inference.sampling import method_of, run_method
 from ppl.language import Model
+from ppl.remote.cores import Cores
 from ppl.remote.tasks import holding_warnings
 from ppl.traces import Trace
 from samplers.threads import available_cores
@@ -59,11 +59,11 @@ class Refits:
             for own, each in zip(options, arguments, strict=True)
         ]
         outcomes: dict[int, Outcome] = {}
-        threads = ThreadPoolExecutor(cores)  # Chains run outside Python's lock.
+        here = Cores(cores)
         try:
-            run_each(tasks, self._executor or threads, self._progress, outcomes)
+            run_each(tasks, self._executor or here, self._progress, outcomes)
         finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+            here.shutdown()
         results = [outcomes[index][0] for index in range(count)]
         new = {
             index: (None, [w for w in outcomes[index][1] if str(w) not in self._given])
