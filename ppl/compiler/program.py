@@ -16,7 +16,8 @@ from ppl.compiler.rewriting.exactness import exact_nodes
 from ppl.compiler.rewriting.lowering import lowered
 from ppl.compiler.verifier import verified
 from ppl.primitives.core import Array, shape_of, size_of
-from ppl.primitives.graph import Graph, ancestors, gradient_of
+from ppl.primitives.elementwise import where
+from ppl.primitives.graph import Graph, Node, ancestors, gradient_of, is_a
 from ppl.primitives.structure import gather, starts_of
 
 _POINTERS = [ctypes.c_void_p] * 3
@@ -66,7 +67,7 @@ class GradientProgram(_Program):
         self._memory.is_shared = True
         graph = with_data_reduced(graph)
         code, (x, *others), (value,) = self._code, graph.inputs, graph.outputs
-        gradient = gradient_of(value, x, ancestors([value]), past_poles=past_poles)
+        gradient = _gradient(value, x, past_poles)
         _reuse_by_products(gradient)
         graph = lowered(verified(Graph(graph.inputs, [value, gradient])), exact_nodes([value]))
         block = self._memory.allocate(sum(map(size_of, others)))
@@ -97,6 +98,13 @@ class GradientProgram(_Program):
         self._idle.append(buffers)
         self.raise_pending()
         return result
+
+
+def _gradient(value: Array, x: Node, past_poles: bool) -> Array:
+    """Leave a last choice, as of -inf for NaN, to the end, so that no loop waits for the value."""
+    if is_a(value, where) and not isinstance(value.args[1], Node):
+        return where(value.args[0], 0.0, _gradient(value.args[2], x, past_poles))
+    return gradient_of(value, x, ancestors([value]), past_poles=past_poles)
 
 
 def _reuse_by_products(gradient: Array) -> None:
