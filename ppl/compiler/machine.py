@@ -54,7 +54,9 @@ class MachineCode:
         with _linking:
             for symbol, address in module.addresses.items():
                 llvm.add_symbol(symbol, address)
-            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host))
+            blank = llvm.parse_assembly("")
+            self._engine = llvm.create_mcjit_compiler(blank, _machine(host))
+            self._engine.remove_module(blank)  # or it would be compiled, which takes a millisecond
             self._engine.add_object_file(code)
             self._engine.finalize_object()
             self.address: int = self._engine.get_function_address("main")

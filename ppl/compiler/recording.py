@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from itertools import islice
+from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -38,7 +38,7 @@ class Recorder(TracedRun):
         self._examples: dict[Node, Array] = {}
         self._sites: dict[tuple[Any, ...], int] = {}
         self._numbers: dict[tuple[Any, ...], int] = {}
-        self._codes: dict[int, CodeType] = {}
+        self._codes: dict[int, tuple[CodeType, Sequence[object]]] = {}
 
     def input(self, example: np.ndarray) -> Traced:
         node = Recorded(self, None, (), {}, example.shape)
@@ -72,27 +72,33 @@ class Recorder(TracedRun):
     def _site(self) -> int:
         """Number the chain of calls that is running."""
         calls: list[int] = []
-        frame: Any = sys._getframe(3)
+        frame: FrameType | None = sys._getframe(3)
         while frame is not self._root and frame is not None:
             calls += (id(frame.f_code), frame.f_lasti)
             frame = frame.f_back
         key = tuple(calls)
         if key not in self._sites:
-            self._sites[key] = self._new_site(sys._getframe(3), len(calls) // 2)
+            self._sites[key] = self._new_site(sys._getframe(3))
         return self._sites[key]
 
-    def _new_site(self, frame: Any, depth: int) -> int:
+    def _new_site(self, frame: FrameType | None) -> int:
         # An instruction's offset shifts as Python specialises it, but not its place in the source.
-        places = []
-        for _ in range(depth):
-            code = self._codes.setdefault(id(frame.f_code), frame.f_code)
-            places.append((id(code), next(islice(code.co_positions(), frame.f_lasti // 2, None))))
+        places: list[object] = []
+        while frame is not self._root and frame is not None:
+            if (number := id(frame.f_code)) not in self._codes:
+                self._codes[number] = frame.f_code, _positions(frame.f_code)
+            places += (number, self._codes[number][1][frame.f_lasti // 2])
             frame = frame.f_back
         return self._numbers.setdefault(tuple(places), len(self._numbers))
 
     def __exit__(self, *error: Any) -> None:
         self._root, self._examples = None, {}
         super().__exit__(*error)
+
+
+@lru_cache(maxsize=512)
+def _positions(code: CodeType) -> Sequence[object]:
+    return list(code.co_positions())
 
 
 class Recording(NamedTuple):

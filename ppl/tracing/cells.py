@@ -13,6 +13,7 @@ from ppl.primitives.core import Array, Value, size_of
 from ppl.primitives.structure import concatenate, gather, picked, positions, reshaped
 
 CONSTANT = -1
+_FEW = 32
 
 
 class Ledger:
@@ -62,7 +63,8 @@ class Ledger:
         if not traced.all():
             pieces.append(np.where(traced, 0.0, plain))
         value = picked(concatenate(*pieces), index)
-        if ids.flags.writeable:
+        if ids.flags.writeable and offsets[-1] > _FEW:
             # A loop that writes one cell and reads them all then joins two values a step, not n.
+            # A few numbers are joined anew, or a sliding window would look like a recurrence.
             np.copyto(ids, self.enter(value), where=traced)
         return reshaped(value, ids.shape)

@@ -46,6 +46,7 @@ SIMPLIFY = Rules(MOVEMENT)
 _LARGEST_FOLD = 100_000
 # A constant up to this size may change places. A larger one could overflow, or cancel digits.
 _MODERATE = 2.0**20
+_POWERS_OF_TWO = [2.0**exponent for exponent in range(-4, 5)]
 # Beyond these, `exp` gives zero and infinity.
 _LOG_LEAST, _LOG_GREATEST = -1075 * math.log(2), math.log(sys.float_info.max)
 
@@ -60,11 +61,13 @@ def is_test(x: Array) -> bool:
 
 def _is_power_of_two(x: Array) -> bool:
     """Tell whether multiplying by `x` is exact, so that it may change places with other factors."""
-    return not isinstance(x, Node) and bool(np.isin(abs(x), 2.0 ** np.arange(-4, 5)).all())
+    if isinstance(x, Node) or abs(x.flat[0]) not in _POWERS_OF_TWO:
+        return False
+    return x.size == 1 or bool(np.isin(abs(x), _POWERS_OF_TWO).all())
 
 
 def _is_extreme(x: Array) -> bool:
-    return not isinstance(x, Node) and not max(np.max(x), -np.min(x)) <= _MODERATE
+    return not isinstance(x, Node) and not (abs(x).max() if x.shape else abs(x)) <= _MODERATE
 
 
 @SIMPLIFY.on(add, multiply, chain)
@@ -123,7 +126,7 @@ def _join_factors(node: Node, a: Node, b: Array) -> Array:
 
 
 def _is_ordinary(x: Array) -> bool:
-    return not isinstance(x, Node) and bool(np.all(np.isfinite(x) & (x != 0)))
+    return not isinstance(x, Node) and bool((np.isfinite(x) & (x != 0)).all())
 
 
 @SIMPLIFY.on(divide)

@@ -38,6 +38,8 @@ def compact(constant: Array) -> Array:
 
 def thin(x: Array) -> Array:
     """Return the least array that broadcasts to `x`."""
+    if not x.shape:
+        return x
     x = x.args[0] if is_a(x, broadcast) else x if isinstance(x, Node) else compact(x)
     shape = x.shape
     while shape[:1] == (1,):
@@ -47,6 +49,8 @@ def thin(x: Array) -> Array:
 
 @MOVEMENT.on(Elementwise)
 def _broadcast_last(node: Node, *args: Array) -> Array:
+    if not node.shape:
+        return None
     thinned = [thin(x) for x in args]
     if any(a.shape != b.shape for a, b in zip(args, thinned, strict=True)):
         return node.primitive(*thinned)
