@@ -45,7 +45,7 @@ def test_products(m, k, n):
     assert_agrees(f, 9)
 
 
-@pytest.mark.parametrize(("n", "k"), [(1, 1), (3, 1), (5, 21), (30, 1), (30, 4)])
+@pytest.mark.parametrize(("n", "k"), [(1, 1), (3, 1), (5, 21), (30, 1), (30, 4), (26, 41)])
 def test_factorisations(n, k):
     points, right = rng.normal(size=(2, n, 1)), rng.normal(size=(n, k))
 

@@ -25,6 +25,24 @@ from ppl.tracing.runs import CannotCompile
 
 # Up to this order, a library call costs more than it saves.
 _SMALL = 24
+# And up to this one, for a triangular system with enough columns to fill a vector.
+_LARGEST_SOLVED = 200
+
+
+def even_part(whole: int, most: int) -> int:
+    """Return the least size of a part that needs no more parts than one of size `most`."""
+    return -(-whole // -(-whole // most))
+
+
+def column_tile(n: int, most: int) -> tuple[int, int, list[int]]:
+    """Divide `n` columns into tiles of at most so many vectors. The last of each may step back.
+
+    Returns a tile's columns, a vector's width, and where in a tile each vector starts.
+    """
+    width = min(n, vector_width())
+    vectors = even_part(-(-n // width), most)
+    columns = min(n, vectors * width)
+    return columns, width, [min(vector * width, columns - width) for vector in range(vectors)]
 
 
 def _address(library: str, name: str) -> int:
@@ -113,42 +131,45 @@ def _factorise(matrix: Lanes, n: int) -> None:
 
 @routine(solve_lower)
 def _solve_lower(frame: Frame, node: Node, lower: Array, b: Array, transpose: bool) -> None:
-    code, (n, k) = frame.code, node.shape[-2:]
+    n, k = node.shape[-2:]
     result = frame.allocate(node)
     arrays = [(lower, frame.packed(lower)), (b, frame.packed(b)), (node, result)]
     with each_matrix(frame, node, arrays) as (factor, right, out):
-        if n > _SMALL:
-            copy(Stored.packed(right, (n * k,)), out)
-            flip = "T" if transpose else "N"
+        flip = "T" if transpose else "N"
+        if n > _SMALL and k == 1:
+            copy(Stored.packed(right, (n,)), out)
             fortran(
                 frame,
                 "blas",
-                "dtrsm",
-                ["R", "U", flip, "N", k, n, 1.0, factor, n, out, k],
-                n * n * k / 4,
+                "dtrsv",
+                ["U", "N" if transpose else "T", "N", n, factor, n, out, 1],
+                n * n,
             )
+        elif n > (_LARGEST_SOLVED if k >= vector_width() else _SMALL):
+            copy(Stored.packed(right, (n * k,)), out)
+            args = ("R", "U", flip, "N", k, n, 1.0, factor, n, out, k)
+            fortran(frame, "blas", "dtrsm", args, n * n * k / 4)
         else:
-            width = min(k, 2 * vector_width())
-            with code.loop(0, k, width) as index:
-                start = index.intrinsic("umin", k - width)
-                _substitute(
-                    factor, right.offset(start), out.offset(start), (n, k), width, transpose
-                )
+            _substitute(factor, right, out, (n, k), transpose)
     frame.put_packed(node, result)
 
 
 def _substitute(
-    factor: Lanes, right: Lanes, out: Lanes, shape: tuple[int, int], width: int, transpose: bool
+    factor: Lanes, right: Lanes, out: Lanes, shape: tuple[int, int], transpose: bool
 ) -> None:
-    """Solve for `width` columns at once."""
+    """Solve for a tile of columns at once, whose vectors need not wait for each other."""
     code, (n, k) = factor.code, shape
-    with code.loop(0, n) as step:
-        i = n - 1 - step if transpose else step
-        rest = code.variable(right.offset(i * k).load(width))
+    columns, width, starts = column_tile(k, 4)
+    with code.loop(0, k, columns) as tile, code.loop(0, n) as step:
+        first, i = tile.intrinsic("umin", k - columns), n - 1 - step if transpose else step
+        given, wanted = right.offset(i * k + first), out.offset(i * k + first)
+        rests = [code.variable(given.offset(start).load(width)) for start in starts]
         with code.loop(0, step, trips=n / 2) as earlier:
             j = n - 1 - earlier if transpose else earlier
-            entry = factor.offset(j * n + i if transpose else i * n + j).load()
-            rest.store((-entry).splat(width).fma(out.offset(j * k).load(width), rest.load(width)))
-        out.offset(i * k).store(
-            rest.load(width) * (1.0 / factor.offset(i * (n + 1)).load()).splat(width)
-        )
+            entry = (-factor.offset(j * n + i if transpose else i * n + j).load()).splat(width)
+            known = out.offset(j * k + first)
+            for rest, start in zip(rests, starts, strict=True):
+                rest.store(entry.fma(known.offset(start).load(width), rest.load(width)))
+        scale = (1.0 / factor.offset(i * (n + 1)).load()).splat(width)
+        for rest, start in zip(rests, starts, strict=True):
+            wanted.offset(start).store(rest.load(width) * scale)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ppl.compiler.emission.chunks import chunk_count, each_chunk
 from ppl.compiler.emission.frame import Frame
-from ppl.compiler.emission.matrices import each_matrix, fortran
+from ppl.compiler.emission.matrices import column_tile, each_matrix, even_part, fortran
 from ppl.compiler.emission.memory import Memory, Stored, padded
 from ppl.compiler.emission.nest import combine_rows, copy
 from ppl.compiler.emission.routines import routine
@@ -18,7 +18,7 @@ from ppl.primitives.graph import Node
 from ppl.primitives.linalg import matmul
 
 # BLAS first copies both factors into blocks, which pays once the right one has this many numbers.
-_LARGEST_TILED = 128 * 128
+_LARGEST_TILED = 160 * 160
 
 
 class _Product(NamedTuple):
@@ -60,18 +60,12 @@ def _as_it_lies(frame: Frame, x: Array) -> tuple[Lanes, bool]:
     return frame.packed(x), False
 
 
-def _even_part(whole: int, most: int) -> int:
-    """Return the least size of a part that needs no more parts than one of size `most`."""
-    return -(-whole // -(-whole // most))
-
-
 def _in_tiles(memory: Memory, product: _Product, a: Lanes, b: Lanes, out: Lanes) -> None:
     """A last tile or vector that would overhang steps back instead, and redoes some elements."""
     code, (m, k, n), (down, along) = memory.code, product[:3], product.a_strides
-    width, registers = min(n, vector_width()), 24 if vector_width() == 8 else 12
-    vectors = _even_part(-(-n // width), registers // 6)
-    columns, rows = min(n, vectors * width), _even_part(m, min(8, registers // vectors))
-    starts = [min(vector * width, columns - width) for vector in range(vectors)]
+    registers = 24 if vector_width() == 8 else 12
+    columns, width, starts = column_tile(n, registers // 6)
+    rows = even_part(m, min(8, registers // len(starts)))
     chunks = chunk_count(memory, m * k * n / 4, m // rows)
     with each_chunk(memory, chunks, m, rows) if chunks > 1 else nullcontext() as chunk:
         span = (chunk.start, chunk.stop, rows, chunk.length / rows) if chunk else (0, m, rows, 1)
@@ -86,7 +80,7 @@ def _in_tiles(memory: Memory, product: _Product, a: Lanes, b: Lanes, out: Lanes)
                     entry = left.offset(row * down).load().splat(width)
                     for total, factor in zip(totals[row], factors, strict=True):
                         total.store(entry.fma(factor, total.load(width)))
-                code.work = work + code.repeats * rows * vectors  # The rest is free.
+                code.work = work + code.repeats * rows * len(starts)  # The rest is free.
             corner = out.offset(i * n + j)
             for row in range(rows):
                 for total, start in zip(totals[row], starts, strict=True):
