@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from scipy.special import logsumexp
+from scipy.special import gammaln, logsumexp
 
 from ppl.compiler.recording import record
 from ppl.compiler.rewriting.data import with_data_reduced
@@ -42,6 +42,15 @@ SHORTENED = {
     "logistic": (lambda x: np.sum(np.logaddexp(0, (1 - 2 * flag) * (design @ x))), 3),
     "mixture": (lambda x: np.sum(logsumexp(counts[:, None] * x - np.exp(x), axis=1)), 3),
 }
+
+
+def test_a_dear_function_is_computed_once_for_equal_rows(monkeypatch):
+    def f(x):
+        return np.sum(gammaln(counts + np.exp(x[0])) * y * (flag + 2) ** x[1])
+
+    short = assert_agrees(f, 2)
+    monkeypatch.setenv("TILDE_PPL_DATA_REWRITES", "0")
+    assert short.native.cost < assert_agrees(f, 2).native.cost / 2
 
 
 @pytest.mark.parametrize("name", SHORTENED)

@@ -12,14 +12,17 @@ from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Rules, rebuilt
 from ppl.compiler.rewriting.exactness import exact_nodes
 from ppl.compiler.rewriting.rows import Select, equal_rows, within
+from ppl.primitives import elementwise
 from ppl.primitives.core import Array, Shape, size_of
-from ppl.primitives.elementwise import add, divide, square, subtract
+from ppl.primitives.elementwise import Elementwise, add, divide, square, subtract
 from ppl.primitives.graph import Graph, Node, is_a
-from ppl.primitives.structure import reduce_sum, total
+from ppl.primitives.structure import broadcasted, gather, reduce_sum, total
 
 DATA = Rules(SIMPLIFY)
 
 _FEWEST_ROWS = 32
+# The other functions cost much more than to gather a result and scatter its derivative.
+_CHEAP = {x for x in vars(elementwise).values() if isinstance(x, Elementwise)} - {elementwise.power}
 
 
 def with_data_reduced(graph: Graph) -> Graph:
@@ -41,6 +44,22 @@ def _sum_over_rows(node: Node, x: Node, axes: Shape) -> Array:
     if found := equal_rows(x, [x]):
         firsts, groups = found
         return total(Select(x.size)(x, firsts) * np.bincount(groups).astype(float))
+    return None
+
+
+@DATA.on(Elementwise, loose=True)
+def _once_for_equal_rows(node: Node, *args: Array) -> Array:
+    """Spare a dear function its repeats, as in `gammaln(counts + dispersion)`."""
+    if (
+        node.primitive not in _CHEAP
+        and node.size >= _FEWEST_ROWS
+        and (found := equal_rows(node, list(args)))
+    ):
+        firsts, groups = found
+        distinct = [Select(node.size)(x, within(x, node, firsts)) for x in args]
+        return gather(
+            broadcasted(node.primitive(*distinct), firsts.shape), groups.reshape(node.shape)
+        )
     return None
 
 
