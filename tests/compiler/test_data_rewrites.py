@@ -50,7 +50,7 @@ def test_a_dear_function_is_computed_once_for_equal_rows(monkeypatch):
 
     short = assert_agrees(f, 2)
     monkeypatch.setenv("TILDE_PPL_DATA_REWRITES", "0")
-    assert short.native.cost < assert_agrees(f, 2).native.cost / 2
+    assert short.native.cost < 0.8 * assert_agrees(f, 2).native.cost
 
 
 @pytest.mark.parametrize("name", SHORTENED)

@@ -1,15 +1,19 @@
 """The printer and the verifier."""
 
+import runpy
+import textwrap
+
 import numpy as np
 import pytest
 
-from ppl.compiler import Computation
+from ppl.compiler import Computation, program
 from ppl.compiler.printer import printed
 from ppl.compiler.rewriting.builder import Builder, Rules, rebuilt
 from ppl.compiler.verifier import MalformedGraph, verified, verify
 from ppl.primitives.elementwise import add, exp
 from ppl.primitives.graph import Graph, Node
 from ppl.primitives.structure import gather
+from tests.inference.test_docs import ROOT, script_of
 
 
 def test_a_graph_prints_a_line_for_each_node():
@@ -20,6 +24,15 @@ def test_a_graph_prints_a_line_for_each_node():
         "  v2[6] = multiply(v1, data[6])",
         "  return v2, 2",
     ]
+
+
+def test_the_manual_shows_the_real_graph(monkeypatch, tmp_path):
+    graphs, emit = [], program.emit
+    monkeypatch.setattr(program, "emit", lambda g, *args: graphs.append(g) or emit(g, *args))
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    (tmp_path / "page.py").write_text(script_of(page), encoding="utf-8")
+    runpy.run_path(str(tmp_path / "page.py"))
+    assert textwrap.indent(printed(graphs[0]), "   ") in page
 
 
 def test_a_loop_prints_its_body():
