@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.backends import prepare
+from ppl.backends import Differentiator, prepare
 from ppl.backends.structures import flatten, leaves_of
 from ppl.errors import ModelError
 from ppl.fitting.progress import ProgressBar
@@ -63,7 +63,7 @@ def train(
     steps: int,
     batch_size: int | None = None,
     seed: Any = None,
-    ad: Any = "auto",
+    ad: Differentiator = "auto",
     progress: bool = True,
 ) -> Training:
     """Minimise `loss(params, batch)`, starting from `params`, which is left as it was.

@@ -12,6 +12,7 @@ from ppl.approximate.gaussian import log_density, push
 from ppl.approximate.importance import elbo, pareto_smooth
 from ppl.approximate.modes import ascend, optimising
 from ppl.approximate.target import Target
+from ppl.backends import Differentiator
 from ppl.density.unconstrained import WindingDensity
 from ppl.errors import ConvergenceWarning, ModelError, warn
 from ppl.fitting.method import Method
@@ -116,7 +117,7 @@ class Approximation(Method):
         return trace
 
     def _start_values(
-        self, model: Model, ad: Any, generators: Iterable[np.random.Generator]
+        self, model: Model, ad: Differentiator, generators: Iterable[np.random.Generator]
     ) -> Iterator[dict[str, Any]]:
         """Yield one draw from a fit of its own for each generator, so that chains stay apart."""
         density = WindingDensity(model, ad)

@@ -12,6 +12,7 @@ from distributions import Distribution
 from ppl.approximate.gaussian import Gaussian
 from ppl.approximate.modes import DIFFERENCE_STEP, Mode, find_mode, optimising
 from ppl.approximate.target import Target
+from ppl.backends import Differentiator
 from ppl.density.integers import Joint, Places, WeighedJoint
 from ppl.density.marginal import Marginal
 from ppl.density.unconstrained import LogDensity, WindingDensity, WithIntegers
@@ -44,7 +45,11 @@ class Estimate:
 
 
 def maximum_a_posteriori(
-    m: Model, *, init: Mapping[str, Any] | None = None, seed: int | None = 0, ad: Any = "auto"
+    m: Model,
+    *,
+    init: Mapping[str, Any] | None = None,
+    seed: int | None = 0,
+    ad: Differentiator = "auto",
 ) -> Estimate:
     """Maximise `logdensity(m, values)`, which has no Jacobian. Warns if there is no clear mode.
 
@@ -56,7 +61,11 @@ def maximum_a_posteriori(
 
 
 def maximum_likelihood(
-    m: Model, *, init: Mapping[str, Any] | None = None, seed: int | None = 0, ad: Any = "auto"
+    m: Model,
+    *,
+    init: Mapping[str, Any] | None = None,
+    seed: int | None = 0,
+    ad: Differentiator = "auto",
 ) -> Estimate:
     """Maximise `loglikelihood(m, values)`, in the manner of `maximum_a_posteriori`.
 
@@ -120,7 +129,11 @@ class _Omitting(Unconstrained):
 
 
 def _estimate(
-    kind: type[_Joint], m: Model, init: Mapping[str, Any] | None, seed: int | None, ad: Any
+    kind: type[_Joint],
+    m: Model,
+    init: Mapping[str, Any] | None,
+    seed: int | None,
+    ad: Differentiator,
 ) -> Estimate:
     began = perf_counter()
     density = kind(require_model(m), ad)

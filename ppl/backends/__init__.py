@@ -2,6 +2,6 @@
 
 from ppl.backends.choice import prepare
 from ppl.backends.gradients import grad, value_and_grad
-from ppl.backends.prepared import Prepared
+from ppl.backends.prepared import Differentiator, Prepared
 
-__all__ = ["Prepared", "grad", "prepare", "value_and_grad"]
+__all__ = ["Differentiator", "Prepared", "grad", "prepare", "value_and_grad"]

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from ppl.backends.interpreted import METHODS, Interpreted
-from ppl.backends.prepared import Function, Prepared, scalar
+from ppl.backends.prepared import Backend, Differentiator, Function, Prepared, scalar
 from ppl.errors import warn
+from ppl.tracing.array import Numbers
 from ppl.tracing.runs import CannotCompile
 
 NAMES = ("auto", "compiled", *METHODS, "jax")
 
 
-def require_backend(ad: Any) -> None:
+def require_backend(ad: object) -> None:
     """Refuse what is neither a backend's name nor an object with `prepare`."""
     if ad not in NAMES if isinstance(ad, str) else not callable(getattr(ad, "prepare", None)):
         raise ValueError(
@@ -22,7 +23,11 @@ def require_backend(ad: Any) -> None:
 
 
 def prepare(
-    ad: Any, f: Function, x: np.ndarray, *inputs: np.ndarray, previous: Prepared | None = None
+    ad: Differentiator,
+    f: Function,
+    x: np.ndarray,
+    *inputs: np.ndarray,
+    previous: Prepared | None = None,
 ) -> Prepared:
     """Make `f` ready to be differentiated at vectors like `x`, with inputs like `inputs`.
 
@@ -52,11 +57,13 @@ def prepare(
     return Interpreted(ad, f, is_checked=previous is not None and previous.name == ad)
 
 
-def _foreign(backend: Any, f: Function, x: np.ndarray, inputs: tuple[np.ndarray, ...]) -> Prepared:
+def _foreign(
+    backend: Backend, f: Function, x: np.ndarray, inputs: tuple[np.ndarray, ...]
+) -> Prepared:
     """Adapt a user's backend, which knows of one flat vector only: inputs ride at its end."""
     ends = np.cumsum([part.size for part in (x, *inputs)])
 
-    def joined(vector: Any) -> Any:
+    def joined(vector: Any) -> Numbers:
         parts = [
             vector[start:stop].reshape(part.shape).astype(part.dtype)
             for start, stop, part in zip(ends, ends[1:], inputs, strict=False)
@@ -66,7 +73,7 @@ def _foreign(backend: Any, f: Function, x: np.ndarray, inputs: tuple[np.ndarray,
 
     prepared = backend.prepare(joined, np.concatenate([x, *inputs], axis=None))
 
-    def gradient(*parts: np.ndarray) -> tuple[Any, Any]:
+    def gradient(*parts: np.ndarray) -> tuple[float, np.ndarray]:
         value, slopes = prepared(np.concatenate(parts, axis=None))
         if np.shape(slopes) != (ends[-1],):
             raise ValueError(

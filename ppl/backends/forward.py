@@ -1,10 +1,11 @@
 """Forward mode: dual numbers that carry a chunk of tangents through whole-array operations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ppl.backends.prepared import Scalar
 from ppl.primitives.core import Array, Primitive, Value, align, shape_of, size_of
 from ppl.primitives.structure import broadcasted
 from ppl.tracing.array import Traced, lift
@@ -43,7 +44,7 @@ class Duals(TracedRun):
         return value.primal
 
 
-def value_and_gradient(f: Callable[[Any], Any], x: np.ndarray) -> tuple[Array, Array]:
+def value_and_gradient(f: Scalar, x: np.ndarray) -> tuple[Array, Array]:
     """Differentiate a scalar function of a vector, with one pass for each chunk of directions."""
     gradient = np.zeros(len(x))
     for start in range(0, max(len(x), 1), CHUNK):
@@ -55,7 +56,7 @@ def value_and_gradient(f: Callable[[Any], Any], x: np.ndarray) -> tuple[Array, A
     return value, gradient
 
 
-def parts_a_tie(f: Callable[[Any], Any], x: np.ndarray) -> bool:
+def parts_a_tie(f: Scalar, x: np.ndarray) -> bool:
     """Tell whether moving `x` parts equal eigenvalues, so that their vectors have no derivative.
 
     Reverse mode cannot see that, and takes a tie to last. One that does not is a coincidence of 11

@@ -8,14 +8,16 @@ import numpy as np
 
 from ppl.backends import reverse
 from ppl.backends.choice import prepare, require_backend
-from ppl.backends.prepared import scalar
+from ppl.backends.prepared import Differentiator, scalar
 from ppl.backends.structures import flatten
 from ppl.tracing import resolve
 from ppl.tracing.array import lift, wrap
 from ppl.tracing.runs import state
 
 
-def value_and_grad(f: Callable[..., Any], ad: Any = "auto") -> Callable[..., tuple[Any, Any]]:
+def value_and_grad(
+    f: Callable[..., Any], ad: Differentiator = "auto"
+) -> Callable[..., tuple[Any, Any]]:
     """Return a function that gives `f`'s scalar value and its gradient for the first argument.
 
     The gradient has that argument's structure. `ad` names the backend. Each call follows `f`
@@ -47,7 +49,7 @@ def value_and_grad(f: Callable[..., Any], ad: Any = "auto") -> Callable[..., tup
     return both
 
 
-def grad(f: Callable[..., Any], ad: Any = "auto") -> Callable[..., Any]:
+def grad(f: Callable[..., Any], ad: Differentiator = "auto") -> Callable[..., Any]:
     """Return a function that gives the gradient of `f` for its first argument."""
     both = value_and_grad(f, ad)
     return wraps(f)(lambda *args, **kwargs: both(*args, **kwargs)[1])

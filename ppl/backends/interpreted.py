@@ -3,16 +3,17 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ppl.backends import finite, forward, reverse
-from ppl.backends.prepared import Function, Prepared, scalar
+from ppl.backends.prepared import Function, Prepared, Scalar, scalar
 from ppl.backends.replay import Replay, replay_of
 from ppl.backends.verification import disagreement
 from ppl.errors import ModelError, user_location
 from ppl.primitives.core import Array
+from ppl.tracing.array import Numbers
 from ppl.tracing.limits import LimitError
 
 METHODS = {"forward": forward, "reverse": reverse, "finite": finite}
@@ -41,7 +42,7 @@ class Interpreted(Prepared):
             self._hits, self._misses = self._hits + 1, 0
             return found
 
-        def f(point: Any) -> Any:
+        def f(point: Numbers) -> Numbers:
             return scalar(self._f(point, *inputs)[0])
 
         run = partial(METHODS[self.name].value_and_gradient, f)
@@ -63,7 +64,7 @@ class Interpreted(Prepared):
 
     def _tape(
         self,
-        f: Callable[[Any], Any],
+        f: Scalar,
         x: np.ndarray,
         inputs: Sequence[np.ndarray],
         expected: np.ndarray,

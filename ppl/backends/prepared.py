@@ -1,21 +1,33 @@
 """What every backend gives: a function made ready to be differentiated."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
 
-from ppl.tracing.array import as_array
+from ppl.tracing.array import Numbers, as_array
 
 if TYPE_CHECKING:
     from samplers import NativeDensity
 
-# From a flat vector, and any run-time inputs, to a scalar and a list of further arrays.
-Function = Callable[..., tuple[Any, list[Any]]]
-Gradient = Callable[..., tuple[Any, Any]]
+#: From a flat vector, and any run-time inputs, to a scalar and a list of further arrays.
+Function: TypeAlias = Callable[..., tuple[Numbers, Sequence[Numbers]]]
+#: From the same, as plain arrays, to the scalar and its gradient.
+Gradient: TypeAlias = Callable[..., tuple[float, np.ndarray]]
+Scalar: TypeAlias = Callable[[Numbers], Numbers]
 
 
-def scalar(result: Any) -> Any:
+class Backend(Protocol):
+    """A user's own way to differentiate."""
+
+    def prepare(self, f: Scalar, x: np.ndarray, /) -> Gradient: ...
+
+
+#: What `ad=` takes: a built-in backend's name, or a user's own.
+Differentiator: TypeAlias = str | Backend
+
+
+def scalar(result: object) -> Numbers:
     """Return a function's result, if it is one number."""
     array = as_array(result)
     if array.shape or array.dtype.kind not in "fiub":

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppl.backends import forward
+from ppl.backends.prepared import Scalar
 from ppl.backends.reverse import Tape, Taped
 from ppl.compiler.rewriting.builder import Builder, Rules
 from ppl.primitives.core import PRIMITIVES, Array, Primitive, shape_of
@@ -39,7 +40,7 @@ class _GuardedTape(Tape):
         return super().concrete(value, use)
 
 
-def replay_of(f: Callable[[Any], Any], x: np.ndarray, is_forward: bool) -> Replay | None:
+def replay_of(f: Scalar, x: np.ndarray, is_forward: bool) -> Replay | None:
     """Tape a scalar function at `x`, and differentiate the tape once for all points.
 
     None means that it must be run afresh, for an effect, a user's primitive or a test for ties.

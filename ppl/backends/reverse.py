@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppl.backends.forward import parts_a_tie
+from ppl.backends.prepared import Scalar
 from ppl.primitives.core import Array, Primitive, shape_of, size_of
 from ppl.primitives.elementwise import stop_gradient
 from ppl.primitives.factorisations import eigh
@@ -53,7 +54,7 @@ class Tape(TracedRun):
         return value.value
 
 
-def value_and_gradient(f: Callable[[Any], Any], x: Array) -> tuple[Array, Array]:
+def value_and_gradient(f: Scalar, x: Array) -> tuple[Array, Array]:
     """Differentiate a scalar function of a vector, which an outer trace may be following."""
     with Tape(state.run.plain if state.run else lambda: f(x.copy())) as tape:
         start = tape.record(x, None, (), {})

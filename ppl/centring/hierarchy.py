@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution
+from ppl.backends import Differentiator
 from ppl.backends.compiled import Compiled
 from ppl.centring.families import Correlated, Independent, placement
 from ppl.density.marginal import Marginal
@@ -28,7 +29,12 @@ class HierarchicalDensity(WindingDensity):
     """
 
     def __init__(
-        self, m: Model, ad: Any, varinfo: VarInfo, winds: bool, marginal: Marginal | None = None
+        self,
+        m: Model,
+        ad: Differentiator,
+        varinfo: VarInfo,
+        winds: bool,
+        marginal: Marginal | None = None,
     ) -> None:
         self.sites: set[Site] = set()
         super().__init__(m, ad, varinfo, winds, marginal)

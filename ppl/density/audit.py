@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.backends import Differentiator
 from ppl.backends.prepared import Gradient
 from ppl.backends.verification import ARRAY, Evaluation, Mismatch, wrong_slope, wrong_value
 from ppl.density.angles import wrapped
@@ -45,7 +46,12 @@ class Audit:
     _remedy = 'ad="finite" uses plain runs alone, and is slower.'
 
     def __init__(
-        self, density: FlatDensity, traced: Gradient, ad: Any, backend: str, sloped: np.ndarray
+        self,
+        density: FlatDensity,
+        traced: Gradient,
+        ad: Differentiator,
+        backend: str,
+        sloped: np.ndarray,
     ) -> None:
         self._density, self._sloped, self._backend = density, sloped, backend
         self._ad = backend if isinstance(ad, str) else ad

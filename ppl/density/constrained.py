@@ -13,6 +13,7 @@ from ppl.language.running.layout import LATENT
 from ppl.language.running.run import Run
 from ppl.language.running.sources import Values
 from ppl.tracing import Traced
+from ppl.tracing.array import Numbers
 
 
 def logdensity(m: Model, values: Mapping[str, Any]) -> Any:
@@ -34,7 +35,7 @@ def loglikelihood(m: Model, values: Mapping[str, Any]) -> Any:
     return _evaluate(m, values, lambda run: run.likelihood)
 
 
-def rejecting_nan(density: Any) -> Any:
+def rejecting_nan(density: Numbers) -> Numbers:
     """Return a log density with -inf in place of NaN."""
     if isinstance(density, Traced):
         return np.where(np.isnan(density), -np.inf, density)

@@ -16,6 +16,7 @@ from ppl.language.running.run import Run
 from ppl.language.running.sources import Unconstrained
 from ppl.language.running.terms import Suspect, Terms
 from ppl.language.varinfo import VarInfo
+from ppl.tracing.array import Numbers
 
 
 class FlatDensity:
@@ -47,7 +48,7 @@ class FlatDensity:
         """Return what gives a run the values at one of this density's own points."""
         return self._angles.read(self._source, x)
 
-    def _evaluate(self, x: Any) -> tuple[Any, list[Any]]:
+    def _evaluate(self, x: Any) -> tuple[Numbers, list[Numbers]]:
         """Return the log density and the variables for the trace, by running the model."""
         raise NotImplementedError
 

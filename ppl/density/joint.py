@@ -20,6 +20,7 @@ from ppl.language.running.run import Run
 from ppl.language.running.sources import NEAR_ORIGIN, Bounds, Unconstrained, Values
 from ppl.language.varinfo import VarInfo
 from ppl.primitives.graph import Graph
+from ppl.tracing.array import Numbers
 from ppl.tracing.runs import CannotCompile
 
 # Where starts are tried. The later ones serve a latent count that must exceed the data.
@@ -63,7 +64,7 @@ class JointDensity(FlatDensity):
     def graph(self) -> Graph | None:
         return None if self.computation is None else self.computation.graph
 
-    def evaluate(self, x: Any, integers: Any) -> tuple[Any, list[Any]]:
+    def evaluate(self, x: Any, integers: Any) -> tuple[Numbers, list[Numbers]]:
         """Return the density at plain or traced values, in the form that a backend takes."""
         return rejecting_nan(self._results(x, integers, everything=False)[0]), []
 

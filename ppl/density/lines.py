@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.backends import prepare
+from ppl.backends import Differentiator, prepare
 from ppl.backends.prepared import Gradient
 from ppl.backends.verification import Evaluation
 from ppl.density.flat import FlatDensity
@@ -15,6 +15,7 @@ from ppl.errors import Location
 from ppl.language.running.layout import Statement
 from ppl.language.running.run import Run
 from ppl.language.running.terms import Terms, total
+from ppl.tracing.array import Numbers
 
 
 def terms_by_line(density: FlatDensity, x: Any) -> dict[Location, Any]:
@@ -26,11 +27,11 @@ def terms_by_line(density: FlatDensity, x: Any) -> dict[Location, Any]:
 
 
 def traced_lines(
-    density: FlatDensity, ad: Any, x: np.ndarray, lines: list[Location]
+    density: FlatDensity, ad: Differentiator, x: np.ndarray, lines: list[Location]
 ) -> Iterator[tuple[Location, Gradient, Evaluation]]:
     """Yield each line with its terms as `ad` computes them, and as a plain run does."""
 
-    def terms(x: Any, chosen: Any) -> tuple[Any, list[Any]]:
+    def terms(x: Any, chosen: Any) -> tuple[Numbers, list[Numbers]]:
         sums = terms_by_line(density, x)
         parts = [np.where(chosen[i], sums.get(line, 0.0), 0.0) for i, line in enumerate(lines)]
         return total(parts), []

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ppl.backends import Prepared, prepare
+from ppl.backends import Differentiator, Prepared, prepare
 from ppl.backends.compiled import Compiled
 from ppl.compiler import RowMap, compiling
 from ppl.density.joint import JointDensity
 from ppl.primitives.graph import replay
 from ppl.summing import Ranges, Summation, TooLarge, ranges_of
-from ppl.tracing.array import lift, wrap
+from ppl.tracing.array import Numbers, lift, wrap
 from samplers import NUTS, StartError, run_chains
 
 # A count with no upper bound is summed over this many values, or twice as many, and so on...
@@ -43,7 +43,7 @@ class Marginal:
             values[list(suspect)] = list(suspect.values())
             joint.evaluate(x, values)
 
-    def prepared(self, ad: Any) -> Prepared:
+    def prepared(self, ad: Differentiator) -> Prepared:
         """Return the density as a function of the continuous coordinates and the integers."""
         if ad in ("auto", "compiled"):
             return self._compiled
@@ -54,7 +54,7 @@ class Marginal:
         examples = self.joint.parts(self.joint.example)
         return Compiled(self.evaluate, self.summation.density, examples)
 
-    def evaluate(self, x: Any, integers: Any) -> tuple[Any, list[Any]]:
+    def evaluate(self, x: Any, integers: Any) -> tuple[Numbers, list[Numbers]]:
         """Return the density at plain or traced values, in the form that a backend takes."""
         [value] = replay(self.summation.density.graph, lift(x), lift(integers))
         return wrap(value), []
@@ -99,7 +99,7 @@ class Marginal:
 class SummedOut(Prepared):
     """A marginal density with no integer left, as a function of its continuous coordinates."""
 
-    def __init__(self, marginal: Marginal, ad: Any) -> None:
+    def __init__(self, marginal: Marginal, ad: Differentiator) -> None:
         self._marginal, self._inner = marginal, marginal.prepared(ad)
         self.name, self.native = self._inner.name, self._inner.native
         self._integers = marginal.joint.parts(marginal.joint.example)[1]

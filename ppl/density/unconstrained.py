@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ppl.backends import Prepared, prepare
+from ppl.backends import Differentiator, Prepared, prepare
 from ppl.density.angles import Cut, Winding
 from ppl.density.audit import Audit
 from ppl.density.constrained import rejecting_nan
@@ -26,6 +26,7 @@ from ppl.language.running.layout import LATENT
 from ppl.language.running.run import Run
 from ppl.language.running.sources import NEAR_ORIGIN, Bounds, Choice, Unconstrained, Values
 from ppl.language.varinfo import VarInfo
+from ppl.tracing.array import Numbers
 from samplers.start import Box, Search, StartError
 
 _START_ATTEMPTS = 50
@@ -40,11 +41,16 @@ class LogDensity(FlatDensity):
 
     _joins: ClassVar[type[Joint]] = Joint
 
-    def __init__(self, m: Model, ad: Any = "auto") -> None:
+    def __init__(self, m: Model, ad: Differentiator = "auto") -> None:
         self._build(m, ad, VarInfo(m, seed=0), winds=False)
 
     def _build(
-        self, m: Model, ad: Any, varinfo: VarInfo, winds: bool, marginal: Marginal | None = None
+        self,
+        m: Model,
+        ad: Differentiator,
+        varinfo: VarInfo,
+        winds: bool,
+        marginal: Marginal | None = None,
     ) -> None:
         super().__init__(m, varinfo)
         self.dim, self._ad = len(self._layout.point), ad
@@ -61,7 +67,7 @@ class LogDensity(FlatDensity):
         """Return the log density at the flat vector `x`."""
         x = self._vector(x)
         if self._prepared.native is None and self._marginal is None:
-            return self._evaluate(x)[0]
+            return float(self._evaluate(x)[0])
         return self._prepared(x)[0]
 
     def value_and_grad(self, x: Any) -> tuple[float, np.ndarray]:
@@ -100,11 +106,11 @@ class LogDensity(FlatDensity):
             return marginal
         raise ModelError(_why_not_summed(joint, marginal))
 
-    def _evaluate(self, x: Any) -> tuple[Any, list[Any]]:
+    def _evaluate(self, x: Any) -> tuple[Numbers, list[Numbers]]:
         """Return the log density at a plain or traced point, and the variables for the trace."""
         return self._score(self._read(x))
 
-    def _score(self, source: Unconstrained) -> tuple[Any, list[Any]]:
+    def _score(self, source: Unconstrained) -> tuple[Numbers, list[Numbers]]:
         run = Run(self._layout, source)
         try:
             run.execute(self._model)
@@ -206,7 +212,7 @@ class WindingDensity(LogDensity):
     def __init__(
         self,
         m: Model,
-        ad: Any,
+        ad: Differentiator,
         varinfo: VarInfo | None = None,
         winds: bool = True,
         marginal: Marginal | None = None,

@@ -7,11 +7,11 @@ is first averaged with its mirror image, which removes its skew (Meng and Schill
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ppl.approximate.gaussian import Gaussian, log_density, push
+from ppl.backends import Differentiator
 from ppl.density import LogDensity
 from ppl.density.joint import JointDensity
 from ppl.density.marginal import summed_out
@@ -39,7 +39,9 @@ class Evidence:
     standard_error: float
 
 
-def log_evidence(m: Model, trace: Trace, *, seed: int | None = 0, ad: Any = "auto") -> Evidence:
+def log_evidence(
+    m: Model, trace: Trace, *, seed: int | None = 0, ad: Differentiator = "auto"
+) -> Evidence:
     """Estimate the log probability of the data under a model, from draws of its posterior.
 
     The difference between two models of the same data is their log Bayes factor. An improper

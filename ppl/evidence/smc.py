@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.backends import Prepared, prepare
+from ppl.backends import Differentiator, Prepared, prepare
 from ppl.density import LogDensity
 from ppl.density.constrained import rejecting_nan
 from ppl.density.marginal import Marginal
@@ -149,7 +149,7 @@ class SMC(Method):
 class _PriorDensity(LogDensity):
     """The prior of a `posterior`, with the same values of its discrete latents summed out."""
 
-    def __init__(self, posterior: LogDensity, ad: Any) -> None:
+    def __init__(self, posterior: LogDensity, ad: Differentiator) -> None:
         self._posterior = posterior
         self._build(posterior._model, ad, posterior._varinfo, winds=False)
 

@@ -6,6 +6,7 @@ from os import PathLike
 from random import SystemRandom
 from typing import Any
 
+from ppl.backends import Differentiator
 from ppl.backends.choice import require_backend
 from ppl.fitting.method import Method
 from ppl.language.running.layout import LATENT, RECORDED, Layout
@@ -25,7 +26,7 @@ class Options:
     draws: int
     chains: int
     seed: Any
-    ad: Any
+    ad: Differentiator
     init: Any
     cores: int | None
     thin: int

@@ -15,7 +15,7 @@ from ppl.summing.dependence import NOTHING, colours_of, dependence
 _INQUIRIES = 8
 
 
-class Group(NamedTuple):
+class Independent(NamedTuple):
     """Integers no two of which share a term, so that given the rest they are independent.
 
     `terms` lists the terms of each of the `members` in turn, and `starts` where each one's begin.
@@ -47,7 +47,7 @@ class Conditionals:
         for term, integer in zip(rows.tolist(), touched[rows, columns].tolist(), strict=True):
             self._terms_of[integer].append(term)
 
-    def groups(self, integers: Sequence[int]) -> list[Group]:
+    def groups(self, integers: Sequence[int]) -> list[Independent]:
         """Divide integers into groups by greedy colouring. One whose terms are unknown is alone."""
         known = [integer for integer in integers if integer in self._terms_of]
         colours, coloured = (
@@ -57,18 +57,20 @@ class Conditionals:
         for integer in known:
             coloured[colours[integer]].append(integer)
         alone = [
-            Group(np.array([integer]), slice(None), np.zeros(1, int))
+            Independent(np.array([integer]), slice(None), np.zeros(1, int))
             for integer in integers
             if integer not in self._terms_of
         ]
         return [*map(self._group, coloured.values()), *alone]
 
-    def _group(self, members: list[int]) -> Group:
+    def _group(self, members: list[int]) -> Independent:
         terms = [self._terms_of[integer] for integer in members]
         starts = np.cumsum([0, *map(len, terms[:-1])])
-        return Group(np.array(members), np.concatenate(terms), starts)
+        return Independent(np.array(members), np.concatenate(terms), starts)
 
-    def log_weights(self, group: Group, point: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    def log_weights(
+        self, group: Independent, point: np.ndarray, candidates: np.ndarray
+    ) -> np.ndarray:
         """Return the conditional log density of each candidate, up to a constant for each column.
 
         `candidates` has a column for each member, and lies within its bounds.
@@ -87,7 +89,7 @@ class Conditionals:
         return weights
 
     def _inquire(
-        self, group: Group, point: np.ndarray, candidates: np.ndarray, is_nan: np.ndarray
+        self, group: Independent, point: np.ndarray, candidates: np.ndarray, is_nan: np.ndarray
     ) -> None:
         """Raise what a plain run would: machine code gives NaN for an index out of range."""
         if self._inquiries < _INQUIRIES and is_nan.any():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.backends import Prepared, prepare
+from ppl.backends import Differentiator, Prepared, prepare
 from ppl.backends.compiled import Compiled
 from ppl.density.joint import JointDensity
 from ppl.density.marginal import Marginal
@@ -30,7 +30,7 @@ class Conditional:
         names: Sequence[str],
         coordinates: np.ndarray,
         sampler: Sampler,
-        ad: Any,
+        ad: Differentiator,
         previous: Prepared | None,
         marginal: Marginal | None = None,
     ) -> None:

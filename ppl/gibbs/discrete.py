@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.gibbs.conditionals import Conditionals, Group
+from ppl.gibbs.conditionals import Conditionals, Independent
 from samplers.metropolis import acceptance_target
 
 # The most values that are worth evaluating one by one.
@@ -25,7 +25,7 @@ class Sweep:
 
     def update(
         self,
-        group: Group,
+        group: Independent,
         point: np.ndarray,
         log_scales: np.ndarray,
         gain: float,
@@ -46,7 +46,7 @@ class Sweep:
 
     def _enumerate(
         self,
-        group: Group,
+        group: Independent,
         point: np.ndarray,
         lower: np.ndarray,
         upper: np.ndarray,
@@ -64,7 +64,7 @@ class Sweep:
 
     def _walk(
         self,
-        group: Group,
+        group: Independent,
         point: np.ndarray,
         lower: np.ndarray,
         upper: np.ndarray,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.backends import Prepared
+from ppl.backends import Differentiator, Prepared
 from ppl.density.audit import Audit
 from ppl.density.joint import JointDensity
 from ppl.density.marginal import Marginal
@@ -84,7 +84,7 @@ class GibbsProcess:
             load_kernel()
         self.statistics, self._sources = _statistics(self._blocks)
 
-    def _prepare(self, blocks: Blocks, ad: Any) -> None:
+    def _prepare(self, blocks: Blocks, ad: Differentiator) -> None:
         density, variables = self._density, self.layout.variables
         conditionals, marginal = Conditionals(density), self._marginal
         for names, sampler in blocks.items():

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from ppl.backends import Differentiator
 from ppl.errors import ConvergenceWarning, warn
 from ppl.fitting.method import Method
 from ppl.fitting.options import DEFAULT_CHAINS, Options
@@ -22,7 +23,7 @@ def sample(
     *,
     chains: int = DEFAULT_CHAINS,
     seed: int | None = None,
-    ad: Any = "auto",
+    ad: Differentiator = "auto",
     init: Mapping[str, Any] | Sequence[Mapping[str, Any]] | str | Method | None = None,
     cores: int | None = None,
     thin: int = 1,

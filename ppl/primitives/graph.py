@@ -50,7 +50,7 @@ class Graph(NamedTuple):
     outputs: Sequence[Array]
 
 
-def is_a(x: Array, *primitives: Any) -> bool:
+def is_a(x: Array, *primitives: object) -> bool:
     """Tell whether `x` is a node made by one of the primitives."""
     return isinstance(x, Node) and x.primitive in primitives
 

@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -260,6 +260,10 @@ class Traced:
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
     __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
     __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
+
+
+#: An array or a number as the user's code holds it, in a plain run or a traced one.
+Numbers: TypeAlias = Traced | np.ndarray | np.number | float
 
 
 def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = None) -> Any:

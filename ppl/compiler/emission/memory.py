@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def padded(size: int) -> int:
     return -(-size // _LINE) * _LINE
 
 
-def aligned(size: int, dtype: Any = float) -> np.ndarray:
+def aligned(size: int, dtype: type = float) -> np.ndarray:
     """Return a vector of zeros that starts on a cache line."""
     raw = np.zeros(size + 8 * _LINE // np.dtype(dtype).itemsize, dtype)
     start = -raw.ctypes.data % (8 * _LINE) // raw.itemsize
@@ -74,7 +74,7 @@ class Memory:
         self.code, self.workspace = code, workspace
         self.size = 0
         self.is_shared = False  # whether its long loops may be shared among threads
-        self.kept: list[Any] = []
+        self.kept: list[object] = []
         self.errors: list[BaseException] = []  # from Python code that the function calls
         self._constants: dict[Hashable, Lanes] = {}
 
@@ -84,7 +84,7 @@ class Memory:
         return self.workspace.offset(start)
 
     def constant(
-        self, array: np.ndarray, order: Sequence[int] | None = None, dtype: Any = float
+        self, array: np.ndarray, order: Sequence[int] | None = None, dtype: type = float
     ) -> Stored:
         """Keep a constant in memory, with its axes nested in `order`."""
         arranged = array if order is None else array.transpose(order)

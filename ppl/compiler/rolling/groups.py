@@ -5,8 +5,7 @@ depth into groups that are. A deep one is a recurrence, and becomes a native loo
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -34,7 +33,7 @@ def rolled(recording: Recording) -> Graph:
     inputs = [builder.input(node.shape) for node in graph.inputs]
     for old, new in zip(graph.inputs, inputs, strict=True):
         places.put(old, new)
-    numbers: dict[Any, int] = {}
+    numbers: dict[Hashable, int] = {}
     group_of: dict[Node, int] = {
         node: numbers.setdefault(_kind(node), len(numbers)) for node in nodes[len(inputs) :]
     }
@@ -67,7 +66,7 @@ def rolled(recording: Recording) -> Graph:
     return verified(Graph(inputs, [places.value(x) for x in graph.outputs]), recording.graph)
 
 
-def _kind(node: Recorded) -> tuple[Any, ...]:
+def _kind(node: Recorded) -> Hashable:
     """Return what the members of a group have in common."""
     shapes = () if node.primitive in (add_many, concatenate) else map(shape_of, node.args)
     return node.site, node.primitive, node.shape, *node.params.values(), *shapes

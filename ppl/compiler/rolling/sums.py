@@ -2,10 +2,11 @@
 
 import operator
 from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from ppl.compiler.recording import Recorded, Recording
-from ppl.primitives.core import Array, Primitive, broadcast_shapes, shape_of
+from ppl.primitives.core import Array, Primitive, Shape, broadcast_shapes, shape_of
 from ppl.primitives.elementwise import add, subtract
 from ppl.primitives.graph import Graph, Node, is_a, substitute
 
@@ -44,7 +45,13 @@ def with_sums(recording: Recording) -> tuple[Graph, list[Recorded]]:
     result = nodes[: len(graph.inputs)]
 
     def make(
-        like: Recorded, role: Any, primitive: Primitive, args: Any, shape: Any, /, **params: Any
+        like: Recorded,
+        role: Hashable,
+        primitive: Primitive,
+        args: Sequence[Array],
+        shape: Shape,
+        /,
+        **params: Any,
     ) -> Recorded:
         node = Recorded(like.trace, primitive, args, params, shape)
         node.site = like.site if role is None else hash((like.site, role))
@@ -70,7 +77,9 @@ def with_sums(recording: Recording) -> tuple[Graph, list[Recorded]]:
     return Graph(graph.inputs, substitute(graph.outputs, copies)), result
 
 
-def _chain(root: Recorded, links: set[Any]) -> tuple[list[Recorded], dict[Any, list[Array]]]:
+def _chain(
+    root: Recorded, links: set[Node]
+) -> tuple[list[Recorded], dict[tuple[int, Shape, int], list[Array]]]:
     """Return the additions that lead to `root` alone, and their terms by site, shape and sign."""
     steps, terms, stack = [], defaultdict(list), [(root, 1)]
     while stack:
@@ -83,5 +92,5 @@ def _chain(root: Recorded, links: set[Any]) -> tuple[list[Recorded], dict[Any, l
     return steps, terms
 
 
-def _continues(node: Node, links: set[Any]) -> bool:
+def _continues(node: Node, links: set[Node]) -> bool:
     return any(isinstance(x, Node) and x in links for x in node.args)
