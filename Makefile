@@ -3,7 +3,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: example test notebooks lint
+.PHONY: example test notebooks lint python3.14 aarch64
 
 example: $(VENV)/.installed-package
 	$(VENV)/bin/python examples/eight_schools.py
@@ -18,6 +18,34 @@ lint: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+# Other machines, each with a Python from conda-forge by way of micromamba.
+python3.14: .venv-python3.14/.installed
+aarch64: .venv-aarch64/.installed
+python3.14 aarch64:
+	.venv-$@/bin/python examples/eight_schools.py
+	.venv-$@/bin/python -m pytest tests/test_platform.py tests/special/test_elementary.py
+
+CREATE = micromamba create --quiet --yes --override-channels -c conda-forge -p $(abspath $(@D))
+
+.venv-python3.14/.installed: pyproject.toml
+	$(CREATE) python=3.14 pip
+	$(@D)/bin/python -m pip install --quiet --editable . pytest mpmath
+	touch $@
+
+# It needs Debian's qemu-user and libc6-arm64-cross. Its `python` becomes a script that starts the
+# emulator, so that the processes which it starts are emulated too.
+.venv-aarch64/.installed: pyproject.toml $(VENV)/pyvenv.cfg
+	$(CREATE) --platform linux-aarch64 --no-pyc python=3.12
+	rm $(@D)/bin/python
+	printf '#!/bin/sh\nexec qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu -0 "$$0" "$$0"3.12 "$$@"\n' \
+		> $(@D)/bin/python
+	chmod +x $(@D)/bin/python
+	$(VENV)/bin/python -m pip install --quiet uv
+	$(VENV)/bin/python -m uv pip install --quiet --system-certs --python-version 3.12 \
+		--python-platform aarch64-manylinux_2_28 --target $(@D)/lib/python3.12/site-packages \
+		--editable . pytest mpmath
+	touch $@
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
