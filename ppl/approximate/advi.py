@@ -6,13 +6,13 @@ from typing import Any, cast
 import numpy as np
 
 from distributions.bijectors.base import Bijector
-from ppl.approximate.approximation import Approximation, Fit, tracked
+from ppl.approximate.approximation import Approximation, Proposal, tracked
 from ppl.approximate.families import FAMILIES, Family, mean_field
 from ppl.approximate.gaussian import Gaussian, log_density
 from ppl.approximate.importance import elbo
 from ppl.approximate.modes import ascend, find_mode
 from ppl.approximate.pathfinder import closest, gaussians_along
-from ppl.approximate.target import Target
+from ppl.approximate.target import CountedDensity
 from ppl.backends import prepare
 from ppl.backends.structures import flatten
 from ppl.fitting.progress import ProgressBar
@@ -53,8 +53,12 @@ class ADVI(Approximation):
         return f"Try {richer}more steps, or sampling with NUTS()."
 
     def _fit(
-        self, target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar
-    ) -> Fit:
+        self,
+        target: CountedDensity,
+        starts: list[np.ndarray],
+        rng: np.random.Generator,
+        bar: ProgressBar,
+    ) -> Proposal:
         guess = _first_guess(target, starts, rng, bar)
         fitted = _train(FAMILIES[self.family](guess, rng), target, self.steps, rng, bar)
         # Pareto k can miss a fit that is far too narrow, since no draw visits what it lacks.
@@ -62,11 +66,11 @@ class ADVI(Approximation):
         noise = rng.standard_normal((COMPARISON_DRAWS, target.dim))
         lead = elbo(target.log_weights(guess, noise)) - elbo(target.log_weights(fitted, noise))
         problem = f"A Gaussian with correlations has an ELBO that is higher by {lead:.3g}."
-        return Fit([fitted], [problem] if lead > MOST_LEAD else [])
+        return Proposal([fitted], [problem] if lead > MOST_LEAD else [])
 
 
 def _first_guess(
-    target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar
+    target: CountedDensity, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar
 ) -> Gaussian:
     """Return the best of Pathfinder's Gaussians, and Laplace's or else a pilot fit."""
     guesses, ends = [], []
@@ -84,7 +88,7 @@ def _first_guess(
 
 
 def _train(
-    family: Family, target: Target, steps: int, rng: np.random.Generator, bar: ProgressBar
+    family: Family, target: CountedDensity, steps: int, rng: np.random.Generator, bar: ProgressBar
 ) -> Bijector:
     first, build = family
     weights, unflatten = flatten(first)

@@ -11,7 +11,7 @@ from distributions.bijectors.base import Bijector
 from ppl.approximate.gaussian import log_density, push
 from ppl.approximate.importance import elbo, pareto_smooth
 from ppl.approximate.modes import ascend, optimising
-from ppl.approximate.target import Target
+from ppl.approximate.target import CountedDensity
 from ppl.backends import Differentiator
 from ppl.density.unconstrained import WindingDensity
 from ppl.errors import ConvergenceWarning, ModelError, warn
@@ -32,7 +32,7 @@ MOST_DIVERGENCE = 1.0
 
 
 @dataclass
-class Fit:
+class Proposal:
     """An equal mixture of maps from standard normal noise, and what went wrong in finding it."""
 
     transports: list[Bijector]
@@ -62,8 +62,12 @@ class Approximation(Method):
         raise NotImplementedError
 
     def _fit(
-        self, target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar
-    ) -> Fit:
+        self,
+        target: CountedDensity,
+        starts: list[np.ndarray],
+        rng: np.random.Generator,
+        bar: ProgressBar,
+    ) -> Proposal:
         raise NotImplementedError
 
     def _sample(self, model: Model, options: Options) -> Trace:
@@ -71,7 +75,7 @@ class Approximation(Method):
         density = WindingDensity(model, options.ad)
         compiled = perf_counter()
         labels, kept = options.labels(density._layout), options.kept(density._layout)
-        target, rng = Target(density), np.random.default_rng(options.seed)
+        target, rng = CountedDensity(density), np.random.default_rng(options.seed)
         starts = [target.start(values, rng) for values in options.starts]
 
         # Resampling needs spare proposals, or it would repeat many.
@@ -121,7 +125,7 @@ class Approximation(Method):
     ) -> Iterator[dict[str, Any]]:
         """Yield one draw from a fit of its own for each generator, so that chains stay apart."""
         density = WindingDensity(model, ad)
-        target = Target(density)
+        target = CountedDensity(density)
         for rng in generators:
             start = target.start(None, rng)
             with optimising(), ProgressBar(False) as bar:
@@ -155,7 +159,7 @@ class Approximation(Method):
 
 
 def _on_one_turn(
-    density: WindingDensity, target: Target, starts: list[np.ndarray]
+    density: WindingDensity, target: CountedDensity, starts: list[np.ndarray]
 ) -> tuple[WindingDensity, list[np.ndarray]]:
     """Put each angle's seam far from the peaks that the starts lead to, and move the starts."""
     density = density.cut(np.array([ascend(target, start)[-1].point for start in starts]))

@@ -11,7 +11,7 @@ import numpy as np
 from distributions import Distribution
 from ppl.approximate.gaussian import Gaussian
 from ppl.approximate.modes import DIFFERENCE_STEP, Mode, find_mode, optimising
-from ppl.approximate.target import Target
+from ppl.approximate.target import CountedDensity
 from ppl.backends import Differentiator
 from ppl.density.integers import Joint, Places, WeighedJoint
 from ppl.density.marginal import Marginal
@@ -138,7 +138,7 @@ def _estimate(
     began = perf_counter()
     density = kind(require_model(m), ad)
     warn_of_gaps_without_formula(density._layout, "Maximising over the gaps shrinks the scales")
-    target, rng = Target(density), np.random.default_rng(seed)
+    target, rng = CountedDensity(density), np.random.default_rng(seed)
     starts = [target.start(init, rng) for _ in range(1 if init else RANDOM_STARTS)]
     names = [v.name for v in density._layout.having(LATENT) if v.name not in density.unread]
     unread = np.zeros(density.dim, bool)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.approximate.approximation import Approximation, Fit, tracked
+from ppl.approximate.approximation import Approximation, Proposal, tracked
 from ppl.approximate.estimates import diagnose
 from ppl.approximate.gaussian import Gaussian
 from ppl.approximate.modes import find_mode
-from ppl.approximate.target import Target
+from ppl.approximate.target import CountedDensity
 from ppl.fitting.progress import ProgressBar
 
 
@@ -23,8 +23,12 @@ class LaplaceApproximation(Approximation):
         return 'Try ADVI(family="fullrank") or ADVI(family="flow"), or sample with NUTS().'
 
     def _fit(
-        self, target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar
-    ) -> Fit:
+        self,
+        target: CountedDensity,
+        starts: list[np.ndarray],
+        rng: np.random.Generator,
+        bar: ProgressBar,
+    ) -> Proposal:
         mode = find_mode(target, tracked(starts, bar, "Finding the mode"))
         problems = [diagnose(target.density, mode)] if mode.unsettled.any() else []
-        return Fit([Gaussian.from_factor(mode.point, mode.factor)], problems)
+        return Proposal([Gaussian.from_factor(mode.point, mode.factor)], problems)

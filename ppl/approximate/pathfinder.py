@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.approximate.approximation import Approximation, Fit, tracked
+from ppl.approximate.approximation import Approximation, Proposal, tracked
 from ppl.approximate.gaussian import Gaussian
 from ppl.approximate.importance import elbo
 from ppl.approximate.modes import Iterate, ascend
-from ppl.approximate.target import Target
+from ppl.approximate.target import CountedDensity
 from ppl.fitting.progress import ProgressBar
 
 HISTORY = 30
@@ -31,13 +31,19 @@ class Pathfinder(Approximation):
         return 'Try more paths, as with chains=16, or ADVI(family="flow"), or sample with NUTS().'
 
     def _fit(
-        self, target: Target, starts: list[np.ndarray], rng: np.random.Generator, bar: ProgressBar
-    ) -> Fit:
+        self,
+        target: CountedDensity,
+        starts: list[np.ndarray],
+        rng: np.random.Generator,
+        bar: ProgressBar,
+    ) -> Proposal:
         paths = (ascend(target, start) for start in tracked(starts, bar, "Following paths"))
-        return Fit([closest(gaussians_along(path), target, rng) for path in paths])
+        return Proposal([closest(gaussians_along(path), target, rng) for path in paths])
 
 
-def closest(candidates: Iterable[Gaussian], target: Target, rng: np.random.Generator) -> Gaussian:
+def closest(
+    candidates: Iterable[Gaussian], target: CountedDensity, rng: np.random.Generator
+) -> Gaussian:
     """Return the candidate with the highest evidence lower bound, all judged on the same noise."""
     noise = rng.standard_normal((SCORING_DRAWS // 2, target.dim))
     noise = np.concatenate([noise, -noise])

@@ -14,7 +14,7 @@ from samplers.start import StartError, find_start
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
-class Target:
+class CountedDensity:
     """A log density that counts its gradients, and is -inf with no slope where either fails."""
 
     def __init__(self, density: LogDensity) -> None:

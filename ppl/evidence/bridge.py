@@ -32,7 +32,7 @@ _LOST_SHARE = 0.01
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LogEvidence:
     """The logarithm of the marginal likelihood, and its Monte Carlo error."""
 
     value: float
@@ -41,7 +41,7 @@ class Evidence:
 
 def log_evidence(
     m: Model, trace: Trace, *, seed: int | None = 0, ad: Differentiator = "auto"
-) -> Evidence:
+) -> LogEvidence:
     """Estimate the log probability of the data under a model, from draws of its posterior.
 
     The difference between two models of the same data is their log Bayes factor. An improper
@@ -52,7 +52,7 @@ def log_evidence(
     if not len(layout.point):  # With only discrete latents, their sum is the evidence.
         joint = JointDensity(m, varinfo)
         if (marginal := summed_out(joint)) and marginal.ranges.sizes.all():
-            return Evidence(float(marginal.evaluate(*joint.parts(joint.example))[0]), 0.0)
+            return LogEvidence(float(marginal.evaluate(*joint.parts(joint.example))[0]), 0.0)
     density = WindingDensity(m, ad, varinfo)
     draws = _latents(fit, density)
     masses = [
@@ -71,7 +71,7 @@ def log_evidence(
     points = points.reshape(*fit.shape, density.dim)
     with np.errstate(all="ignore"):
         estimate, lost = _bridge(density, points, np.random.default_rng(seed))
-    estimate = Evidence(estimate.value - masses[0], estimate.standard_error)
+    estimate = LogEvidence(estimate.value - masses[0], estimate.standard_error)
     # One Gaussian bridges distant modes poorly, and then SMC's own estimates do better.
     if estimate.standard_error > _SMALL_ERROR and len(own := _statistic(trace, "log_evidence")) > 1:
         estimate = min(estimate, _pooled(own), key=lambda one: one.standard_error)
@@ -123,15 +123,15 @@ def _require_same_density(trace: Trace, density: LogDensity, points: np.ndarray)
             )
 
 
-def _pooled(estimates: np.ndarray) -> Evidence:
+def _pooled(estimates: np.ndarray) -> LogEvidence:
     """Average independent estimates, which are unbiased before their logarithm is taken."""
     mean = np.logaddexp.reduce(estimates) - math.log(len(estimates))
-    return Evidence(float(mean), float(np.std(estimates, ddof=1) / math.sqrt(len(estimates))))
+    return LogEvidence(float(mean), float(np.std(estimates, ddof=1) / math.sqrt(len(estimates))))
 
 
 def _bridge(
     density: LogDensity, points: np.ndarray, rng: np.random.Generator
-) -> tuple[Evidence, float]:
+) -> tuple[LogEvidence, float]:
     """Return the estimate from (chain, draw, dim) points, and the share of them that is unusable.
 
     The first half of each chain fits the Gaussian, which would flatter the draws that made it.
@@ -148,7 +148,7 @@ def _bridge(
     at_proposals = log_ratios(*push(gaussian, rng.standard_normal(second.shape)))
     is_lost = ~np.isfinite(at_draws)
     if is_lost.all() or not np.isfinite(at_proposals).any():
-        return Evidence(math.nan, math.inf), float(is_lost.mean())
+        return LogEvidence(math.nan, math.inf), float(is_lost.mean())
     value = np.median(at_draws[~is_lost])
     at_draws[is_lost] = value
 
@@ -168,7 +168,7 @@ def _bridge(
     above, below = np.exp(above - above.max()), np.exp(below - below.max())
     variance = above.var() / above.mean() ** 2 / len(above)
     variance += below.var() / below.mean() ** 2 / effective_size(below)
-    return Evidence(float(value), math.sqrt(variance)), float(is_lost.mean())
+    return LogEvidence(float(value), math.sqrt(variance)), float(is_lost.mean())
 
 
 def _gaussian(points: np.ndarray) -> Gaussian:
@@ -184,7 +184,9 @@ def _gaussian(points: np.ndarray) -> Gaussian:
     return Gaussian(mean, scale, axes.T, np.sqrt(np.maximum(variances, 1e-24)))
 
 
-def _problems(trace: Trace, points: np.ndarray, estimate: Evidence, lost: float) -> Iterator[str]:
+def _problems(
+    trace: Trace, points: np.ndarray, estimate: LogEvidence, lost: float
+) -> Iterator[str]:
     if not estimate.standard_error <= _LARGEST_ERROR:
         yield (
             "The posterior is too far from a Gaussian for so few draws, so the error may be well "

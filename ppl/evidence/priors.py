@@ -17,7 +17,7 @@ from ppl.language.running.sources import Values
 from ppl.workflow.drawing import blank, draw_all
 
 
-class _Noting(Values):
+class _KeepingPriors(Values):
     """Reads values, and keeps the distribution of each latent statement."""
 
     def __init__(self, layout: Layout, values: Mapping[str, Any]) -> None:
@@ -33,7 +33,7 @@ def priors_at(
     model: Model, layout: Layout, values: Mapping[str, Any]
 ) -> dict[Statement, Distribution]:
     """Return the distribution of each latent statement at these values. Refuse an improper one."""
-    source = _Noting(layout, values)
+    source = _KeepingPriors(layout, values)
     Run(layout, source).execute(model)
     rng = np.random.default_rng(0)
     for statement, distribution in source.priors.items():

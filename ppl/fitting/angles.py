@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppl.density.angles import Winding
+from samplers.threads import MarkovChain
 
 _PERIOD = 20
 # Warm-up can climb this far in log density, wherever it starts.
@@ -15,11 +16,15 @@ _STEEP = 1e4
 class AngleChain:
     """A chain that, after warm-up, draws the turn of each angle afresh every few iterations.
 
-    `chain` can `move_to` a position. In warm-up, turns would spoil the metric.
+    In warm-up, turns would spoil the metric.
     """
 
     def __init__(
-        self, chain: Any, angles: Winding, warmup: int, log_density: Callable[[np.ndarray], float]
+        self,
+        chain: MarkovChain,
+        angles: Winding,
+        warmup: int,
+        log_density: Callable[[np.ndarray], float],
     ) -> None:
         self._chain, self._angles, self._warmup = chain, angles, warmup
         self._log_density = log_density

@@ -10,13 +10,14 @@ from ppl.backends import Differentiator
 from ppl.backends.choice import require_backend
 from ppl.fitting.method import Method
 from ppl.language.running.layout import LATENT, RECORDED, Layout
-from ppl.traces import Labels
+from ppl.traces import Labels, Trace
 from ppl.traces.labelling import labels_for
 from samplers.settings import require_count
 
 # netCDF stores the seed as a signed 64-bit integer.
 SEED_BITS = 63
 DEFAULT_CHAINS = 4
+Init = Mapping[str, Any] | Sequence[Mapping[str, Any]] | str | Method | None
 
 
 @dataclass
@@ -27,17 +28,17 @@ class Options:
     chains: int
     seed: Any
     ad: Differentiator
-    init: Any
+    init: Init
     cores: int | None
     thin: int
     progress: bool
-    coords: Any
-    dims: Any
-    keep: Any
+    coords: Mapping[str, Any] | None
+    dims: Mapping[str, str | Sequence[str | None]] | None
+    keep: Iterable[str] | None
     keep_warmup: bool
-    resume: Any = None
-    store: Any = None
-    executor: Any = None
+    resume: Trace | None = None
+    store: str | PathLike[str] | None = None
+    executor: object = None
     #: Whether angles may cross their seam. A run that began without that goes on without it.
     winds: bool = True
     #: Whether discrete latents may be summed out. The same holds.
@@ -99,7 +100,7 @@ class Options:
         return [name for name in names if name in self.keep]
 
 
-def _starts(init: Any, chains: int) -> Sequence[Mapping[str, Any]]:
+def _starts(init: Init, chains: int) -> Sequence[Mapping[str, Any]]:
     """Return a dict of start values, perhaps empty, for each chain."""
     if init is None or isinstance(init, Mapping):
         return [init or {}] * chains

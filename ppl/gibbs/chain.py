@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl.density.joint import JointDensity
 from ppl.density.marginal import Marginal
-from ppl.gibbs.continuous import Conditional, Mover
+from ppl.gibbs.continuous import BlockDensity, Mover
 from ppl.gibbs.discrete import Sweep
 from samplers.stepping import SteppingChain, tuning_at
 from samplers.threads import Origin
@@ -28,7 +28,7 @@ class GibbsChain(SteppingChain):
     def __init__(
         self,
         density: JointDensity,
-        blocks: Sequence[Conditional | Marginal | Sweep],
+        blocks: Sequence[BlockDensity | Marginal | Sweep],
         sources: Mapping[str, int | None],
         warmup: int,
         origin: Origin,
@@ -47,7 +47,7 @@ class GibbsChain(SteppingChain):
                 block, warmup, block_state(saved, number) or self.rng, self.position, stop
             )
             for number, block in enumerate(blocks)
-            if isinstance(block, Conditional)
+            if isinstance(block, BlockDensity)
         }
 
     def step(self) -> None:

@@ -18,7 +18,7 @@ from samplers import Sampler
 from samplers.threads import Origin
 
 
-class Conditional:
+class BlockDensity:
     """The density as a function of some `coordinates`, with a gradient if `sampler` needs one.
 
     A `marginal` takes its place for a block of all the continuous coordinates.
@@ -95,7 +95,7 @@ class Mover:
 
     def __init__(
         self,
-        conditional: Conditional,
+        conditional: BlockDensity,
         warmup: int,
         origin: Origin,
         point: np.ndarray,

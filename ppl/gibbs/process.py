@@ -23,7 +23,7 @@ from ppl.gibbs.blocks import (
 )
 from ppl.gibbs.chain import GibbsChain
 from ppl.gibbs.conditionals import Conditionals
-from ppl.gibbs.continuous import Conditional
+from ppl.gibbs.continuous import BlockDensity
 from ppl.gibbs.discrete import Sweep
 from ppl.language import Model, VarInfo
 from ppl.tracing.runs import CannotCompile
@@ -31,6 +31,7 @@ from samplers import MH, Sampler, StartError
 from samplers.kernel.cache import load_kernel
 from samplers.sampler import arguments_of
 from samplers.settings import warmup_draws
+from samplers.threads import Origin
 
 # The samplers that move integers by a sweep, and whether it draws from exact conditionals.
 _SWEEPS = {DiscreteGibbs: True, MH: False}
@@ -69,10 +70,10 @@ class GibbsProcess:
         self.settings = _settings(sampler, blocks) | {"warmup": self.warmup}
         if marginal:
             self.settings["summed"] = marginal.names
-        self._blocks: list[Conditional | Marginal | Sweep] = []
+        self._blocks: list[BlockDensity | Marginal | Sweep] = []
         self._prepared: list[Prepared] = []
         self._prepare(blocks, ad)
-        self._sloped = [b for b in self._blocks if isinstance(b, Conditional) and b.prepared]
+        self._sloped = [b for b in self._blocks if isinstance(b, BlockDensity) and b.prepared]
         has_slope = np.zeros(self.dim, bool)
         for block in self._sloped:
             has_slope[block.coordinates] = True
@@ -99,7 +100,7 @@ class GibbsProcess:
             if spans and isinstance(sampler, Sampler):
                 coordinates = np.sort(np.r_[tuple(spans)])
                 previous = self._prepared[-1] if self._prepared else None
-                block = Conditional(density, names, coordinates, sampler, ad, previous, marginal)
+                block = BlockDensity(density, names, coordinates, sampler, ad, previous, marginal)
                 self._blocks.append(block)
                 self._prepared += [block.prepared] if block.prepared else []
             if integers and exact is not None:
@@ -139,7 +140,7 @@ class GibbsProcess:
         """Return a chain that goes on exactly as the one that saved `state` would have."""
         return self._chain(state, state["position"], stop)
 
-    def _chain(self, origin: Any, point: np.ndarray, stop: ctypes.c_int64) -> GibbsChain:
+    def _chain(self, origin: Origin, point: np.ndarray, stop: ctypes.c_int64) -> GibbsChain:
         plan = self._density, self._blocks, self._sources, self.warmup
         return GibbsChain(*plan, origin, point, stop)
 
@@ -190,10 +191,10 @@ def _settings(sampler: MarkovSampler, blocks: Blocks) -> dict[str, Any]:
 
 
 def _statistics(
-    blocks: Sequence[Conditional | Marginal | Sweep],
+    blocks: Sequence[BlockDensity | Marginal | Sweep],
 ) -> tuple[dict[str, Any], dict[str, int | None]]:
     """Return each statistic's dtype, and the first block with it. Gradients rank first."""
-    samplers = {n: b.sampler for n, b in enumerate(blocks) if isinstance(b, Conditional)}
+    samplers = {n: b.sampler for n, b in enumerate(blocks) if isinstance(b, BlockDensity)}
     dtypes: dict[str, Any] = {"lp": np.float64}
     sources: dict[str, int | None] = {
         "lp": len(blocks) - 1 if len(blocks) - 1 in samplers else None

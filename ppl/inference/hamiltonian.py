@@ -21,7 +21,7 @@ from samplers.threads import State
 from samplers.warmup import meeting
 
 
-class Hamiltonian:
+class HamiltonianProcess:
     """The `Process` of NUTS and HMC."""
 
     def __init__(

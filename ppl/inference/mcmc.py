@@ -21,9 +21,9 @@ from ppl.gibbs.blocks import MarkovSampler
 from ppl.inference.processes import process_of
 from ppl.language import Model
 from ppl.runs.checkpoint import Checkpoint
-from ppl.runs.destination import Destination, Memory
+from ppl.runs.destination import Destination, InMemory
 from ppl.runs.identity import positions_of, probe
-from ppl.runs.plan import Plan
+from ppl.runs.plan import TracePlan
 from ppl.traces import Trace, convergence_problems, preload_container
 from samplers.restarts import restarts
 from samplers.results import named_statistics
@@ -55,9 +55,10 @@ def sample_posterior(model: Model, sampler: MarkovSampler | None, options: Optio
     """
     earlier = None
     if options.resume is not None:
-        from ppl.runs.resuming import continuation
+        from ppl.runs.resuming import continuation, sampler_of
 
-        earlier, sampler, options = continuation(sampler, options)
+        earlier, options = continuation(options)
+        sampler = sampler or sampler_of(options.resume)
     with _destination(options) as destination:
         earlier = earlier or destination.checkpoint
         if earlier is not None and not options.is_seeded:
@@ -69,7 +70,7 @@ def sample_posterior(model: Model, sampler: MarkovSampler | None, options: Optio
         start = perf_counter()
         process = process_of(model, sampler, options)
         compile_time = perf_counter() - start
-        plan = Plan(process, options, earlier)
+        plan = TracePlan(process, options, earlier)
         destination.begin(plan)
 
         try:
@@ -96,7 +97,7 @@ def sample_posterior(model: Model, sampler: MarkovSampler | None, options: Optio
 
 def _destination(options: Options) -> AbstractContextManager[Destination]:
     if options.store is None:
-        return nullcontext(Memory(options))
+        return nullcontext(InMemory(options))
     from ppl.runs.store import open_store
 
     return open_store(options.store)
@@ -109,7 +110,7 @@ class Driver:
         self,
         process: Process,
         options: Options,
-        plan: Plan,
+        plan: TracePlan,
         destination: Destination,
         earlier: Checkpoint | None,
         compile_time: float,

@@ -8,7 +8,7 @@ from ppl.density.marginal import summed_out
 from ppl.fitting.chains import Process
 from ppl.fitting.options import Options
 from ppl.gibbs.blocks import MarkovSampler
-from ppl.inference.hamiltonian import Hamiltonian
+from ppl.inference.hamiltonian import HamiltonianProcess
 from ppl.language import Model, VarInfo
 from samplers import HMC, NUTS
 
@@ -23,7 +23,9 @@ def process_of(model: Model, sampler: MarkovSampler | None, options: Options) ->
             joint = JointDensity(model, varinfo, winds=options.winds)
             marginal = summed_out(joint) if options.sums else None
         if joint is None or (marginal and marginal.is_smooth):
-            return Hamiltonian(model, varinfo, cast("NUTS | HMC", sampler), options, marginal)
+            return HamiltonianProcess(
+                model, varinfo, cast("NUTS | HMC", sampler), options, marginal
+            )
     from ppl.gibbs.process import GibbsProcess  # Most fits never load it.
 
     return GibbsProcess(model, varinfo, sampler, options, joint, marginal)

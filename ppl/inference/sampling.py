@@ -7,7 +7,7 @@ from typing import Any
 from ppl.backends import Differentiator
 from ppl.errors import ConvergenceWarning, warn
 from ppl.fitting.method import Method
-from ppl.fitting.options import DEFAULT_CHAINS, Options
+from ppl.fitting.options import DEFAULT_CHAINS, Init, Options
 from ppl.gibbs.blocks import MarkovSampler
 from ppl.inference.mcmc import MCMC
 from ppl.inference.starts import drawn_starts
@@ -24,7 +24,7 @@ def sample(
     chains: int = DEFAULT_CHAINS,
     seed: int | None = None,
     ad: Differentiator = "auto",
-    init: Mapping[str, Any] | Sequence[Mapping[str, Any]] | str | Method | None = None,
+    init: Init = None,
     cores: int | None = None,
     thin: int = 1,
     progress: bool = True,
@@ -34,7 +34,7 @@ def sample(
     keep_warmup: bool = False,
     resume: Trace | None = None,
     store: str | PathLike[str] | None = None,
-    executor: Any = None,
+    executor: object = None,
 ) -> Trace:
     """Draw from a model's posterior, or with `Prior()` from its prior.
 

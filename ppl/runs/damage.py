@@ -10,7 +10,7 @@ import zarr
 
 from ppl.runs.checkpoint import Checkpoint
 from ppl.runs.integrity import Damage, damaged_draws
-from ppl.runs.plan import Plan
+from ppl.runs.plan import TracePlan
 
 _MOST_NAMED = 5
 
@@ -19,7 +19,7 @@ def sound_arrays(
     path: Path,
     expected: Mapping[str, xr.Dataset],
     folders: Mapping[str, Mapping[str, str]],
-    plan: Plan,
+    plan: TracePlan,
     checkpoint: Checkpoint,
 ) -> dict[str, dict[str, Any]]:
     """Return the store's arrays of draws by group and name, or raise ValueError if it is damaged.
@@ -87,7 +87,7 @@ def _is_close(first: np.ndarray, second: np.ndarray) -> bool:
     )
 
 
-def _report(path: Path, found: list[Damage], plan: Plan, checkpoint: Checkpoint) -> str:
+def _report(path: Path, found: list[Damage], plan: TracePlan, checkpoint: Checkpoint) -> str:
     lines = [f"- {damage.path}: {damage.problem}" for damage in found[:_MOST_NAMED]]
     lines += [f"- and {len(found) - _MOST_NAMED} more"] * (len(found) > _MOST_NAMED)
     draws, lost = plan.settled(checkpoint, "posterior"), {d.path: d.sound for d in found}

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl.fitting.options import Options
 from ppl.runs.checkpoint import ATTRIBUTE, GROUP, Checkpoint
-from ppl.runs.plan import Plan
+from ppl.runs.plan import TracePlan
 from ppl.traces import Trace, build_trace
 from ppl.traces.convergence import Arrays
 from ppl.traces.memory import require_memory
@@ -21,7 +21,7 @@ class Destination(ABC):
     """Takes draws a stretch at a time. They count once a checkpoint is committed after them."""
 
     checkpoint: Checkpoint | None = None
-    _plan: Plan
+    _plan: TracePlan
 
     @property
     def draws(self) -> int:
@@ -29,7 +29,7 @@ class Destination(ABC):
         return min(self.checkpoint.draws, self._plan.draws) if self.checkpoint else 0
 
     @abstractmethod
-    def begin(self, plan: Plan) -> None:
+    def begin(self, plan: TracePlan) -> None:
         """Make room for the plan's groups."""
 
     @abstractmethod
@@ -49,13 +49,13 @@ class Destination(ABC):
         """Return the committed draws."""
 
 
-class Memory(Destination):
+class InMemory(Destination):
     """Collects a trace in memory, after the draws of the one that it resumes."""
 
     def __init__(self, options: Options) -> None:
         self._resumed = options.resume
 
-    def begin(self, plan: Plan) -> None:
+    def begin(self, plan: TracePlan) -> None:
         require_memory(plan.chains * sum(group.numbers for group in plan.groups.values()))
         self._plan = plan
         self._groups = dict(plan.groups)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.runs.checkpoint import Checkpoint
-from ppl.runs.plan import Plan
+from ppl.runs.plan import TracePlan
 
 # A block has about this many numbers, and at most this many draws of each chain. It is one chunk
 # of a store and has one checksum, so both are part of the format.
@@ -33,7 +33,7 @@ def block_length(shape: Sequence[int]) -> int:
 
 
 def checksums(
-    groups: Groups, plan: Plan, earlier: Checkpoint, now: Checkpoint
+    groups: Groups, plan: TracePlan, earlier: Checkpoint, now: Checkpoint
 ) -> dict[str, list[int]]:
     """Extend the earlier checkpoint's checksums to the draws that have since been settled."""
     found = {}
@@ -54,7 +54,7 @@ def checksums(
     return found
 
 
-def damaged_draws(groups: Groups, plan: Plan, checkpoint: Checkpoint) -> list[Damage]:
+def damaged_draws(groups: Groups, plan: TracePlan, checkpoint: Checkpoint) -> list[Damage]:
     """Return the first fault of each array whose settled draws are not as they were written."""
     found = []
     for group, arrays in groups.items():

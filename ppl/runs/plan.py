@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple
 
+from numpy.typing import DTypeLike
+
 from ppl.fitting.chains import Process
 from ppl.fitting.options import Options
 from ppl.language.running.layout import LATENT, RECORDED
@@ -11,18 +13,18 @@ from ppl.runs.checkpoint import Checkpoint
 from ppl.runs.identity import identity_of, positions_of, require_same, require_same_draws
 
 
-class Column(NamedTuple):
+class DrawType(NamedTuple):
     """The shape and type of one draw of a variable or statistic."""
 
     shape: tuple[int, ...]
-    dtype: Any
+    dtype: DTypeLike
 
 
-class Group(NamedTuple):
+class DrawGroup(NamedTuple):
     """A group of a trace, with this many draws of its columns for each chain."""
 
     draws: int
-    columns: dict[str, Column]
+    columns: dict[str, DrawType]
 
     @property
     def numbers(self) -> int:
@@ -30,7 +32,7 @@ class Group(NamedTuple):
         return self.draws * sum(prod(column.shape) for column in self.columns.values())
 
 
-class Plan:
+class TracePlan:
     """The groups of draws, the data and the labels of a trace, and the identity of its run.
 
     It refuses to follow an `earlier` checkpoint of another run.
@@ -47,23 +49,23 @@ class Plan:
             require_same(earlier, self.identity, process, self._source)
         self.labels, kept = options.labels(layout), options.kept(layout)
 
-        columns = {v.name: Column(v.shape, v.dtype) for v in layout.having(LATENT, RECORDED)}
+        columns = {v.name: DrawType(v.shape, v.dtype) for v in layout.having(LATENT, RECORDED)}
         variables = {name: columns[name] for name in kept}
-        stats = {name: Column((), t) for name, t in process.statistics.items() if t is not None}
+        stats = {name: DrawType((), t) for name, t in process.statistics.items() if t is not None}
         self.groups = {
-            "posterior": Group(self.draws, variables),
-            "sample_stats": Group(self.draws, stats),
+            "posterior": DrawGroup(self.draws, variables),
+            "sample_stats": DrawGroup(self.draws, stats),
         }
         if options.keep_warmup and process.warmup:
-            self.groups["warmup_posterior"] = Group(process.warmup, variables)
-            self.groups["warmup_sample_stats"] = Group(process.warmup, stats)
+            self.groups["warmup_posterior"] = DrawGroup(process.warmup, variables)
+            self.groups["warmup_sample_stats"] = DrawGroup(process.warmup, stats)
         #: The latents that `keep` leaves out, whose convergence matters all the same.
-        self.unkept = Group(
+        self.unkept = DrawGroup(
             self.draws,
             {v.name: columns[v.name] for v in layout.having(LATENT) if v.name not in variables},
         )
         #: How many numbers one draw takes while it is being named.
-        self.width = process.dim + len(process.statistics) + Group(1, columns).numbers
+        self.width = process.dim + len(process.statistics) + DrawGroup(1, columns).numbers
 
     def settled(self, checkpoint: Checkpoint, group: str) -> int:
         """Return how many draws of a group lie behind the chains, and are never made again."""

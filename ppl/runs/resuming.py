@@ -8,39 +8,38 @@ import numpy as np
 from ppl.fitting.options import DEFAULT_CHAINS, Options
 from ppl.runs.checkpoint import ATTRIBUTE, GROUP, Checkpoint
 from ppl.runs.integrity import damaged_draws
-from ppl.runs.plan import Plan
+from ppl.runs.plan import TracePlan
 from ppl.traces import Trace
 from ppl.traces.container import observed_in
 from ppl.traces.labels import SAMPLE_DIMS
-from samplers import HMC, MH, NUTS
+from samplers import HMC, MH, NUTS, Sampler
 
 _SAMPLERS = {"NUTS": NUTS, "HMC": HMC, "MH": MH}
 
 
-def continuation(sampler: Any, options: Options) -> tuple[Checkpoint, Any, Options]:
-    """Return the checkpoint of `options.resume`, and the sampler and options of the joined run.
+def continuation(options: Options) -> tuple[Checkpoint, Options]:
+    """Return the checkpoint of `options.resume`, and the options of the joined run.
 
     Arguments that are at their defaults take the values that the trace was made with.
     """
     checkpoint = _checkpoint_of(options.resume)
     then = checkpoint.identity
-    sampler = sampler or sampler_of(options.resume)
     defaults = {"chains": DEFAULT_CHAINS, "thin": 1, "keep": None, "keep_warmup": False}
     changes = {name: then[name] for name in defaults if getattr(options, name) == defaults[name]}
     changes["seed"] = options.seed if options.is_seeded else then["seed"]
     if options.coords is None and options.dims is None:
         changes["coords"], changes["dims"] = _labels(options.resume, [*then["keep"], *then["data"]])
     draws = checkpoint.draws + options.draws
-    return checkpoint, sampler, replace(options, draws=draws, init=None, **changes)
+    return checkpoint, replace(options, draws=draws, init=None, **changes)
 
 
-def sampler_of(trace: Trace) -> Any:
+def sampler_of(trace: Trace) -> Sampler | None:
     """Return the sampler that made a trace, if it says, and if its settings are all there is."""
     if ATTRIBUTE not in getattr(getattr(trace, GROUP, None), "attrs", {}):
         return None
     settings = dict(_checkpoint_of(trace).identity["sampler"])
     kind = _SAMPLERS.get(settings.pop("name"))
-    return kind and kind(**settings)
+    return kind(**settings) if kind else None
 
 
 def _labels(trace: Trace, names: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -55,7 +54,7 @@ def _labels(trace: Trace, names: list[str]) -> tuple[dict[str, Any], dict[str, A
     return coords, dims
 
 
-def draws_of(trace: Trace, plan: Plan) -> dict[str, dict[str, np.ndarray]]:
+def draws_of(trace: Trace, plan: TracePlan) -> dict[str, dict[str, np.ndarray]]:
     """Return the trace's draws of all that the plan has, by group and name."""
     checkpoint = _checkpoint_of(trace)
     groups: dict[str, dict[str, np.ndarray]] = {}

@@ -21,7 +21,7 @@ import xarray as xr
 from ppl.runs.checkpoint import ATTRIBUTE, FORMAT_VERSION, GROUP, Checkpoint
 from ppl.runs.destination import CHECKED_NUMBERS, Arrays, Destination
 from ppl.runs.integrity import BLOCK_NUMBERS, block_length, checksums
-from ppl.runs.plan import Plan
+from ppl.runs.plan import TracePlan
 from ppl.traces import Labels, Trace
 from ppl.traces.container import as_counted, build_datasets, contain
 
@@ -78,7 +78,7 @@ class Store(Destination):
             damaged = without_checkpoint(path, f"{GROUP}/zarr.json")
             self.checkpoint = Checkpoint.decode(text, f"The store {path}", damaged)
 
-    def begin(self, plan: Plan) -> None:
+    def begin(self, plan: TracePlan) -> None:
         self._plan, marks = plan, self._marks
         # By group, the arrays whose folders have another name than their own.
         self._folders: dict[str, dict[str, str]] = defaultdict(dict)

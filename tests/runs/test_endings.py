@@ -21,7 +21,7 @@ from ppl import (
 )
 from ppl.fitting.chains import Chains
 from ppl.inference import mcmc
-from ppl.inference.hamiltonian import Hamiltonian
+from ppl.inference.hamiltonian import HamiltonianProcess
 from tests.runs.models import assert_same_draws, line
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
@@ -80,9 +80,9 @@ def test_a_second_ctrl_c_takes_back_no_draw(ctrl_c):
 
 
 def test_ctrl_c_need_not_wait_for_earlier_draws_to_be_named(ctrl_c, monkeypatch):
-    sizes, variables = [], Hamiltonian.variables
+    sizes, variables = [], HamiltonianProcess.variables
     monkeypatch.setattr(
-        Hamiltonian,
+        HamiltonianProcess,
         "variables",
         lambda self, rows: sizes.append(len(rows)) or variables(self, rows),
     )
