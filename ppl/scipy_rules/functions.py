@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from ppl.errors import ModelError, user_location
 from ppl.primitives.core import Array, Value
 from ppl.primitives.region import Region
@@ -99,3 +101,14 @@ def region_of(
 def floats(x: Any) -> Any:
     """Return an array of floats, traced or plain."""
     return wrap(lift(x))
+
+
+def one_number(x: Any) -> Any:
+    """Return a scalar, as SciPy makes one of any array with a single element."""
+    return np.reshape(floats(x), ())[()]
+
+
+def with_arguments(function: Function, args: Any) -> Function:
+    """Bind SciPy's `args=`, which need not be a tuple if there is only one."""
+    args = args if isinstance(args, tuple) else (args,)
+    return lambda x: resolve(function)(x, *args)

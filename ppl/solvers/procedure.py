@@ -130,6 +130,15 @@ class Procedure(Trace):
         with self.code.forever(trips) as leave_if:
             yield lambda condition: leave_if(truth(self.scalar(condition)))
 
+    @contextmanager
+    def each(self, count: Array) -> Iterator[Variable]:
+        """Loop over `range(count)`."""
+        index = self.let(0.0)
+        with self.repeat(10) as leave_if:
+            leave_if(index >= count)
+            yield index
+            index.set(index + 1.0)
+
 
 def _formulas(values: Sequence[Array]) -> tuple[Region, list[Lanes]]:
     """Return expressions as a function of their variables, and where those lie."""

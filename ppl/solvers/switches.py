@@ -33,10 +33,23 @@ def _switch(node: Node) -> tuple[Array, Array] | None:
     return None
 
 
-class Switches:
-    """Those of a region that `chosen` accepts, given the positions of the inputs that they read."""
+def _kink(node: Node) -> tuple[Array, Array] | None:
+    if is_a(node, elementwise.absolute):
+        return less(node.args[0], 0.0), node.args[0]
+    if is_a(node, elementwise.maximum, elementwise.minimum):
+        return less(*node.args), node.args[0] - node.args[1]
+    return None
 
-    def __init__(self, region: Region, chosen: Callable[[frozenset[int]], bool]) -> None:
+
+class Switches:
+    """Those of a region that `chosen` accepts, given the positions of the inputs that they read.
+
+    With `kinks`, the places at which only the slope jumps are among them.
+    """
+
+    def __init__(
+        self, region: Region, chosen: Callable[[frozenset[int]], bool], kinks: bool = False
+    ) -> None:
         reads = {x: frozenset([slot]) for slot, x in enumerate(region.graph.inputs)}
         for node in region.nodes:
             reads[node] = frozenset().union(*(reads[x] for x in node.args if isinstance(x, Node)))
@@ -45,7 +58,9 @@ class Switches:
 
         def states_and_levels(*inputs: Array) -> list[Array]:
             copies = Region(Graph(region.graph.inputs, nodes))(*inputs)
-            found.extend(filter(None, map(_switch, copies)))
+            found.extend(
+                filter(None, (_switch(x) or (_kink(x) if kinks else None) for x in copies))
+            )
             return [concatenate(*column) for column in zip(*found, strict=True)]
 
         self._region = Region.of(states_and_levels, region.input_shapes)

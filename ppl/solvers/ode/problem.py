@@ -53,7 +53,7 @@ class InitialValue(WithSensitivities):
         return [() if slot == _TIMES else shape for slot, shape in enumerate(shapes)]
 
     def switches_in_time(self) -> Switches:
-        return Switches(self.region, lambda reads: 0 in reads and 1 not in reads)
+        return Switches(self.region, lambda reads: 0 in reads and 1 not in reads, kinks=True)
 
     def write(self, p: Procedure, out: Variable, size: Array, *args: Any) -> dict[Failure, Array]:
         march = _March(self, p, out, size, args)
@@ -133,11 +133,10 @@ class _March:
 
     def _check_order(self, start: Array) -> Array:
         p = self.p
-        i, latest, is_in_order = p.let(0.0), p.let(start), p.let(isfinite(start))
-        with p.repeat(10) as leave_if:
-            leave_if(i >= self.count)
+        latest, is_in_order = p.let(start), p.let(isfinite(start))
+        with p.each(self.count) as i:
             t = self.times.row(i)
-            p.assign((is_in_order, is_in_order & (t >= latest)), (latest, t), (i, i + 1.0))
+            p.assign((is_in_order, is_in_order & (t >= latest)), (latest, t))
         return is_in_order
 
     def _set_tolerances(self, args: Sequence[Any], seeds: Sequence[Array]) -> None:
