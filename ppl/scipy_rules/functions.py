@@ -9,6 +9,7 @@ import numpy as np
 from ppl.errors import ModelError, user_location
 from ppl.primitives.core import Array, Value
 from ppl.primitives.region import Region
+from ppl.solvers.operands import worth_repeating
 from ppl.tracing.array import is_live, lift, plain_of, wrap
 from ppl.tracing.interception import resolve
 from ppl.tracing.regions import RegionTrace
@@ -80,13 +81,22 @@ def _raise(error: Exception) -> NoReturn:
 
 
 def region_of(
-    name: str, function: Function, examples: Sequence[Any], others: Sequence[Any] = ()
+    name: str,
+    function: Function,
+    examples: Sequence[Any],
+    others: Sequence[Any] = (),
+    also: Sequence[Any] = (),
 ) -> tuple[Region, list[Array]]:
-    """Trace a function of inputs like `examples`. `others` are the rest of the call's numbers."""
+    """Trace a function of inputs like `examples`. `others` are the rest of the call's numbers.
+
+    The region's outputs are the function's result, and then those in `also`.
+    """
     try:
         with RegionTrace() as trace:
             result = function(*[trace.input(floats(example)) for example in examples])
-            region, operands = trace.close([result])
+            outputs = [lift(x) for x in (result, *also)]
+            repeated = worth_repeating(trace.border(outputs))
+            region, operands = trace.close([wrap(x) for x in outputs], repeated)
     except CannotCompile as error:
         raise ModelError(
             f"{error.cause} or on the variable of {name}, which needs one formula for them all.\n"

@@ -11,6 +11,8 @@ from scipy import integrate
 from scipy.optimize import OptimizeResult
 
 from ppl.errors import Location, ModelError, user_location
+from ppl.primitives.graph import Graph
+from ppl.primitives.region import Region
 from ppl.primitives.structure import reshaped
 from ppl.scipy_rules.functions import (
     Function,
@@ -67,8 +69,11 @@ def _solution(
             raise ValueError(f"{name}'s function gave {result.size} slopes for {y.size} values.")
         return sign * np.broadcast_to(result, y.shape)
 
-    region, operands = region_of(name, forwards, [sign * start, y0], [end, times])
-    problem = _traced[location] = InitialValue(name, location, region, (), method)
+    origin = [sign * start, y0]
+    both, operands = region_of(name, forwards, origin, [end, times], also=origin)
+    inputs, outputs = both.graph
+    region, initial = Region(Graph(inputs, outputs[:1])), Region(Graph(inputs[2:], outputs[1:]))
+    problem = _traced[location] = InitialValue(name, location, region, (), initial, method)
     rtol, atol = (_TOLERANCE if x is None else floats(x) for x in (rtol, atol))
     forced = np.minimum(abs(end - start) / max_step, 100 * _MOST_STEPS)
 
@@ -76,7 +81,7 @@ def _solution(
         limit = max(_MOST_STEPS, most_steps) + 2 * (forced + len(times))
         numbers = [limit, 0.0 if first_step is None else first_step, max_step, np.min(rtol)]
         controls = np.concatenate([floats(numbers), np.broadcast_to(atol, y0.shape)])
-        args = map(lift, (sign * start, sign * times, y0, controls))
+        args = map(lift, (sign * times, controls))
         return wrap(reshaped(problem.solved(*args, *operands), (len(times), len(y0))))
 
     return at

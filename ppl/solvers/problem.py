@@ -14,6 +14,7 @@ import numpy as np
 from ppl.compiler import Computation, RowMap
 from ppl.compiler.emission.frame import Frame
 from ppl.compiler.emission.memory import Memory
+from ppl.compiler.emission.procedure import Procedure, Variable, part
 from ppl.compiler.emission.regions import count_failure
 from ppl.compiler.emission.routines import routine
 from ppl.compiler.ir import Lanes
@@ -31,7 +32,6 @@ from ppl.primitives.structure import (
     reshaped,
     total,
 )
-from ppl.solvers.procedure import Procedure, Variable, part
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ppl.compiler.emission.procedure import Procedure, Variable
 from ppl.primitives.core import Array, Shape
 from ppl.primitives.elementwise import absolute, chain, maximum, minimum, where
 from ppl.primitives.failures import Failure
 from ppl.primitives.region import Region
 from ppl.primitives.structure import broadcasted, concatenate, reduce_sum, reshaped, total
 from ppl.solvers.problem import WithSensitivities
-from ppl.solvers.procedure import Procedure, Variable
 from ppl.solvers.switches import Switches
 
 # Gauss's rule of 16 points gives a panel's value, and that of 8 a generous bound on its error.

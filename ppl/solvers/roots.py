@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.compiler.emission.procedure import Procedure, Variable
 from ppl.primitives.core import Array, Shape, shape_of
 from ppl.primitives.elementwise import (
     chain,
@@ -25,7 +26,6 @@ from ppl.primitives.failures import Failure
 from ppl.primitives.linalg import if_used, transposed
 from ppl.primitives.structure import reduce_sum, reshaped, total
 from ppl.solvers.problem import Problem
-from ppl.solvers.procedure import Procedure, Variable
 
 _EPSILON = sys.float_info.epsilon
 _MOST_HALVINGS, _MOST_STEPS = 2_200, 500

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ppl.compiler.emission.procedure import Procedure, Variable
 from ppl.primitives import elementwise
 from ppl.primitives.core import Array
 from ppl.primitives.elementwise import chain, equal, less, logical_and, where
 from ppl.primitives.graph import Graph, Node, is_a
 from ppl.primitives.region import Region
 from ppl.primitives.structure import concatenate, cumsum, reduce_sum, total
-from ppl.solvers.procedure import Procedure, Variable
 
 # This many halvings of a step reach the last digit of most times.
 _HALVINGS = 52

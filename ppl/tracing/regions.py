@@ -1,6 +1,6 @@
 """Tracing a stretch of the user's code once, into a region, inside any other trace."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,17 +65,20 @@ class RegionTrace(TracedRun):
             values[node] = node.primitive.evaluate(*args, **node.params)
         return values[x]
 
-    def close(self, outputs: Sequence[Any]) -> tuple[Region, list[Array]]:
+    def close(
+        self, outputs: Sequence[Any], repeated: Collection[Node] = ()
+    ) -> tuple[Region, list[Array]]:
         """Return the region, and the operands that it takes after the symbolic inputs.
 
         They are the values of enclosing traces that it reads, and its constants, so that the
-        same code on other data gives an equal region.
+        same code on other data gives an equal region. The outer nodes in `repeated` are computed
+        again inside it.
         """
         copies = {node: node for node in self._examples}
         captured: dict[Hashable, tuple[Node, Array]] = {}
 
         def inside(x: Array) -> Node:
-            if self.owns(x):
+            if isinstance(x, Node) and x in copies:
                 return copies[x]
             key = _identity(x) if isinstance(x, Value) else len(captured)
             if key not in captured:
@@ -84,7 +87,7 @@ class RegionTrace(TracedRun):
             return captured[key][0]
 
         results = [lift(output) for output in outputs]
-        for node in self._needed_by(results):
+        for node in self._needed_by(results, repeated):
             args = list(node.args)
             for slot, x in enumerate(args):
                 if isinstance(x, Value) or slot != 1 or node.primitive not in _SPECIALISED:
@@ -94,18 +97,21 @@ class RegionTrace(TracedRun):
         inputs = [*self._examples, *(node for node, _ in captured.values())]
         return Region(Graph(inputs, results)), [value for _, value in captured.values()]
 
-    def _needed_by(self, outputs: Sequence[Array]) -> list[Node]:
-        """List this trace's operations that the outputs need, without walking the outer graph."""
-        border: set[Node] = set(self._examples)
-        seen, stack = set(border), list(outputs)
+    def border(self, outputs: Sequence[Array], repeated: Collection[Node] = ()) -> list[Value]:
+        """List the values of enclosing traces that the outputs read."""
+        border, seen, stack = [], set(), list(outputs)
         while stack:
-            if isinstance(x := stack.pop(), Node) and x not in seen:
+            if isinstance(x := stack.pop(), Value) and x not in seen:
                 seen.add(x)
-                if self.owns(x):
+                if isinstance(x, Node) and (self.owns(x) or x in repeated):
                     stack += x.args
                 else:
-                    border.add(x)
-        return ancestors(outputs, border)
+                    border.append(x)
+        return border
+
+    def _needed_by(self, outputs: Sequence[Array], repeated: Collection[Node] = ()) -> list[Node]:
+        outside = [x for x in self.border(outputs, repeated) if isinstance(x, Node)]
+        return ancestors(outputs, [*self._examples, *outside])
 
 
 def _identity(x: Any) -> Hashable:

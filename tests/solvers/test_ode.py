@@ -9,7 +9,7 @@ from scipy.integrate import odeint, solve_ivp
 from ppl import HalfNormal, LogNormal, ModelError, ModelWarning, Normal, grad, model, sample
 from ppl.compiler import Computation
 from ppl.primitives.failures import counting_failures
-from ppl.primitives.graph import ancestors
+from ppl.primitives.graph import Node, ancestors
 from ppl.solvers.problem import solve
 from ppl.tracing import resolve
 from tests.backends.harness import prepared
@@ -259,3 +259,16 @@ def test_a_call_without_parameters_is_scipys_own():
         return k * found.t_events[0][0]
 
     assert grad(f)(1.0) == pytest.approx(np.log(2))
+
+
+def test_derivatives_are_carried_for_the_parameters_and_not_for_all_that_is_made_from_them():
+    contacts = np.abs(np.sin(np.arange(36))).reshape(6, 6)
+
+    def f(x):
+        start = np.r_[x[1], np.zeros(5)]
+        return odeint(lambda y, t: x[0] * contacts / 6 @ y * (1 - y), start, TIMES, **TIGHT)
+
+    assert_matches(f, f, [0.8, 0.1])
+    nodes = ancestors(Computation.of(lambda x: [resolve(f)(x)], [np.ones(2)]).graph.outputs)
+    [call] = [node for node in nodes if node.primitive is solve]
+    assert sum(x.size for x in call.args if isinstance(x, Node)) == 2

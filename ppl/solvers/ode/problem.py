@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ppl.compiler.emission.procedure import Procedure, Variable, part
 from ppl.primitives.core import Array, Shape, add_all, shape_of
 from ppl.primitives.elementwise import (
     absolute,
@@ -19,12 +20,12 @@ from ppl.primitives.elementwise import (
     where,
 )
 from ppl.primitives.failures import Failure
+from ppl.primitives.region import Region
 from ppl.primitives.structure import broadcasted, concatenate, reduce_sum, reshaped, total
 from ppl.solvers.ode.explicit import Explicit
 from ppl.solvers.ode.implicit import Implicit
 from ppl.solvers.ode.system import System
 from ppl.solvers.problem import WithSensitivities
-from ppl.solvers.procedure import Procedure, Variable, part
 from ppl.solvers.switches import Switches
 from ppl.tracing import precision
 
@@ -32,22 +33,23 @@ from ppl.tracing import precision
 PRECISE_RTOL, PRECISE_ATOL = 1e-11, 1e-12
 _EPSILON = sys.float_info.epsilon
 # The slots of the arguments. The region's operands follow them.
-_START, _TIMES, _STATE, _CONTROLS, _OPERANDS = range(5)
+_TIMES, _CONTROLS, _OPERANDS = range(3)
 
 
 @dataclass(frozen=True)
 class InitialValue(WithSensitivities):
     """Solve `y' = region(t, y, *operands)`, for a row of the solution at each of the times.
 
-    The arguments are the start, the times, which may not fall, the state at the start, the controls
-    and the operands. The controls are the most steps, the first step or 0, the longest step, and
-    `rtol`, followed by each equation's `atol`. The method "both" turns implicit if it must.
+    The arguments are the times, which may not fall, the controls and the operands. The controls are
+    the most steps, the first step or 0, the longest step, `rtol`, and each equation's `atol`.
+    `initial(*operands)` gives the first `t` and `y`. The method "both" turns implicit if it must.
     """
 
+    initial: Region
     method: Literal["explicit", "implicit", "both"]
 
     def shape(self, *shapes: Shape) -> Shape:
-        return (*shapes[_TIMES], *shapes[_STATE], self.width(shapes))
+        return (*shapes[_TIMES], *self.region.input_shapes[1], self.width(shapes))
 
     def declared(self, shapes: Sequence[Shape]) -> Sequence[Shape]:
         return [() if slot == _TIMES else shape for slot, shape in enumerate(shapes)]
@@ -122,14 +124,14 @@ class _March:
         self.count = p.let(size / float(self.system.shape[0]))
         self.last = p.let(self.times.row(self.count - 1.0))
         self.done, self.steps = p.let(0.0), p.let(0.0)
-        self.is_in_order = self._check_order(args[_START])
-        self.is_stuck = p.let(~self.is_in_order)
         self._in_time = problem.switches_in_time()
         # Error control is enough for the values at a switch of the state, but not for derivatives.
         self._in_state = Switches(problem.region, lambda reads: 1 in reads and width > 1)
         self._all = Switches(problem.region, lambda reads: bool(reads & {0, 1}) and width > 1)
         self._set_tolerances(args, seeds)
-        self._start(args[_START], args[_STATE], seeds, args[_CONTROLS][1])
+        self._start(problem.initial, args[_CONTROLS][1])
+        self.is_in_order = self._check_order(self.system.t)
+        self.is_stuck = p.let(~self.is_in_order)
 
     def _check_order(self, start: Array) -> Array:
         p = self.p
@@ -157,12 +159,12 @@ class _March:
             (self.longest, controls[2]),
         )
 
-    def _start(self, t: Array, y: Array, seeds: Sequence[Array], first_step: Array) -> None:
+    def _start(self, initial: Region, first_step: Array) -> None:
         system = self.system
-        tangents = seeds[_STATE]
-        if seeds[_START] is not None:
+        (t, y), (delays, tangents) = initial.jvp(system.operands, system.seeds)
+        if delays is not None:
             [slopes] = system.region(t, y, *system.operands)
-            tangents = add_all([tangents, chain(-seeds[_START][:, None], slopes)])
+            tangents = add_all([tangents, chain(-reshaped(delays, (system.width, 1)), slopes)])
         self.p.assign((system.t, t), (system.z, system.joined(y, tangents)))
         system.evaluate(system.t, system.z, system.slope)
         # A share of the time in which the values would change by their own size.

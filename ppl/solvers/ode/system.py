@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ppl.compiler.emission.procedure import Procedure, Variable, part
 from ppl.primitives.core import Array, shape_of
 from ppl.primitives.elementwise import absolute, maximum, square, where
 from ppl.primitives.linalg import transposed
 from ppl.primitives.region import Region
 from ppl.primitives.structure import concatenate, picked, positions, reshaped, total
-from ppl.solvers.procedure import Procedure, Variable, part
 
 # Up to this many equations, each one's row is a vector of its own.
 _FEW = 32
