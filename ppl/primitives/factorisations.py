@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ppl.primitives.core import Array, Primitive, Shape, add_all, align, broadcast_shapes
-from ppl.primitives.elementwise import absolute, chain, divide, less, where
+from ppl.primitives.elementwise import absolute, chain, divide, less, stop_gradient, where
 from ppl.primitives.linalg import if_used, matmul, transposed
 from ppl.primitives.structure import (
     concatenate,
@@ -206,8 +206,11 @@ class Expm(MatrixFunction):
     def _change(self, change: Array, a: Array) -> Array:
         """The derivative is a corner of the exponential of a matrix twice the size."""
         n = a.shape[-1]
-        doubled = expm(blocks([[a, change], [np.zeros((n, n)), a]]))
-        return picked(doubled, positions(doubled.shape)[..., :n, n:])
+        # A large change would call for so much scaling that nothing was left of `a`.
+        size = stop_gradient(reduce_sum(absolute(change), axes=_MATRIX_AXES))
+        size = where(less(1.0, size), size, 1.0)
+        doubled = expm(blocks([[a, change / size], [np.zeros((n, n)), a]]))
+        return size * picked(doubled, positions(doubled.shape)[..., :n, n:])
 
     def jvp(self, tangents: Sequence[Array], output: Array, a: Array) -> Array:
         return self._change(tangents[0], a)

@@ -40,6 +40,23 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
     return windows @ kernel[::-1]
 
 
+@implements("scipy.signal.convolve", "scipy.signal.fftconvolve", "scipy.signal.oaconvolve")
+def convolve_arrays(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
+    """In any number of dimensions. Every `method` gives the same sums."""
+    first, second = as_array(in1), as_array(in2)
+    if first.ndim != second.ndim:
+        raise ValueError("in1 and in2 should have the same dimensionality")
+    kernel, signal = sorted((first, second), key=lambda x: x.size)
+    spans = []
+    for own, other in zip(first.shape, second.shape, strict=True):
+        length = {"full": own + other - 1, "same": own, "valid": abs(own - other) + 1}[mode]
+        start = (own + other - 1 - length) // 2
+        spans.append(slice(start, start + length))
+    padded = np.pad(signal, [(width - 1, width - 1) for width in kernel.shape])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, kernel.shape)[tuple(spans)]
+    return np.tensordot(windows, np.flip(kernel), kernel.ndim)
+
+
 @implements("numpy.correlate")
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     a, v = as_array(a), as_array(v)

@@ -12,6 +12,8 @@ from ppl.tracing.registry import implements
 from ppl.tracing.runs import refuse_unknown
 
 EPSILON = sys.float_info.epsilon
+# A Lyapunov equation as one linear system costs the sixth power of its size.
+_LARGEST_KRONECKER, _DOUBLINGS = 16, 30
 
 
 def symmetric(a: Any, lower: bool) -> Any:
@@ -166,3 +168,14 @@ def scipy_det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> A
 @implements("scipy.linalg.pinv")
 def scipy_pinv(a: Any, *, rtol: float | None = None, check_finite: bool = True) -> Any:
     return pinv(a, EPSILON * max(np.shape(as_array(a))[-2:]) if rtol is None else rtol)
+
+
+@implements("scipy.linalg.solve_discrete_lyapunov")
+def solve_discrete_lyapunov(a: Any, q: Any, method: str | None = None) -> Any:
+    """Solve `x = a @ x @ a.T + q`. For a large `a` that is not stable, the result is NaN."""
+    a, x = require_square(np.atleast_2d(as_array(a))), np.atleast_2d(as_array(q))
+    if len(a) <= _LARGEST_KRONECKER:
+        return solve(np.eye(a.size) - np.kron(a, a), x.ravel()).reshape(a.shape)
+    for _ in range(_DOUBLINGS):  # Each doubles the number of terms of the series.
+        x, a = x + a @ x @ a.T, a @ a
+    return np.where(np.sum(abs(a)) < 1e-8, x, np.nan)
