@@ -27,7 +27,7 @@ class Rule(NamedTuple):
 
 RULES: dict[str, Rule] = {}
 # These subpackages of SciPy have their rules in `ppl.scipy_rules`, which waits until one is needed.
-_WAITING = {"integrate", "optimize"}
+_WAITING = {"integrate", "interpolate", "optimize", "stats"}
 
 
 def implements(

@@ -6,14 +6,12 @@ exceptions, so a refusal is also remembered, and raised again when the run ends.
 
 from __future__ import annotations
 
-import sys
 import threading
-import traceback
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, Self
 
-from ppl.errors import Location, ModelError, is_user_file, user_location
+from ppl.errors import Location, ModelError, user_location
 from ppl.primitives.core import Array, Trace, Value
 from ppl.tracing.checker import Checker
 
@@ -115,27 +113,12 @@ def refuse(error: ModelError) -> NoReturn:
 
 def refuse_to_drop(what: str, advice: str = "Use NumPy's functions on it instead") -> NoReturn:
     """Refuse something that would lose a derivative."""
-    if _is_inside("scipy.stats"):
-        advice = (
-            "scipy.stats cannot be traced. Use a distribution from ppl, "
-            "as in Normal(mu, sigma).logpdf(x)"
-        )
     refuse(
         DerivativeError(
             f"{user_location()}: {what}, which would lose its derivative.\n{advice}, "
             'give the code a derivative with @primitive, or pass ad="finite".'
         )
     )
-
-
-def _is_inside(package: str) -> bool:
-    """Tell whether a package's code is running, below the user's own."""
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        if is_user_file(frame.f_code.co_filename):
-            break
-        if frame.f_globals.get("__name__", "").startswith(package):
-            return True
-    return False
 
 
 def refuse_unknown(name: str) -> NoReturn:

@@ -24,7 +24,7 @@ LOSSES = {
     "float": lambda x: float(x[0]),
     "cache": lambda x: cached(x[0]),
     "pickle": lambda x: pickle.loads(pickle.dumps(x)),
-    "library": lambda x: scipy.interpolate.CubicSpline([0, 1, 2], [1, 0, 3])(x),
+    "library": lambda x: scipy.interpolate.KroghInterpolator([0, 1, 2], [1, 0, 3])(x),
     "series": lambda x: pd.Series(x).sum(),
     "function": lambda x: np.fft.fft(x).real,
     "method": lambda x: x.view(int),
@@ -90,9 +90,9 @@ def test_a_view_takes_a_write_only_if_nothing_else_holds_its_memory(ad):
 
 
 @tracing_backends
-def test_scipy_stats_points_to_our_distributions(ad):
-    with pytest.raises(ModelError, match=r"scipy.stats.*logpdf"):
-        grad(lambda mu: scipy.stats.norm.logpdf(1.0, mu), ad)(0.5)
+def test_a_family_that_we_lack_is_named(ad):
+    with pytest.raises(ModelError, match="scipy.stats.moyal"):
+        grad(lambda mu: scipy.stats.moyal.logpdf(1.0, mu), ad)(0.5)
 
 
 @pytest.mark.parametrize("ad", ["forward", "reverse", "compiled"])

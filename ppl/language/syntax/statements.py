@@ -37,7 +37,7 @@ def observe(distribution: Distribution, value: Any, name: str | None = None) -> 
     """
     location = calling_location()
     run = _running("observe", location)
-    if not isinstance(distribution, Distribution):
+    if not isinstance(distribution := _ours(distribution), Distribution):
         problem = f"observe takes a distribution first, not {brief(distribution)}."
         raise fault(location, problem, "Write observe(Normal(mu, sigma), value), without ~.")
     run.observe(_name(name, location), location, distribution, value)
@@ -99,14 +99,23 @@ def _name(name: object, location: Location) -> str | None:
     raise fault(location, f"A name must be a string, not {brief(name)}.", 'Pass name="...".')
 
 
+def _ours(operand: Any) -> Any:
+    """Return our version of one of SciPy's frozen distributions, and anything else as it is."""
+    if isinstance(operand, _DECLARING) or not hasattr(type(operand), "rvs"):
+        return operand
+    from ppl.scipy_rules.stats import as_distribution
+
+    return as_distribution(operand) or operand
+
+
 def _assign(name: str, line: int, operand: Any, current: Any) -> Any:
-    if isinstance(operand, _DECLARING):
+    if isinstance(operand := _ours(operand), _DECLARING):
         return current_run.get().assign(name, line, operand, current)  # type: ignore[union-attr]
     return _ordinary(operand)
 
 
 def _assign_part(name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...]) -> None:
-    current_run.get().assign_part(name, line, operand, holder, keys)  # type: ignore[union-attr]
+    current_run.get().assign_part(name, line, _ours(operand), holder, keys)  # type: ignore[union-attr]
 
 
 class _Returned:
@@ -131,8 +140,10 @@ def _ordinary(operand: Any) -> Any:
         problem = f"~{name} lacks its arguments."
         raise fault(calling_location(), problem, f"Write ~{name}(...).")
     if hasattr(operand, "rvs"):
-        problem = f"~ needs one of this library's distributions, not {brief(operand)}."
-        advice = "Import the distribution from ppl, or add a density with factor(...)."
+        problem = f"~ needs a distribution that this library has, not {brief(operand)}."
+        advice = (
+            "Give it its parameters, as in ~stats.norm(0, 1), or add a density with factor(...)."
+        )
         raise fault(calling_location(), problem, advice)
     return ~operand
 
@@ -152,7 +163,7 @@ def _rebinding(value: Any, name: str, current: Any, key: object) -> Any:
 _STATEMENT_HELPERS = {
     "_ppl_assign": _assign,
     "_ppl_assign_part": _assign_part,
-    "_ppl_declares": lambda operand: isinstance(operand, _DECLARING),
+    "_ppl_declares": lambda operand: isinstance(_ours(operand), _DECLARING),
     "_ppl_ordinary": _ordinary,
     "_ppl_record": _record,
     "_ppl_rebinding": _rebinding,
