@@ -17,7 +17,8 @@ that works on data alone may call anything. [Backends](backends.md) has the limi
 round them.
 
 Operators, indexing of every kind, `abs`, `pow`, `round`, `divmod`, `math.prod`, `np.r_` and
-`np.c_` work too, as does `@` with a DataFrame or with any constant sparse matrix.
+`np.c_` work too, as does `@` with a DataFrame or with any constant sparse matrix. So do
+[SciPy's solvers, splines and distributions](scipy.md).
 
 `python -m tests.backends.coverage_page` writes this page from the table of rules.
 """
@@ -29,9 +30,18 @@ def listing(names):
     return textwrap.fill(", ".join(f"`{name}`" for name in sorted(names, key=str.lower)), 100)
 
 
+def always_loaded():
+    """Name the rules but for those of `ppl.scipy_rules`, which have their own page and tests."""
+    return [
+        name
+        for name, (_, rule, *_) in RULES.items()
+        if not getattr(getattr(rule, "func", rule), "__module__", "").startswith("ppl.scipy_rules")
+    ]
+
+
 def page():
     sections = defaultdict(list)
-    for name in RULES:
+    for name in always_loaded():
         if not name.startswith(INTERNAL):
             module, _, function = name.removesuffix(".__call__").rpartition(".")
             if function in ("at", "outer", "reduce", "reduceat", "accumulate") and (

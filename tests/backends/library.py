@@ -310,6 +310,11 @@ CHOOSING = {
         for a, b in ((x, GRID), (x[:4], x[4:]), (x, x[:2]), (x[:4], x[4:8]), (x[:3], x[3:]))
         for mode in ("full", "same", "valid")
     ],
+    "scipy convolve": lambda x: [
+        f(x, GRID, "same")
+        for f in (scipy.signal.convolve, scipy.signal.fftconvolve, scipy.signal.oaconvolve)
+    ],
+    "lyapunov": lambda x: scipy.linalg.solve_discrete_lyapunov(x[:4].reshape(2, 2) / 4, np.eye(2)),
     "polynomials": lambda x: [
         *(np.polyval(x[:3], GRID), np.poly1d(GRID)(x), np.vander(x[:3]), np.vander(x, 3, True)),
         np.polynomial.polynomial.polyval(x[:4], wide(x)),

@@ -6,7 +6,8 @@ import pytest
 from ppl import LogDensity, ModelError, ModelWarning
 from ppl.compiler.recording import record
 from ppl.tracing import resolve
-from ppl.tracing.registry import RULES, Rule
+from ppl.tracing.registry import Rule
+from tests.backends.coverage_page import always_loaded
 from tests.backends.harness import BACKENDS, assert_right, conforms, prepared, weighted
 from tests.backends.library import CALLS, RAGGED
 from tests.backends.models import MODELS
@@ -59,4 +60,6 @@ def test_every_rule_has_a_case(monkeypatch):
         prepared(function, "reverse", POINTS[0])(POINTS[0])
     # The special functions have tests of their own.
     special = ("scipy.special.", "distributions.special.", "math.erf", "math.gamma", "math.lgamma")
-    assert {name for name in RULES if not name.startswith((*special, "numpy.i0"))} - used == set()
+    assert {
+        name for name in always_loaded() if not name.startswith((*special, "numpy.i0"))
+    } - used == set()

@@ -185,9 +185,9 @@ def test_an_uncalled_distribution(y):
     x = ~Normal
 
 
-@fails("from ppl", at="x = ~")
-def test_a_scipy_distribution(y):
-    x = ~stats.norm()
+@fails("stats.norm(0, 1)", at="x = ~")
+def test_a_scipy_distribution_without_its_parameters(y):
+    x = ~stats.norm
 
 
 @fails("y is None", "np.empty", at="y[0] = ~", data=(None,))
