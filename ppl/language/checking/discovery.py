@@ -18,7 +18,7 @@ from ppl.language.data.coding import Recoder
 from ppl.language.data.levels import SharedLevels
 from ppl.language.messages import element, fault, first_position, words_at
 from ppl.language.model import Model, require_model
-from ppl.language.running.layout import LEFT_OUT, RECORDED, Layout
+from ppl.language.running.layout import LATENT, LEFT_OUT, RECORDED, Layout
 from ppl.language.running.run import Run
 from ppl.language.running.sources import NEAR_ORIGIN, Choice, Replay
 
@@ -118,20 +118,32 @@ def _most_usable(surveys: Iterator[Survey]) -> Survey:
     if not first.suspects:
         return first
     recurring = findings(first.suspects)
+    # A loop of integers, drawn from their priors, is sure to contradict the data somewhere.
+    is_hopeless = (
+        not _has_nan(first)
+        and len(first.suspects) > 8
+        and any(variable.dtype.kind == "i" for variable in first.layout.having(LATENT))
+    )
     for survey in surveys:
         if not survey.suspects:
             return survey
         found = {finding.key: finding for finding in findings(survey.suspects)} if recurring else {}
         recurring = [f for f in recurring if f.key in found and f.recurs_in(found[f.key])]
+        if is_hopeless and not recurring:
+            break
     if recurring:
         _check_columns(first)
         raise as_error(recurring[0], first)
     return first
 
 
+def _has_nan(survey: Survey) -> bool:
+    return any(np.isnan(suspect.terms).any() for suspect in survey.suspects)
+
+
 def _is_sound(survey: Survey) -> bool:
     checker = survey.checker
-    return not survey.suspects and (checker.tested_nan is None or checker.tests_for_nan)
+    return not _has_nan(survey) and (checker.tested_nan is None or checker.tests_for_nan)
 
 
 def _needed_gaps(surveys: Callable[[Fills], Iterator[Survey]]) -> frozenset[str]:
