@@ -10,8 +10,8 @@ import numpy as np
 from ppl.backends import Differentiator, Prepared, prepare
 from ppl.backends.compiled import Compiled
 from ppl.compiler import RowMap, compiling
+from ppl.compiler.rolling.loop import unrolled
 from ppl.density.joint import JointDensity
-from ppl.primitives.graph import replay
 from ppl.summing import Ranges, Summation, TooLarge, ranges_of
 from ppl.tracing.array import Numbers, lift, wrap
 from samplers import NUTS, StartError, run_chains
@@ -56,7 +56,7 @@ class Marginal:
 
     def evaluate(self, x: Any, integers: Any) -> tuple[Numbers, list[Numbers]]:
         """Return the density at plain or traced values, in the form that a backend takes."""
-        [value] = replay(self.summation.density.graph, lift(x), lift(integers))
+        [value] = unrolled(self.summation.density.graph, lift(x), lift(integers))
         return wrap(value), []
 
     @cached_property

@@ -4,6 +4,8 @@ import numpy as np
 
 # No array on the way to a table is larger than this, which bounds the memory.
 LARGEST_ARRAY = 2**25
+# A sweep whose steps have more shapes than this would take too long to compile.
+MOST_PATTERNS = 64
 
 
 def room_for(count: int) -> int:

@@ -1,25 +1,47 @@
-"""The order in which integers are summed out: in rounds, each of many that share no table."""
+"""The order in which integers are summed out, with the fewest neighbours first.
 
+A step is a row of integers: the one to sum out, and then those that share its table by that time.
+Rounds of many steps come first. What is left, such as a long chain, is swept a step at a time.
+"""
+
+import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ppl.summing.limits import TooLarge, room_for
+from ppl.summing.limits import MOST_PATTERNS, TooLarge, room_for
 from ppl.summing.tables import equal_rows
 
-# A round that would sum out less than this share takes integers with one more neighbour as well.
-# That halves a long chain in each round, where taking its ends alone would take for ever.
-_LEAST_SHARE = 1 / 4
+# Each round takes code of its own, so it must sum out this share of the integers that are left.
+_LEAST_SHARE = 1 / 8
+# If the graph that is swept has parts of no more shapes than this, like parts go side by side.
+_MOST_SHAPES = 3
+
+Neighbours = dict[int, set[int]]
+Step = list[int]
+Axes = tuple[int, ...]
 
 
-def layers_of(scopes: Sequence[np.ndarray], sizes: np.ndarray) -> list[np.ndarray]:
-    """Return groups of steps that can be taken at once, and whose tables have one shape.
+class Pattern(NamedTuple):
+    """The `turns` of a sweep that run the same code. `steps` is shaped (turn, lane, integer).
 
-    A step is a row: the integer to sum out, and then those that share its table by that time.
+    A turn reads the sums of the turns in its row of `sources`, which lie along these `axes`.
     """
-    neighbours: dict[int, set[int]] = defaultdict(set)
+
+    turns: np.ndarray
+    steps: np.ndarray
+    sources: np.ndarray
+    axes: tuple[Axes, ...]
+
+
+def order_of(
+    scopes: Sequence[np.ndarray], sizes: np.ndarray
+) -> tuple[list[np.ndarray], list[Pattern]]:
+    """Return layers of steps of one shape that can be taken at once, and the sweep after them."""
+    neighbours: Neighbours = defaultdict(set)
     for table in scopes:
         for scope in np.unique(table, axis=0).tolist() if table.shape[1] > 1 else ():
             for integer in scope:
@@ -29,32 +51,91 @@ def layers_of(scopes: Sequence[np.ndarray], sizes: np.ndarray) -> list[np.ndarra
     alone = np.setdiff1d(np.flatnonzero(sizes > 1), list(neighbours))
     layers = [alone[members, None] for _, members in equal_rows(sizes[alone, None])]
     room, lengths = room_for(len(neighbours)), sizes.tolist()
-    while neighbours:
+
+    def remove(integer: int) -> Step:
+        nonlocal room
+        others = neighbours.pop(integer)
+        for other in others:
+            neighbours[other] |= others
+            neighbours[other] -= {integer, other}
+        step = [integer, *sorted(others)]
+        if (room := room - math.prod(lengths[i] for i in step)) < 0:
+            raise TooLarge(np.array(step))
+        return step
+
+    while neighbours and len(chosen := _round(neighbours)) >= _LEAST_SHARE * len(neighbours):
         alike = defaultdict(list)
-        for step in _round(neighbours):
+        for step in map(remove, chosen):
             alike[tuple(lengths[i] for i in step)].append(step)
-        for shape, steps in alike.items():
-            room -= math.prod(shape) * len(steps)
-            if room < 0:
-                raise TooLarge(np.unique(steps))
-            layers.append(np.array(steps))
-    return layers
+        layers += map(np.array, alike.values())
+    return layers, _patterns([remove(integer) for integer in _one_by_one(neighbours)], lengths)
 
 
-def _round(neighbours: dict[int, set[int]]) -> Iterator[list[int]]:
-    """Remove integers with few neighbours, no two of which are neighbours, and yield the steps."""
-    degrees = {integer: len(others) for integer, others in neighbours.items()}
-    most = max(1, min(degrees.values()))
-    if sum(degree <= most for degree in degrees.values()) < _LEAST_SHARE * len(degrees):
-        most += 1
-    waiting: set[int] = set()
-    for integer in sorted(
-        (i for i in degrees if degrees[i] <= most), key=lambda i: (degrees[i], -i)
-    ):
+def _round(neighbours: Neighbours) -> list[int]:
+    """Choose integers with the fewest neighbours, no two of which are neighbours."""
+    most = max(1, min(map(len, neighbours.values())))
+    chosen, waiting = [], set()
+    for integer in sorted((i for i in neighbours if len(neighbours[i]) <= most), reverse=True):
         if integer not in waiting:
-            others = neighbours.pop(integer)
-            waiting |= others
+            chosen.append(integer)
+            waiting |= neighbours[integer]
+    return chosen[::-1]
+
+
+def _one_by_one(neighbours: Neighbours) -> Iterator[int]:
+    """Yield integers for the caller to remove. Among equals, those near the last come first."""
+    heap = [(len(others), len(neighbours), -integer) for integer, others in neighbours.items()]
+    heapq.heapify(heap)
+    while neighbours:
+        degree, _, negated = heapq.heappop(heap)
+        if (others := neighbours.get(-negated)) is not None and len(others) == degree:
+            yield -negated
             for other in others:
-                neighbours[other] |= others
-                neighbours[other] -= {integer, other}
-            yield [integer, *sorted(others)]
+                heapq.heappush(heap, (len(neighbours[other]), len(neighbours), -other))
+
+
+def _patterns(steps: list[Step], lengths: list[int]) -> list[Pattern]:
+    """Put the steps of a sweep into turns, and group those."""
+    shapes = _parts_by_shape(steps, lengths)
+    side_by_side = len(shapes) <= _MOST_SHAPES
+    found = defaultdict(list)
+    start = 0
+    for shape, parts in shapes.items():
+        for lanes in [parts] if side_by_side else [[part] for part in parts]:
+            for turn, (sizes, heard) in enumerate(shape):
+                sources = [start + source for _, source in heard]
+                key = sizes, len(lanes), tuple(axes for axes, _ in heard)
+                found[key].append((start + turn, [part[turn] for part in lanes], sources))
+            start += len(shape)
+    if len(found) > MOST_PATTERNS:
+        raise TooLarge(np.array([step[0] for step in steps]))
+    return [
+        Pattern(np.array(turns), np.array(rows), np.array(sources, int), key[2])
+        for key, members in found.items()
+        for turns, rows, sources in [zip(*members, strict=True)]
+    ]
+
+
+# For each step of a part: its sizes, and the axes and the step of each sum that it reads.
+PartShape = tuple[tuple[tuple[int, ...], tuple[tuple[Axes, int], ...]], ...]
+
+
+def _parts_by_shape(steps: list[Step], lengths: list[int]) -> dict[PartShape, list[list[Step]]]:
+    """Divide steps into the parts of the graph that are not connected."""
+    rank = {step[0]: number for number, step in enumerate(steps)}
+    root: dict[int, int] = {}
+    for integer, *others in reversed(steps):
+        root[integer] = root[others[0]] if others else integer
+    parts: dict[int, list[Step]] = defaultdict(list)
+    heard = defaultdict(list)
+    for step in steps:
+        part = parts[root[step[0]]]
+        if len(step) > 1:
+            reader = steps[min(rank[i] for i in step[1:])]
+            heard[reader[0]].append((tuple(map(reader.index, step[1:])), len(part)))
+        part.append(step)
+    shapes = defaultdict(list)
+    for _, part in sorted(parts.items()):
+        shape = ((tuple(lengths[i] for i in s), tuple(sorted(heard[s[0]]))) for s in part)
+        shapes[tuple(shape)].append(part)
+    return shapes

@@ -47,7 +47,9 @@ class Pooled(Value):
 
     __slots__ = ("facts", "index", "pool")
 
-    def __init__(self, trace: Trace, pool: Array, index: Any, facts: np.ndarray) -> None:
+    trace: "Pooling"
+
+    def __init__(self, trace: "Pooling", pool: Array, index: Any, facts: np.ndarray) -> None:
         self.trace, self.pool, self.index, self.facts = trace, pool, np.asarray(index), facts
         self.shape = self.index.shape
 
@@ -104,7 +106,7 @@ class Pooling(Trace):
     def _elementwise(self, primitive: Elementwise, args: list[Pooled]) -> Array:
         shape = np.broadcast_shapes(*(x.shape for x in args))
         args = [x.at(compact(x.index)) for x in args]
-        codes = [x.index for x in args]
+        codes = [_codes(x) for x in args]
         if primitive is where:  # An arm that is known not to be chosen makes no difference.
             test = facts_of(args[0])
             codes[1:] = np.where(test == 0, 0, codes[1]), np.where(abs(test) > 0, 0, codes[2])
@@ -137,7 +139,7 @@ class Pooling(Trace):
             facts[:] = UNKNOWN
         if np.isfinite(facts).all():
             return facts.reshape(shape)
-        firsts, groups = _equal_columns(rows)
+        firsts, groups = equal_columns(rows)
         if primitive is reduce_sum and len(firsts) == 1:
             used, counts = np.unique(rows[:, 0], return_counts=True)
             value = total(picked(x.pool, used) * counts.astype(float))
@@ -146,6 +148,15 @@ class Pooling(Trace):
         else:
             return self._own_pool(primitive(whole(x), axes=axes), facts)
         return Pooled(self, value, groups.reshape(shape), facts[firsts])
+
+
+def _codes(x: Pooled) -> np.ndarray:
+    """Return the position of each element, but one and the same for those known to be equal."""
+    codes = np.arange(len(x.facts))
+    if (known := np.flatnonzero(np.isfinite(x.facts))).size:
+        firsts, groups = _groups(x.facts[known].view(np.int64))
+        codes[known] = known[firsts][groups]
+    return np.asarray(codes[x.index])
 
 
 def _deduced(primitive: Elementwise, *facts: np.ndarray) -> np.ndarray:
@@ -174,7 +185,7 @@ def _groups(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return firsts, groups.reshape(np.shape(keys))
 
 
-def _equal_columns(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def equal_columns(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Group the columns of a table of integers, as `_groups` does numbers."""
     firsts, groups = _groups(np.random.default_rng(0).integers(2**62, size=len(rows)) @ rows)
     if (rows[:, firsts[groups]] == rows).all():

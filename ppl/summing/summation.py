@@ -8,12 +8,13 @@ from ppl.compiler import Computation, compiling
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.primitives.core import add_all
-from ppl.primitives.elementwise import less, where
+from ppl.primitives.elementwise import equal, less, where
 from ppl.primitives.graph import Graph, replay
 from ppl.primitives.structure import total
 from ppl.summing.dependence import summands
 from ppl.summing.elimination import Elimination
 from ppl.summing.tables import Ranges, Tables, Tabulator, possible_values
+from ppl.summing.thresholds import grid_by_thresholds
 
 
 class Summation:
@@ -33,7 +34,11 @@ class Summation:
         self._pooling = tabulator.pooling
         terms = summands(value, inputs[-1])
         changes = [tabulator.changes(x) for x in terms]
-        grids = [tabulator.grid(x) for x, change in zip(terms, changes, strict=True) if change]
+        grids = [
+            grid_by_thresholds(tabulator, x) or tabulator.grid(x)
+            for x, change in zip(terms, changes, strict=True)
+            if change
+        ]
         rest = [total(x) for x, change in zip(terms, changes, strict=True) if not change]
         #: Values of a few integers, by position, with which some index is out of range.
         self.suspects = tabulator.suspects
@@ -51,8 +56,9 @@ class Summation:
             for values, scopes in grid.tables(self._sizes, self._skipped)
         ]
         self._sums = Elimination(self._pooling, self._tables, self._sizes)
-        #: The log of the summed density.
-        self.density = Computation(Graph(inputs, [add_all([*rest, self._sums.value])]))
+        value = add_all([*rest, self._sums.value])
+        #: The log of the summed density, which is -inf where there is none.
+        self.density = Computation(Graph(inputs, [where(equal(value, value), value, -math.inf)]))
 
     @compiling()
     def draws(self, most_probable: bool = False) -> Computation:

@@ -78,12 +78,12 @@ class Grid(NamedTuple):
 class Tabulator(Reach):
     """Evaluates nodes of a graph over the ranges of the integers that they depend on."""
 
-    def __init__(self, integers: Node, ranges: Ranges) -> None:
+    def __init__(self, integers: Node, ranges: Ranges, pooling: Pooling | None = None) -> None:
         super().__init__(integers, ranges.sizes > 0)
-        self.pooling = Pooling()
+        self.pooling = pooling or Pooling()
         #: Values of a few integers, by position, with which some index is out of range.
         self.suspects: list[dict[int, float]] = []
-        self._integers, self._ranges = integers, ranges
+        self._integers, self.ranges = integers, ranges
         self._shared: dict[Node, Array] = {}
 
     def changes(self, x: Array) -> bool:
@@ -98,7 +98,7 @@ class Tabulator(Reach):
             size_of(x), -1
         )
         members = np.unique(scopes[scopes != NOTHING])
-        lower, sizes, _ = self._ranges
+        lower, sizes, _ = self.ranges
         colours = colours_of(
             scopes, members[np.argsort(-sizes[members], kind="stable")], len(sizes)
         )
@@ -124,7 +124,7 @@ class Tabulator(Reach):
 
     def _evaluate(self, x: Array, nodes: list[Node], rows: np.ndarray) -> Array:
         """Return `x` for each row of integers, or once if it depends on none."""
-        is_summed = self._ranges.sizes > 0
+        is_summed = self.ranges.sizes > 0
         integers = self.pooling.lift(self._integers)
         values = {
             self._integers: rows if is_summed.all() else where(is_summed * 1.0, rows, integers)

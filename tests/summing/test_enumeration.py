@@ -20,6 +20,7 @@ from ppl import (
     model,
 )
 from ppl.backends import prepare
+from ppl.summing import order
 
 Y = np.array([0.3, -1.2, 2.0, 0.9, 1.4, -0.4])
 
@@ -34,7 +35,14 @@ def enumerated(m, x, ranges):
     return rows, np.array([logdensity(m, {"x": x, "z": z}) for z in rows])
 
 
-def check(m, ranges):
+@pytest.fixture(params=["in rounds", "swept"])
+def check(request, monkeypatch):
+    if request.param == "swept":  # Otherwise only large graphs are.
+        monkeypatch.setattr(order, "_LEAST_SHARE", 2)
+    return compare
+
+
+def compare(m, ranges):
     density = LogDensity(m)
     x = np.random.default_rng(1).normal(size=density.dim)
     rows, logs = enumerated(m, x, ranges)
@@ -54,8 +62,8 @@ def check(m, ranges):
     assert (abs(np.bincount(drawn, minlength=len(rows)) - expected) < 5 * expected**0.5 + 3).all()
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_random_graphs(seed):
+@pytest.mark.parametrize("seed", range(5))
+def test_random_graphs(seed, check):
     rng = np.random.default_rng(seed)
     sizes = rng.choice([1, 2, 2, 2, 3], 7)
     scopes = [rng.choice(7, rng.integers(1, 4), replace=False).tolist() for _ in range(7)]
@@ -129,6 +137,15 @@ def change_points(count):
 
 
 @model
+def a_change_for_each(y):
+    x = ~Normal(0, 1).expand(3)
+    z = ~DiscreteUniform([2, -1], [12, 7])
+    t = np.array([3, 0, 5.5, 5, 20, 12])
+    y = ~Normal(np.where(t < z[:, None], x[0], x[1]) + x[2] * (z[:, None] + 1 <= t), 1)
+    factor(x[(t > z[0]).astype(int)] + x[2] * (z[0] <= t + 1))
+
+
+@model
 def thinned(y):
     x = ~Normal(0, 1).expand(2)
     z = np.zeros(3, int)
@@ -183,6 +200,7 @@ CASES = {
     tree: (Y, [range(2)] * 6),
     survival: ([0, 1, 0, 1, 0, 0], [range(2)] * 6),
     change_points: ([3, 4, 0, 1, 7, 5], [range(5), range(1, 7)]),
+    a_change_for_each: (np.array([Y, -Y]), [range(2, 13), range(-1, 8)]),
     thinned: (Y[:3], [range(5)] * 3),
     ragged: (Y, [range(n + 1) for n in (0, 1, 2, 4, 5)]),
     selection: (Y, [range(2)] * 4),
@@ -193,6 +211,6 @@ CASES = {
 
 
 @pytest.mark.parametrize("function", CASES, ids=lambda f: f.__name__)
-def test_models(function):
+def test_models(function, check):
     data, ranges = CASES[function]
     check(function(data), ranges)

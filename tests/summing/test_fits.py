@@ -96,11 +96,48 @@ def test_a_gibbs_run_goes_on_as_gibbs():
     assert "summed_out" not in resumed.posterior.attrs
 
 
-@pytest.mark.parametrize("ad", ["reverse", "forward", "finite"])
-def test_every_backend_gives_the_same_gradient(ad):
-    value, gradient = LogDensity(shifted(Y), ad).value_and_grad([1.3])
-    assert value == pytest.approx(log_likelihood(1.3) + stats.norm.logpdf(1.3, 2))
-    assert gradient == pytest.approx(LogDensity(shifted(Y)).value_and_grad([1.3])[1], rel=1e-6)
+@model
+def panel(y):
+    x = ~Normal(0, 1).expand(2)
+    z = np.zeros(y.shape, int)
+    for t in range(y.shape[1]):
+        z[:, t] = ~Bernoulli(special.expit(x[0] * (2 * z[:, t - 1] - 1)) if t else 0.5)
+    y = ~Normal(x[1] * z, 1)
+
+
+@pytest.mark.parametrize("ad", ["compiled", "reverse", "forward", "finite"])
+def test_every_backend_follows_the_forward_algorithm(ad):
+    y = np.sin(np.arange(60)).reshape(3, 20)
+
+    def exact(x):
+        stay = special.expit(x[0])
+        ahead, total = np.full((3, 2), 0.5), stats.norm.logpdf(x).sum()
+        for column in y.T:
+            joint = ahead * stats.norm.pdf(column[:, None], [0, x[1]])
+            ahead = joint @ [[stay, 1 - stay], [1 - stay, stay]]
+        return total + np.log(ahead.sum(axis=1)).sum()
+
+    x = np.array([0.7, 1.3])
+    value, gradient = LogDensity(panel(y), ad).value_and_grad(x)
+    assert value == pytest.approx(exact(x))
+    assert gradient == pytest.approx(optimize.approx_fprime(x, exact), rel=1e-4)
+
+
+def test_a_state_that_seemed_hopeless_is_not_lost():
+    @model
+    def onset(y):
+        mu = ~Normal(10, 1)
+        z = np.zeros(len(y), int)
+        for t in range(len(y)):
+            z[t] = ~Bernoulli(0.1 + 0.9 * z[t - 1] if t else 0.1)
+        y = ~Normal(mu * z, 1)
+
+    y = np.repeat([10.0, 0, 10, 0], [30, 40, 45, 20])
+    z = np.arange(len(y)) >= np.arange(len(y) + 1)[:, None]
+    logs = stats.norm.logpdf(y, 10 * z).sum(1) + np.log(0.9) * (~z).sum(1) + np.log(0.1) * z[:, -1]
+    assert LogDensity(onset(y))([10.0]) == pytest.approx(
+        special.logsumexp(logs) + stats.norm.logpdf(0)
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ import numpy as np
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.primitives.core import Array, Primitive, Shape, shape_of, size_of
-from ppl.primitives.graph import Graph, Node, ancestors, batch, is_a, pull_back, replay
-from ppl.primitives.structure import concatenate, gather, positions, reshaped
+from ppl.primitives.graph import Graph, Node, ancestors, batch, is_a, pull_back, replay, substitute
+from ppl.primitives.structure import concatenate, gather, positions, reshaped, starts_of
 
 
 class Body(NamedTuple):
@@ -77,6 +77,35 @@ class Loop(Primitive):
         ]
         plan = Plan(bodies, np.tile(plan.order, count), plan.accumulate)
         return reshaped(loop(rows, plan=plan), rows.shape)
+
+
+def unrolled(graph: Graph, *inputs: Array) -> list[Array]:
+    """As `replay`, but take a loop's steps one by one, for a trace that knows no loops."""
+    values = dict(zip(graph.inputs, inputs, strict=True))
+    for node in ancestors(graph.outputs, values):
+        operation = _step_by_step if is_a(node, loop) else node.primitive
+        values[node] = operation(*substitute(node.args, values), **node.params)
+    return substitute(graph.outputs, values)
+
+
+def _step_by_step(*pieces: Array, plan: Plan) -> Array:
+    """Run a plan that does not accumulate, with no write into an array."""
+    memory = concatenate(*pieces)
+    written: dict[int, Array] = {}
+    rows = [zip(body.reads, body.writes, strict=True) for body in plan.bodies]
+    for number in plan.order:
+        graph, (reads, writes) = plan.bodies[number].graph, next(rows[number])
+        inputs = [
+            reshaped(written[at], x.shape)
+            if at in written
+            else gather(memory, at + positions(x.shape))
+            for x, at in zip(graph.inputs, reads, strict=True)
+        ]
+        written.update(zip(writes, replay(graph, *inputs), strict=True))
+    index, parts = positions(memory.shape), [memory, *written.values()]
+    for (at, value), start in zip(written.items(), starts_of(parts)[1:], strict=True):
+        index[at : at + size_of(value)] = start + np.arange(size_of(value))
+    return gather(concatenate(*parts), index)
 
 
 def _adjoint(body: Body, memory: Array, pieces: list[Array]) -> Body:
