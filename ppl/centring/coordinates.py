@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,8 +12,9 @@ from ppl.centring.hierarchy import HierarchicalDensity
 from samplers.coordinates import TunableDensity
 from samplers.density import Density
 
-# In a series or a nest of levels, what an element's gradient says depends on the forms below it.
-_PASSES = 2
+# A model that is not centred gets forms once a window of this many draws shows that the data have
+# halved the width of some standard element. The prior alone gives its gradient a mean size of 0.8.
+_FEWEST_DRAWS, _STEEP = 30, 1.6
 
 
 def tunable(density: HierarchicalDensity) -> Density | TunableDensity:
@@ -50,16 +50,7 @@ class _Coordinates:
     def density(self) -> Density:
         if not self.tuning.any():
             return self._density._prepared.native or self._density._prepared
-        prepared, table = self._formed().prepared, self.tuning.copy()
-        if (native := prepared.native) is None:
-            return lambda u: prepared(u, table, u, table)
-
-        def workspace() -> np.ndarray:
-            memory = native.workspace()
-            memory[: table.size] = table.ravel()
-            return memory
-
-        return replace(native, workspace=workspace)
+        return self._formed().in_forms(self.tuning)
 
     def from_original(self, position: np.ndarray) -> np.ndarray:
         if not self.tuning.any():
@@ -75,34 +66,24 @@ class _Coordinates:
     def tune(
         self, positions: np.ndarray, gradients: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        density, is_tuned = self._density, self.tuning.any()
-        if not (
-            is_tuned or density.is_centred.any() or _is_informed(gradients[:, density.is_standard])
-        ):
+        if not (self.tuning.any() or self._needs_forms(gradients)):
             return None
-        formed = self._formed()
-        if not formed.elements.size:
+        if not (formed := self._formed()).elements.size:
             return None
-        table = self.tuning if is_tuned else formed.as_written
-        reading = formed.read(positions, table, gradients)
-        points = reading.points
-        for _ in range(_PASSES):
-            new, form = table.copy(), np.array(fitted(reading.evidence))
-            is_found = np.isfinite(form).all(axis=0)
-            new[:, formed.elements[is_found]] = form[:, is_found]
-            positions, table = formed.read(positions, table, other=new).scores, new
-            gradients = np.array([formed.prepared(u, table, u, table)[1] for u in positions])
-            reading = formed.read(positions, table, gradients)
-        # Rounding can swamp the way back, as in a series that is explosive at some of the draws.
-        if not np.allclose(reading.points, points, rtol=1e-6, atol=1e-6):
+        old = self.tuning if self.tuning.any() else formed.as_written
+        points, _, _, evidence = formed.read(positions, old, gradients)
+        new, form = old.copy(), np.array(fitted(evidence))
+        is_found = np.isfinite(form).all(axis=0)
+        new[:, formed.elements[is_found]] = form[:, is_found]
+        positions = formed.read(positions, old, other=new).scores
+        # Rounding can swamp the way back, as in a series that is explosive where the chain stands.
+        if not np.allclose(formed.read(positions[-1:], new).points, points[-1:], 1e-6, 1e-6):
             return None
-        self.tuning[...] = table
-        return positions, gradients
+        self.tuning[...] = new
+        return positions, formed.gradients(positions, new)
 
-
-def _is_informed(gradients: np.ndarray) -> bool:
-    """Tell whether data have made some standard normal several times as precise."""
-    if len(gradients) < 30:
-        return False
-    lower, upper = np.quantile(gradients, [0.25, 0.75], axis=0)
-    return bool(np.any(upper - lower > 2 * 1.35))
+    def _needs_forms(self, gradients: np.ndarray) -> bool:
+        if self._density.is_centred.any():
+            return True
+        sizes = np.abs(gradients).mean(axis=0)[self._density.is_standard]
+        return len(gradients) >= _FEWEST_DRAWS and sizes.max() > _STEEP

@@ -4,6 +4,7 @@ A table of forms has a row for each field of `Form`, and a column for each eleme
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,11 +18,15 @@ from ppl.centring.effects import Effect, Effects
 from ppl.centring.families import Correlated, Independent, Series, placement
 from ppl.centring.forms import CENTRED, NON_CENTRED, Diagonal, Evidence, Form, Triangular, times
 from ppl.centring.hierarchy import HierarchicalDensity, is_at
+from ppl.errors import warn
 from ppl.language.running.layout import Statement
 from ppl.language.running.sources import Unconstrained
 from ppl.primitives.graph import replay
 from ppl.tracing import writable
 from ppl.tracing.array import lift, wrap
+from ppl.tracing.limits import LimitError
+from ppl.tracing.runs import CannotCompile
+from samplers.density import Density, NativeDensity, NativeTarget
 
 # Rows are read in batches of about this many elements, each of which takes sixteen numbers.
 _BATCH = 2**14
@@ -37,7 +42,7 @@ class Reading(NamedTuple):
 
 
 class FormedDensity:
-    """`prepared(u, table)` is the density where `elements` are in the forms of that table."""
+    """The density whose `elements` are in the forms of any table. `as_written` is one."""
 
     def __init__(self, density: HierarchicalDensity) -> None:
         self._density, original = density, density._prepared
@@ -55,7 +60,33 @@ class FormedDensity:
         if self.elements.size:
             ad = original.name if isinstance(density._ad, str) else density._ad
             example = density._angles.place(density._layout.point)
-            self.prepared = prepare(ad, self._evaluate, example, table, example, table)
+            try:
+                self._prepared = prepare(ad, self._evaluate, example, table, example, table)
+            except (CannotCompile, LimitError) as error:
+                self.elements = self.elements[:0]
+                warn(
+                    f"The model is sampled as it is written, since no other form compiles: {error}\n"
+                    "Pass NUTS(reparameterize=False) to accept this."
+                )
+
+    def in_forms(self, table: np.ndarray) -> Density:
+        """Return the density of positions in these forms, Jacobian included."""
+        prepared, table = self._prepared, table.copy()
+        if (native := prepared.native) is None:
+            return lambda u: prepared(u, table, u, table)
+
+        def workspace() -> np.ndarray:
+            memory = native.workspace()
+            memory[: table.size] = table.ravel()
+            return memory
+
+        return replace(native, workspace=workspace)
+
+    def gradients(self, positions: np.ndarray, table: np.ndarray) -> np.ndarray:
+        """Return that density's gradient at each row."""
+        density = self.in_forms(table)
+        at = NativeTarget(density).evaluate if isinstance(density, NativeDensity) else density
+        return np.array([at(u)[1] for u in np.ascontiguousarray(positions)])
 
     def read(
         self,
@@ -70,7 +101,7 @@ class FormedDensity:
         inputs = positions, tables[0], positions if gradients is None else gradients, tables[1]
         step = 1 + _BATCH // self._density.dim
         batches = [
-            self.prepared.outputs(*(x[start : start + step] for x in inputs))
+            self._prepared.outputs(*(x[start : start + step] for x in inputs))
             for start in range(0, len(positions), step)
         ]
         points, log_jacobians, scores, *evidence = map(np.concatenate, zip(*batches, strict=True))

@@ -42,7 +42,7 @@ def test_a_form_is_an_exact_change_of_variables(make, names, ad):
     steps = 1e-6 * np.eye(len(u))
     jacobian = (formed.read(u + steps, table).points - formed.read(u - steps, table).points) / 2e-6
     assert log_jacobian == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-6)
-    value, _ = formed.prepared(u, table, u, table)
+    value, _ = formed._prepared(u, table, u, table)
     assert value == pytest.approx(density._evaluate(x)[0] + log_jacobian)
     back = formed.read(x[None], formed.as_written, other=table)
     np.testing.assert_allclose(back.points[0], x, atol=1e-10)
