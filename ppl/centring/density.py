@@ -65,7 +65,7 @@ class FormedDensity:
             except (CannotCompile, LimitError) as error:
                 self.elements = self.elements[:0]
                 warn(
-                    f"The model is sampled as it is written, since no other form compiles: {error}\n"
+                    f"The model is sampled as it is written, as no other form compiles: {error}\n"
                     "Pass NUTS(reparameterize=False) to accept this."
                 )
 

@@ -24,6 +24,7 @@ from ppl.tracing.precision import precisely
 # An audit goes on to another point if that keeps it within this share of the fit's time.
 SHARE = 0.07
 MOST_POINTS = 24
+_PROBES, _FEWEST_FAULTS = 100, 3
 
 _VALUE_ADVICE = (
     "Look in what this line reads for an object that is no NumPy array, such as a pandas Series, "
@@ -34,7 +35,7 @@ _SLOPE_ADVICE = (
     "by comparisons alone, as in a bisection: a last step of Newton's method gives that its slope."
 )
 
-Check = Callable[[Gradient, Evaluation, np.ndarray, np.ndarray], Mismatch | None]
+Check = Callable[[Gradient, Evaluation, np.ndarray, np.ndarray], Mismatch | bool | None]
 
 
 class Audit:
@@ -88,6 +89,24 @@ class Audit:
         if self._sloped.any():
             verdict += ", and a slope with that density" if is_dear else ", and so does a slope"
         return {"audited_points": count, "audit": f"{verdict}."}
+
+    def fault_near(self, positions: np.ndarray) -> str | None:
+        """Explain a fault that trajectories from the positions would often meet, if any."""
+        rng, rows = np.random.default_rng(0), positions.reshape(-1, positions.shape[-1])
+        starts, ahead, behind = rows[rng.integers(len(rows), size=(3, _PROBES))]
+        with np.errstate(all="ignore"):
+            probes = starts + (ahead - behind) * self._sloped / 2
+            faults = [x for x in probes if not math.isfinite(_usable(self._traced, x))]
+            if len(faults) < _FEWEST_FAULTS:
+                return None
+            x = faults[0]
+            if math.isfinite(self._value(x)):
+                where = self._where(lambda traced, _, x, __: _no_gradient(traced, x), x, x)
+                return (
+                    f"The gradient of this line's log density is NaN or infinite.{where}\n"
+                    "Look in what it reads for a square root, norm or power at 0."
+                )
+            return self._density._diagnose(x, lambda x: self._traced(x)[1])
 
     def _value(self, x: np.ndarray) -> float:
         return self._plain(x)[0]
@@ -195,6 +214,10 @@ def _wrong_density(
     traced: Gradient, plain: Evaluation, x: np.ndarray, direction: np.ndarray
 ) -> Mismatch | None:
     return wrong_value(partial(_usable, traced), plain, x, direction)
+
+
+def _no_gradient(traced: Gradient, x: np.ndarray) -> bool:
+    return not np.isfinite(traced(x)[1]).all()
 
 
 def _usable(traced: Gradient, x: np.ndarray) -> float:

@@ -18,6 +18,7 @@ from ppl.fitting.method import Method
 from ppl.fitting.options import Options
 from ppl.fitting.progress import ProgressBar
 from ppl.gibbs.blocks import MarkovSampler
+from ppl.inference.background import background_of
 from ppl.inference.processes import process_of
 from ppl.language import Model
 from ppl.runs.checkpoint import Checkpoint
@@ -79,7 +80,8 @@ def sample_posterior(model: Model, sampler: MarkovSampler | None, options: Optio
                 driver.run(bar)
             with single_threaded_blas():
                 driver.audit()
-            problems = convergence_problems(*destination.to_check())
+            background = background_of(process, driver.visited())
+            problems = convergence_problems(*destination.to_check(), background)
             trace = destination.trace()
             if problems:
                 warn("\n- ".join(["The draws may be unreliable:", *problems]), ConvergenceWarning)
@@ -172,11 +174,14 @@ class Driver:
                 chains.replace(index, state)
         chains.advance(stretch, poll)
 
+    def visited(self) -> np.ndarray:
+        """Return some (chain, draw, dim) positions of the finished run."""
+        known = [self._visited, self._first_positions, positions_of(self._states)[:, None]]
+        return next(rows for rows in known if rows.size)
+
     def audit(self) -> None:
         """Audit the finished run, and record that unless this call has changed nothing."""
-        known = [self._visited, self._first_positions, positions_of(self._states)[:, None]]
-        positions = next(rows for rows in known if rows.size)
-        record = self._process.audit.run(positions, perf_counter() - self._began)
+        record = self._process.audit.run(self.visited(), perf_counter() - self._began)
         if self._attrs and (checkpoint := self._destination.checkpoint):
             self._destination.commit(checkpoint, self._attrs | record)
 

@@ -1,11 +1,13 @@
 """Turn the diagnostics of a run into advice that names the model's variables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from math import pi, prod, sqrt
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
+from ppl.traces.causes import Arrays, Background, find_cause, label_of
 from ppl.traces.diagnostics import FEWEST_DRAWS, bfmi, mixing, suspects
 
 RHAT_LIMIT = 1.01
@@ -16,24 +18,34 @@ SATURATED_SHARE = 0.05
 FALSE_ALARM_RATE = 0.01
 MOST_NAMES = 5
 
-Arrays = Mapping[str, np.ndarray]
+
+class Symptom(NamedTuple):
+    """Something that looks wrong, and what to try if no cause is found."""
+
+    finding: str
+    advice: str
 
 
-def convergence_problems(draws: Arrays, stats: Arrays) -> list[str]:
-    """Return a sentence of diagnosis and one of advice for each problem; none for a healthy run.
+def convergence_problems(
+    draws: Arrays, stats: Arrays, background: Background | None = None
+) -> list[str]:
+    """Describe each symptom, and their cause if the draws show one; nothing for a healthy run.
 
     All arrays lead with (chain, draw). A check is skipped if the sampler lacks its statistic.
     """
     draws = {name: values for name, values in draws.items() if values.size}
-    return [
+    symptoms = [
         *_divergences(draws, stats),
         *_poor_mixing(draws),
         *_saturated_trees(stats),
         *_poor_energy(draws, stats),
     ]
+    if symptoms and (cause := find_cause(draws, stats, background or Background())):
+        return [*(symptom.finding for symptom in symptoms), cause]
+    return [" ".join(symptom) for symptom in symptoms]
 
 
-def _divergences(draws: Arrays, stats: Arrays) -> Iterator[str]:
+def _divergences(draws: Arrays, stats: Arrays) -> Iterator[Symptom]:
     diverging = stats.get("diverging")
     if diverging is None or not diverging.any():
         return
@@ -50,19 +62,18 @@ def _divergences(draws: Arrays, stats: Arrays) -> Iterator[str]:
         score = -NormalDist().inv_cdf(max(1 - abs(place), 1 / diverging.size) / 2)
         if score * sqrt(2 * count / pi) > _chance_deviate(draws):
             clue = f", mostly where {label} is {'small' if place < 0 else 'large'}"
-    yield (
-        f"{count} of {diverging.size} draws diverged{clue}, so the estimates may be biased. "
-        "Raise target_accept, as in NUTS(target_accept=0.95), or write a hierarchical prior "
-        "as loc + scale * z with z = ~Normal(0, 1)."
+    yield Symptom(
+        f"{count} of {diverging.size} draws diverged{clue}, so the estimates may be biased.",
+        "Take smaller steps, as with NUTS(target_accept=0.95).",
     )
 
 
-def _poor_mixing(draws: Arrays) -> Iterator[str]:
+def _poor_mixing(draws: Arrays) -> Iterator[Symptom]:
     if not draws:
         return
     chains, length = next(iter(draws.values())).shape[:2]
     if length < FEWEST_DRAWS:
-        yield f"Chains of {length} draws are too short to check. Ask for more draws."
+        yield Symptom(f"Chains of {length} draws are too short to check.", "Ask for more draws.")
         return
     enough = ESS_PER_CHAIN * chains
     deviate = _chance_deviate(draws)
@@ -77,36 +88,35 @@ def _poor_mixing(draws: Arrays) -> Iterator[str]:
         high = rhat > np.maximum(RHAT_LIMIT, _chance_rhat(2 * chains, healthy_ess, deviate))
         if high.any():
             worst = np.argmax(np.where(high, rhat, 0))
-            label = _label(name, values.shape[2:], elements[worst])
+            label = label_of(name, values.shape[2:], elements[worst])
             high_rhats.append((-rhat[worst], f"{label} ({rhat[worst]:.3g})"))
         if (ess < enough).any():
             worst = np.nanargmin(ess)
-            label = _label(name, values.shape[2:], elements[worst])
+            label = label_of(name, values.shape[2:], elements[worst])
             low_sizes.append((ess[worst], f"{label} ({int(ess[worst])})"))
     if high_rhats:
-        yield (
-            f"R-hat is above {RHAT_LIMIT} for {_worst_first(high_rhats)}: the chains disagree. "
-            "Try a longer warm-up and more draws, and look for parameters that the data cannot "
-            "tell apart, or for several modes, which SMC() can weigh."
+        yield Symptom(
+            f"R-hat is above {RHAT_LIMIT} for {_worst_first(high_rhats)}: the chains disagree.",
+            "Try a longer warm-up and more draws.",
         )
     if low_sizes:
-        yield (
-            f"The effective sample size (ESS) is below {enough} for {_worst_first(low_sizes)}. "
-            "Ask for more draws, or reparameterise these variables."
+        yield Symptom(
+            f"The effective sample size (ESS) is below {enough} for {_worst_first(low_sizes)}.",
+            "Ask for more draws.",
         )
 
 
-def _saturated_trees(stats: Arrays) -> Iterator[str]:
+def _saturated_trees(stats: Arrays) -> Iterator[Symptom]:
     saturated = stats.get("reached_max_treedepth")
     if saturated is not None and saturated.mean() > SATURATED_SHARE:
         depth = int(stats["tree_depth"].max())
-        yield (
-            f"{saturated.mean():.0%} of the draws stopped at the maximum tree depth of {depth}. "
-            f"Centre and scale the predictors, or try NUTS(max_depth={depth + 2})."
+        yield Symptom(
+            f"{saturated.mean():.0%} of the draws stopped at the maximum tree depth of {depth}.",
+            f"Centre and scale the predictors, or try NUTS(max_depth={depth + 2}).",
         )
 
 
-def _poor_energy(draws: Arrays, stats: Arrays) -> Iterator[str]:
+def _poor_energy(draws: Arrays, stats: Arrays) -> Iterator[Symptom]:
     energy = stats.get("energy")
     if energy is None or energy.shape[1] < FEWEST_DRAWS:
         return
@@ -118,10 +128,10 @@ def _poor_energy(draws: Arrays, stats: Arrays) -> Iterator[str]:
     if draws:
         label, _ = _extreme({name: _correlation(energy, values) for name, values in draws.items()})
         clue = f", and the energy follows {label} most closely"
-    yield (
+    yield Symptom(
         f"BFMI is below {BFMI_LIMIT} in {low.sum()} of {len(low)} chains "
-        f"(least {fractions[low].min():.2f}){clue}: the sampler explores the tails slowly. "
-        "Use a non-centred form, or priors with lighter tails."
+        f"(least {fractions[low].min():.2f}){clue}: the sampler explores the tails slowly.",
+        "Ask for more draws, or use priors with lighter tails.",
     )
 
 
@@ -155,13 +165,7 @@ def _extreme(scores: Arrays) -> tuple[str, float]:
     }
     name = max(sizes, key=lambda name: sizes[name].max())
     position = sizes[name].argmax()
-    return _label(name, sizes[name].shape, position), float(np.ravel(scores[name])[position])
-
-
-def _label(name: str, shape: tuple[int, ...], position: np.intp) -> str:
-    if not shape:
-        return name
-    return f"{name}[{', '.join(map(str, np.unravel_index(position, shape)))}]"
+    return label_of(name, sizes[name].shape, position), float(np.ravel(scores[name])[position])
 
 
 def _worst_first(entries: list[tuple[float, str]]) -> str:
