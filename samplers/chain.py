@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,9 @@ from samplers.start import find_start
 from samplers.tuning import Tuner
 from samplers.warmup import MOST_EXTRA, Stage, schedule
 
+# Before this iteration, a chain may pass through any region on its way from the start.
+_UNDER_WAY = 100
+
 
 class Chain:
     """A Markov chain that advances any number of iterations at a time, to the same draws.
@@ -25,6 +28,7 @@ class Chain:
     It starts from a generator and `init`, or goes on from what `save` returned. Setting `stop`
     ends `advance` within one gradient, and undoes the unfinished draw. If the density `has_edges`,
     where it drops to zero by design, a trajectory that meets one ends without a divergence.
+    A chain that `has_run_away` late in warm-up is beyond saving, and goes on in single steps.
     """
 
     #: How many iterations are finished and recorded, warm-up included.
@@ -39,7 +43,9 @@ class Chain:
         init: Any = None,
         stop: ctypes.c_int64 | None = None,
         has_edges: bool = False,
+        has_run_away: Callable[[np.ndarray], bool] | None = None,
     ) -> None:
+        self._has_run_away = has_run_away
         self._coordinates: Coordinates | None = None
         if isinstance(density, TunableDensity):
             if not isinstance(origin, Mapping) or "tuning" in origin:
@@ -139,6 +145,8 @@ class Chain:
             orders.until = goal if is_extra else min(goal, stage.end)
             orders.refines = stage.refines
             orders.gain, orders.max_depth = stage.gain, min(stage.max_depth, self._max_depth)
+            if particle.adaptation.has_run_away:
+                orders.max_depth, orders.refines = 1, False
             orders.learns_metric = stage.learns_metric
             orders.averages_step_size = stage.averages_step_size
             orders.counts_divergences = self.iteration >= self._warmup
@@ -147,6 +155,8 @@ class Chain:
             particle.target.raise_pending()
             if self.iteration == stage.end and not particle.adaptation.extra_pending:
                 self._tuner.finish(stage)
+                if stage.learns_metric and self.iteration >= _UNDER_WAY and self._has_run_away:
+                    particle.adaptation.has_run_away |= self._has_run_away(self.save()["position"])
 
     def _run_and_record(self) -> None:
         """Run the kernel with the recording for this iteration, as far as its next edge."""

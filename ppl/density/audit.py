@@ -104,7 +104,7 @@ class Audit:
                 where = self._where(lambda traced, _, x, __: _no_gradient(traced, x), x, x)
                 return (
                     f"The gradient of this line's log density is NaN or infinite.{where}\n"
-                    "Look in what it reads for a square root, norm or power at 0."
+                    "Look in what it reads for a square root, norm or power at 0, or a @primitive."
                 )
             return self._density._diagnose(x, lambda x: self._traced(x)[1])
 

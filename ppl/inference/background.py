@@ -7,7 +7,7 @@ import numpy as np
 
 from distributions import Distribution, Flat
 from ppl.fitting.chains import Process
-from ppl.language.running.layout import LATENT
+from ppl.language.running.layout import LATENT, Layout
 from ppl.traces.causes import Background
 
 
@@ -17,7 +17,7 @@ def background_of(process: Process, positions: np.ndarray) -> Background:
     is_tuned = process.settings.get("reparameterize")
     return Background(
         derived=process.layout.variables.keys() - latents.keys(),
-        flat=[name for name, variable in latents.items() if _is_improper(variable.distribution)],
+        flat=flat_latents(process.layout),
         tied=[
             name
             for name, variable in latents.items()
@@ -26,6 +26,11 @@ def background_of(process: Process, positions: np.ndarray) -> Background:
         forms="unavailable" if is_tuned is None else "chosen" if is_tuned else "declined",
         find_fault=partial(process.audit.fault_near, positions),
     )
+
+
+def flat_latents(layout: Layout) -> list[str]:
+    """Name the latents whose prior is improper."""
+    return [v.name for v in layout.having(LATENT) if _is_improper(v.distribution)]
 
 
 def _is_improper(distribution: Distribution | None) -> bool:

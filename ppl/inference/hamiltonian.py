@@ -11,7 +11,9 @@ from ppl.centring import HierarchicalDensity, tunable
 from ppl.density.marginal import Marginal
 from ppl.density.unconstrained import WindingDensity
 from ppl.fitting.options import Options
+from ppl.inference.background import flat_latents
 from ppl.language import Model, VarInfo
+from ppl.traces.causes import is_out_of_range
 from samplers import HMC, NUTS, StartError
 from samplers.chain import Chain
 from samplers.kernel.cache import load_kernel
@@ -48,7 +50,9 @@ class HamiltonianProcess:
         self.is_native = prepared.native is not None
         written = prepared.native or prepared
         target = tunable(density) if isinstance(density, HierarchicalDensity) else written
-        self._chain = partial(Chain, target, self.dim, sampler)
+        self._flat = flat_latents(self.layout)
+        has_run_away = self._has_run_away if self._flat else None
+        self._chain = partial(Chain, target, self.dim, sampler, has_run_away=has_run_away)
 
     def start(
         self, values: Mapping[str, Any], rng: np.random.Generator, stop: ctypes.c_int64
@@ -62,6 +66,10 @@ class HamiltonianProcess:
 
     def restore(self, state: State, stop: ctypes.c_int64) -> Chain:
         return self._chain(state, None, stop)
+
+    def _has_run_away(self, position: np.ndarray) -> bool:
+        values = self.variables(position[None])
+        return any(is_out_of_range(values[name]) for name in self._flat)
 
     def log_density(self, position: np.ndarray) -> float:
         return self._density(position)

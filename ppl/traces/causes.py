@@ -11,8 +11,7 @@ Arrays = Mapping[str, np.ndarray]
 
 _FEWEST_DRAWS = 100
 _MOST_ELEMENTS, _MOST_ENTRIES = 8, 32
-# No proper posterior has values this large, or this small under a flat prior.
-_HUGE = 1e100
+_HUGE = 1e40
 # Chains that disagree may be running away if they lie this far apart.
 _LOST_RHAT, _FAR_APART = 1.3, 100
 # Two modes are this many standard deviations apart, and a chain in one has at least this ESS.
@@ -81,6 +80,12 @@ def label_of(name: str, shape: tuple[int, ...], position: np.intp) -> str:
     return f"{name}[{', '.join(map(str, np.unravel_index(position, shape)))}]"
 
 
+def is_out_of_range(values: np.ndarray) -> bool:
+    """Tell whether a latent with a flat prior has values that no proper posterior would give it."""
+    sizes = np.abs(values)
+    return bool(np.any((sizes > _HUGE) | ((sizes > 0) & (sizes < 1 / _HUGE))))
+
+
 def _elements(draws: Arrays, latents: Arrays) -> Iterator[_Element]:
     for name, values in latents.items():
         positions = suspects(values)
@@ -91,26 +96,20 @@ def _elements(draws: Arrays, latents: Arrays) -> Iterator[_Element]:
 
 
 def _improper(latents: Arrays, elements: list[_Element], flat: Collection[str]) -> str | None:
-    sizes = {name: np.abs(latents[name]) for name in flat if name in latents}
+    advice = "where the prior is flat. Use a proper prior there, however wide."
+    if names := [name for name in flat if name in latents and is_out_of_range(latents[name])]:
+        return (
+            f"The posterior is improper: chains have run off in {_listed(names)}, {advice} "
+            "A chain that does so in warm-up goes on in single steps."
+        )
     names = [
-        name
-        for name, size in sizes.items()
-        if np.any(size > _HUGE) or np.any((size > 0) & (size < 1 / _HUGE))
+        element.name
+        for element in elements
+        if element.name in flat and element.rhat > _LOST_RHAT and _is_wandering(element.values)
     ]
-    verdict = "The posterior is improper: chains have run to the end of the floating-point numbers"
-    if not names:
-        verdict = "The posterior may be improper: chains wander ever further apart"
-        names = [
-            element.name
-            for element in elements
-            if element.name in flat and element.rhat > _LOST_RHAT and _is_wandering(element.values)
-        ]
-    if not names:
-        return None
-    return (
-        f"{verdict} in {_listed(names)}, where the prior is flat and the data are no check. "
-        "Use a proper prior there, however wide."
-    )
+    if names:
+        return f"The posterior may be improper: chains drift apart in {_listed(names)}, {advice}"
+    return None
 
 
 def _is_wandering(values: np.ndarray) -> bool:
@@ -150,7 +149,8 @@ def _ridge(elements: list[_Element]) -> str | None:
     if len(elements) < 2:
         return None
     values = np.stack([element.values for element in elements])
-    for series in (values, values**2, values.argsort().argsort()):
+    ranks = np.abs(values).argsort().argsort()
+    for series in (values, values**2, ranks):
         # Slow series look correlated by chance, but their changes do not.
         correlations = np.corrcoef(np.diff(series).reshape(len(series), -1))
         if not np.isfinite(correlations).all():
@@ -165,8 +165,8 @@ def _ridge(elements: list[_Element]) -> str | None:
         if variances[0] < _THIN and not is_curve:
             return (
                 f"The data cannot tell {_listed([elements[i].label for i in involved])} apart: "
-                "a change in one is made up for by the rest. Remove one, give them narrower priors, "
-                "or, if they are coefficients, centre their predictors."
+                "they move only together. Remove one, give them narrower priors, or, if they are "
+                "coefficients, centre their predictors."
             )
     return None
 

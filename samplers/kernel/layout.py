@@ -96,6 +96,7 @@ class Adaptation(ctypes.Structure):
         ("least_log_mass", c_double),
         ("most_log_mass", c_double),
         ("was_restarted", c_int64),
+        ("has_run_away", c_int64),
     ]
 
 

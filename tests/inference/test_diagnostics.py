@@ -90,7 +90,7 @@ def test_chains_that_never_move_are_reported():
 
 def test_low_ess_names_the_worst_variables():
     draws = {f"x{i}": autoregressive(0.97, (2, 1000), seed=i) for i in range(7)}
-    draws["worst"] = autoregressive(0.999, (2, 1000))
+    draws["worst"] = autoregressive(0.999, (2, 1000), seed=7)
     problem = convergence_problems(draws, {})[-1]
     assert "(ESS) is below 200 for worst (" in problem
     assert "and 3 more" in problem
