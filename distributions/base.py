@@ -299,6 +299,10 @@ class Distribution(Parametrised):
             result = self._where_valid(as_array(formula()), len(self.event_shape))
         return spread(result, self.batch_shape + self.event_shape)
 
+    def _unobserved(self) -> "Distribution":
+        """Return the distribution of a missing value, which is neither weighted nor censored."""
+        return self
+
     def _parts(self) -> Iterable["Distribution"]:
         """Return the distributions that this one wraps."""
         return ()

@@ -7,10 +7,9 @@ import numpy as np
 from distributions.arrays import Array, always, diagonal, is_plain, never
 from distributions.special import (
     betaln,
-    expit,
     gammaln,
     log1mexp,
-    log_betainc,
+    log_betainc_logit,
     log_rising,
     stirling_error,
     xlog1py,
@@ -108,16 +107,7 @@ def log_gamma_draws(rng: np.random.Generator, concentration: Array, shape: tuple
     return np.log(boosted) - rng.standard_exponential(shape) / concentration
 
 
-def log_beta_above(alpha: Array, beta: Array, x: Array) -> Array:
-    """Return log P(Beta(alpha, beta) > x), even where `1 - x` rounds to 1."""
-    below = log_betainc(alpha, beta, x)
-    return np.where((x < 0.5) & (below < -1e-280), log1mexp(below), log_betainc(beta, alpha, 1 - x))
-
-
 def log_beta_below_logit(alpha: Array, beta: Array, logit: Array) -> Array:
     """Return log P(Beta(alpha, beta) <= expit(logit)), even where that rounds to 0 or 1."""
-    low = log_betainc(alpha, beta, expit(logit))
-    above = log_betainc(beta, alpha, expit(-logit))
     leading_term = alpha * logit - np.log(alpha) - betaln(alpha, beta)
-    central = np.where((logit > 0) & (above < -1e-280), log1mexp(above), low)
-    return np.where(logit < -500, leading_term, central)
+    return np.where(logit < -500, leading_term, log_betainc_logit(alpha, beta, logit))

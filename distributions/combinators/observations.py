@@ -7,6 +7,7 @@ import numpy as np
 from distributions.arrays import Array, Shape, always, choose, is_plain, keep
 from distributions.base import Distribution
 from distributions.bijectors.base import Bijector
+from distributions.combinators.rows import is_split, split_logpdf
 from distributions.combinators.wrapper import Wrapper
 from distributions.supports import Flag, Limit, NonNegative, Support
 from distributions.univariate import Univariate
@@ -77,6 +78,9 @@ class _IntervalSupport(_SurvivalSupport):
 class _SameDraws(Wrapper):
     """All but `logpdf` describe `base`."""
 
+    def _unobserved(self) -> Distribution:
+        return self.base._unobserved()
+
     def _logcdf(self, x: Array) -> Array:
         return self.base.logcdf(x)
 
@@ -113,6 +117,8 @@ class RightCensored(_SameDraws):
 
     def _logpdf(self, x: Array) -> Array:
         base = self.base
+        if is_split(self, self.is_censored == 1):
+            return split_logpdf(self, x, self.is_censored == 1)
         return choose(self.is_censored == 1, lambda: base.logsf(x), lambda: base.logpdf(x))
 
 
@@ -133,6 +139,9 @@ class IntervalCensored(_SameDraws):
 
     def _logpdf(self, x: Array) -> Array:
         base, upper = self.base, self.upper
+        for flags in (x == upper, upper == np.inf):
+            if is_split(self, flags):
+                return split_logpdf(self, x, flags)
         return choose(
             x == upper,
             lambda: base.logpdf(x),

@@ -11,14 +11,21 @@ from distributions.arrays import (
     as_array,
     broadcast_shapes,
     choose,
+    is_plain,
     larger,
     smaller,
 )
 from distributions.base import Requirement
+from distributions.combinators.rows import is_split, rows_of, split_logpdf
+from distributions.combinators.stack import kind_of
 from distributions.combinators.wrapper import Wrapper
 from distributions.continuous.flat import Flat
 from distributions.supports import Integers, Interval, Limit, WithAtoms
 from distributions.univariate import Univariate
+
+_ROUNDS = 200
+_DRAWS_IN_A_ROUND = 2000
+_COUNTED = 16
 
 
 def truncated(base: Univariate, lower: Array = None, upper: Array = None) -> Univariate:
@@ -89,22 +96,68 @@ class Truncated(_WithBounds):
         return self.base._log_between(x, self._upper) - self._log_mass()
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        base, support = self.base, self.support
-        mass = np.exp(self._log_mass())
-        if not always(self._log_mass() > -np.inf):
-            raise ValueError(f"cannot draw from {self!r}: no probability lies between its bounds")
-        if type(base)._quantile is not Univariate._quantile and always(mass > 1e-6):
-            levels = np.exp(base.logcdf(self._start())) + mass * rng.random(shape)
-            draws = base._quantile(np.clip(levels, 1e-300, 1 - 2.0**-53))
-            return np.clip(draws, support.lower, support.upper)
-        draws = np.full(shape, np.nan)
-        for _ in range(100 if always(mass > 0.05) else 0):
-            fresh = base._draw(rng, shape)
-            draws = np.where(np.isnan(draws) & support.screen(fresh), fresh, draws)
-            if not np.isnan(draws).any():
+        has_formula = type(self.base)._quantile is not Univariate._quantile
+        if has_formula and not self.support.discrete:
+            return self._by_inversion(rng, shape)
+        draws = np.array(self.base._draw(rng, shape), float)
+        missed = np.flatnonzero(~self.support._contains(draws))
+        if not missed.size:
+            return draws
+        if not kind_of(self):  # Its rows cannot be parted, so all are drawn again.
+            for _ in range(_ROUNDS):
+                draws = np.where(self.support._contains(draws), draws, self.base._draw(rng, shape))
+                if always(self.support._contains(draws)):
+                    return draws
+            return np.where(self.support._contains(draws), draws, self._by_inversion(rng, shape))
+        rest, is_rare = rows_of(self, shape, missed), missed.size > draws.size / 2
+        if is_rare and self.support.discrete and self.upper is None and always(self.lower == 1):
+            draws.flat[missed] = rest._by_counting(rng, missed.size)
+        else:
+            draws.flat[missed] = rest._by_rejection(rng, missed.size)
+        return draws
+
+    def _by_rejection(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Draw again for the rows that miss, for as long as that is cheaper than a search."""
+        draws, missed, rest = np.empty(count), np.arange(count), self
+        for _ in range(_ROUNDS):
+            fresh = rest.base._draw(rng, (1 + _DRAWS_IN_A_ROUND // missed.size, missed.size))
+            inside = rest.support._contains(fresh)
+            draws[missed] = fresh[np.argmax(inside, axis=0), np.arange(missed.size)]
+            missed = missed[~inside.any(axis=0)]
+            if not missed.size:
                 return draws
-        # Far in a tail only a search on the log CDF still works.
-        return np.where(np.isnan(draws), super()._sample(rng, shape), draws)
+            rest = rows_of(self, (count,), missed)
+            if not inside.any():
+                break
+        draws[missed] = rest._by_inversion(rng, missed.shape)
+        return draws
+
+    def _by_counting(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Take off one mass after another from a uniform level: quick if the draws are small."""
+        log_mass = self._positive_log_mass() + np.zeros(count)
+        levels, draws, left = rng.random(count), np.empty(count), np.arange(count)
+        for value in range(1, _COUNTED + 1):
+            levels -= np.exp(rows_of(self.base, (count,), left).logpdf(value) - log_mass)
+            draws[left], more = value, levels > 0
+            left, levels, log_mass = left[more], levels[more], log_mass[more]
+            if not left.size:
+                return draws
+        rest = Truncated(rows_of(self.base, (count,), left), _COUNTED + 1)
+        draws[left] = rest._by_rejection(rng, left.size)
+        return draws
+
+    def _positive_log_mass(self) -> Array:
+        if not always((log_mass := self._log_mass()) > -np.inf):
+            raise ValueError(f"cannot draw from {self!r}: no probability lies between its bounds")
+        return log_mass
+
+    def _by_inversion(self, rng: np.random.Generator, shape: Shape) -> Array:
+        base, support, mass = self.base, self.support, np.exp(self._positive_log_mass())
+        if type(base)._quantile is Univariate._quantile or not always(mass > 1e-6):
+            return super()._sample(rng, shape)  # Far in a tail only a search on the log CDF works.
+        levels = np.exp(base.logcdf(self._start())) + mass * rng.random(shape)
+        draws = base._quantile(np.clip(levels, 1e-300, 1 - 2.0**-53))
+        return np.clip(draws, support.lower, support.upper)
 
 
 class Censored(_WithBounds):
@@ -128,6 +181,9 @@ class Censored(_WithBounds):
 
     def _logpdf(self, x: Array) -> Array:
         base, lower, upper = self.base, self._lower, self._upper
+        for bound in (self.lower, self.upper):
+            if bound is not None and is_plain(x) and is_split(self, x == bound):
+                return split_logpdf(self, x, x == bound)
 
         def above_lower() -> Array:
             at_upper = self.upper is not None and x == upper

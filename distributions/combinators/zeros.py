@@ -3,6 +3,8 @@
 import numpy as np
 
 from distributions.arrays import Array, Shape, always, as_array, choose, larger, smaller
+from distributions.combinators.rows import rows_of
+from distributions.combinators.stack import kind_of
 from distributions.combinators.truncation import Truncated
 from distributions.combinators.wrapper import Wrapper
 from distributions.special import log1mexp
@@ -110,4 +112,9 @@ class Hurdle(_ExtraZeros):
             nonzero = Truncated(self.base, lower=1)
         elif support.has_atoms:
             return super()._sample(rng, shape)
-        return np.where(rng.random(shape) < self.p_zero, 0, nonzero._draw(rng, shape))
+        is_zero = rng.random(shape) < self.p_zero
+        if not kind_of(nonzero):
+            return np.where(is_zero, 0, nonzero._draw(rng, shape))
+        draws, rows = np.zeros(shape), np.flatnonzero(~is_zero)
+        draws.flat[rows] = rows_of(nonzero, shape, rows)._draw(rng, rows.shape)
+        return draws

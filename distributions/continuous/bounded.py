@@ -12,12 +12,12 @@ from distributions.formulas import (
     HALF_LOG_2PI,
     TINY,
     is_large,
-    log_beta_above,
+    log_beta_below_logit,
     log_binomial,
     times_log,
     times_log1m,
 )
-from distributions.special import betaln, expit, log1mexp, log_betainc, log_ndtr, logit, ndtri
+from distributions.special import betaln, expit, log1mexp, log_ndtr, logit, ndtri
 from distributions.supports import Interval, Positive, Real, unit_interval
 from distributions.univariate import Univariate
 
@@ -74,10 +74,10 @@ class Beta(Univariate):
         return result
 
     def _logcdf(self, x: Array) -> Array:
-        return log_betainc(*self._shapes(), x)
+        return log_beta_below_logit(*self._shapes(), logit(x))
 
     def _logsf(self, x: Array) -> Array:
-        return log_beta_above(*self._shapes(), x)
+        return log_beta_below_logit(*self._shapes()[::-1], -logit(x))
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return _inside_unit_interval(rng.beta(*self._shapes(), shape))

@@ -4,7 +4,7 @@ import numpy as np
 
 from distributions.arrays import Array, Shape, choose, is_plain
 from distributions.formulas import LOG_2, LOG_PI, log_beta_below_logit, log_gamma_draws
-from distributions.special import betaln, log1mexp, log_betainc, log_rising, softplus
+from distributions.special import betaln, log1mexp, log_rising, softplus
 from distributions.supports import Positive, Real, non_negative, real
 from distributions.univariate import Univariate
 
@@ -32,16 +32,7 @@ def _log_t(z: Array, df: Array, scale: Array, constant: float = 0.0) -> Array:
 
 def _log_beyond(z: Array, df: Array) -> Array:
     """Return log P(|T| > |z|)."""
-    square = np.square(z)
-    within = log_betainc(0.5, 0.5 * df, square / (df + square))
-    share = df / (df + square)
-    # The result is nearly proportional to share**(df / 2), which lets us undo its rounding.
-    rounding = 0.5 * df * (np.log1p(square / df) + np.log(share))
-    beyond = log_betainc(0.5 * df, 0.5, share) - rounding
-    far = 0.5 * df * (np.log(df) - 2 * np.log(np.abs(z))) - np.log(0.5 * df) - betaln(0.5 * df, 0.5)
-    # `share` rounds towards 1 near the centre, and whenever df is huge.
-    central = (square < df) & (square < 1000)
-    return np.where(central, log1mexp(within), np.where(square > 1e100 * df, far, beyond))
+    return log_beta_below_logit(0.5 * df, 0.5, np.log(df) - 2 * np.log(np.abs(z)))
 
 
 def _t_logcdf(z: Array, df: Array) -> Array:
@@ -49,7 +40,7 @@ def _t_logcdf(z: Array, df: Array) -> Array:
     # The folded form has a kink at zero, which would lose the derivative there.
     centre = np.log1p(2 * z * np.exp(_log_t(np.float64(0), df, 1.0))) - LOG_2
     is_centre = np.square(z) < 1e-16 * np.minimum(df, 1.0)
-    return np.where(is_centre, centre, np.where(z < 0, log_tail, log1mexp(log_tail)))
+    return np.where(is_centre, centre, np.where(z < 0, log_tail, np.log1p(-np.exp(log_tail))))
 
 
 def t_stretch(rng: np.random.Generator, df: Array, shape: Shape) -> Array:

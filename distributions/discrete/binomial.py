@@ -5,7 +5,6 @@ import numpy as np
 from distributions.arrays import Array, Shape
 from distributions.formulas import (
     is_large,
-    log_beta_above,
     log_beta_below_logit,
     log_binomial,
     log_choose,
@@ -100,7 +99,7 @@ class Binomial(Univariate):
         return times_log(x, p) + times_log1m(n - x, p) + log_choose(n, x)
 
     def _logcdf(self, x: Array) -> Array:
-        return log_beta_above(x + 1, self.n - x, self.p)
+        return log_beta_below_logit(self.n - x, x + 1, np.log1p(-self.p) - np.log(self.p))
 
     def _logsf(self, x: Array) -> Array:
         return log_betainc(x + 1, self.n - x, self.p)

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from distributions.arrays import Array, Shape, is_plain
+from distributions.arrays import Array, Shape, always, as_array, is_plain
 from distributions.base import Distribution, Requirement
 from distributions.discrete.finite import Tabulated
 from distributions.formulas import (
     is_large,
     log_beta_below_logit,
     log_binomial,
+    log_cdf_of_hazard,
     log_gamma_draws,
     log_multichoose,
     log_poisson,
@@ -46,7 +47,7 @@ class Poisson(Univariate):
         return log_gammaincc(x + 1, self.rate)
 
     def _logsf(self, x: Array) -> Array:
-        return log_gammainc(x + 1, self.rate)
+        return np.log(-np.expm1(-self.rate)) if always(x == 0) else log_gammainc(x + 1, self.rate)
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return _poisson_draws(rng, self.rate, shape)
@@ -78,6 +79,8 @@ class PoissonLog(Univariate):
         return log_gammaincc(x + 1, np.exp(self.log_rate))
 
     def _logsf(self, x: Array) -> Array:
+        if always(x == 0):
+            return log_cdf_of_hazard(self.log_rate)
         next_count = (x + 1) * self.log_rate - gammaln(x + 2)
         return np.where(self.log_rate < -500, next_count, log_gammainc(x + 1, self._mean()))
 
@@ -182,6 +185,8 @@ class NegativeBinomial(Univariate):
 
     def _logsf(self, x: Array) -> Array:
         size, log_odds = self._size_and_log_odds()
+        if always(x == 0):
+            return log1mexp(self._logpdf(as_array(0)))
         return log_beta_below_logit(x + 1, size, log_odds)
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:

@@ -6,7 +6,12 @@ SciPy and numba are imported only when a function that needs them is called.
 
 from distributions.special.dispatch import DISPATCHING, dispatching
 from distributions.special.gamma import betaln, digamma, gammaln, log_rising, stirling_error
-from distributions.special.incomplete import log_betainc, log_gammainc, log_gammaincc
+from distributions.special.incomplete import (
+    log_betainc,
+    log_betainc_logit,
+    log_gammainc,
+    log_gammaincc,
+)
 from distributions.special.linalg import cholesky, solve_triangular
 from distributions.special.logarithmic import (
     expit,
@@ -30,6 +35,7 @@ __all__ = [
     "gammaln",
     "log1mexp",
     "log_betainc",
+    "log_betainc_logit",
     "log_gammainc",
     "log_gammaincc",
     "log_i0",

@@ -32,6 +32,12 @@ def log_betainc(a: Any, b: Any, x: Any) -> Any:
     return log_beta_tail(a, b, x, False, 0)
 
 
+@dispatching
+def log_betainc_logit(a: Any, b: Any, logit: Any) -> Any:
+    """Return log P(X <= expit(logit)) for X ~ Beta(a, b), for a logit within 700 of zero."""
+    return log_odds_tail(a, b, logit, False, 0)
+
+
 def log_gamma_tail(a: Any, x: Any, upper: Any, order: Any) -> Any:
     """Return the log of the lower or `upper` tail, or its partial in argument `order` (1, 2)."""
     from distributions.special.incomplete_kernels import map_gamma
@@ -46,8 +52,15 @@ def log_beta_tail(a: Any, b: Any, x: Any, upper: Any, order: Any) -> Any:
     return _map(map_beta, a, b, x, upper, order)
 
 
+def log_odds_tail(a: Any, b: Any, logit: Any, upper: Any, order: Any) -> Any:
+    """As `log_beta_tail`, of expit(logit)."""
+    from distributions.special.incomplete_kernels import map_odds
+
+    return _map(map_odds, a, b, logit, upper, order)
+
+
 def native_address(name: str) -> int:
-    """Return the address of "log_gamma_tail" or "log_beta_tail" as a C function of doubles."""
+    """Return the address of one of those three, by name, as a C function of doubles."""
     return _callback(name).address
 
 

@@ -250,25 +250,39 @@ def log_gamma_tail(a: float, x: float, upper: float, order: float) -> float:
 
 
 @_kernel
-def log_beta_tail(a: float, b: float, x: float, upper: float, order: float) -> float:
-    """Return log I(a, b, x), or log(1 - I) if `upper`; for `order` 1 to 3, that partial."""
-    if not (a >= 0.0 and b >= 0.0 and 0.0 <= x <= 1.0):
+def _either_beta_tail(
+    a: float, b: float, x: float, y: float, upper: float, order: float, stretch: float
+) -> float:
+    """Answer for x = 1 - y, multiplying the partial in x by `stretch`."""
+    if not (a >= 0.0 and b >= 0.0 and x >= 0.0 and y >= 0.0):
         return math.nan
-    below = x == 0.0 or (x < 1.0 and (a == math.inf or b == 0.0))
-    above = x == 1.0 or (x > 0.0 and (b == math.inf or a == 0.0))
+    below = x == 0.0 or (y > 0.0 and (a == math.inf or b == 0.0))
+    above = y == 0.0 or (x > 0.0 and (b == math.inf or a == 0.0))
     if below or above:
         return _limit(below, above, bool(upper), order > 0)
     step = _STEP * min(a if order == 1 else b, 1.0)
     first, second = complex(a, step * (order == 1)), complex(b, step * (order == 2))
-    y = 1.0 - x
     flipped = a * y - b * x < x - y
     if flipped:
         log_tail, slope = _beta_tail(second, first, y, x)
         slope = -slope
     else:
         log_tail, slope = _beta_tail(first, second, x, y)
-    derivative = slope if order == 3 else log_tail.imag / step
+    derivative = slope * stretch if order == 3 else log_tail.imag / step
     return _finish(log_tail.real, derivative, flipped != bool(upper), order > 0)
+
+
+@_kernel
+def log_beta_tail(a: float, b: float, x: float, upper: float, order: float) -> float:
+    """Return log I(a, b, x), or log(1 - I) if `upper`; for `order` 1 to 3, that partial."""
+    return _either_beta_tail(a, b, x, 1.0 - x, upper, order, 1.0)
+
+
+@_kernel
+def log_odds_tail(a: float, b: float, logit: float, upper: float, order: float) -> float:
+    """As `log_beta_tail`, of x = expit(logit), which may be too near 1 for a double."""
+    x, y = 1.0 / (1.0 + math.exp(-logit)), 1.0 / (1.0 + math.exp(logit))
+    return _either_beta_tail(a, b, x, y, upper, order, x * y)
 
 
 @_kernel
@@ -283,3 +297,10 @@ def map_beta(rows: np.ndarray, out: np.ndarray) -> None:
     """Fill `out` with `log_beta_tail` of each row."""
     for index, row in enumerate(rows):
         out[index] = log_beta_tail(row[0], row[1], row[2], row[3], row[4])
+
+
+@_kernel
+def map_odds(rows: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with `log_odds_tail` of each row."""
+    for index, row in enumerate(rows):
+        out[index] = log_odds_tail(row[0], row[1], row[2], row[3], row[4])

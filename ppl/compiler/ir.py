@@ -121,7 +121,7 @@ class Lanes:
         return self.code.assign(text, model.element, self.width)
 
     def unless(self, rare: Lanes, instead: Callable[[], Operand]) -> Lanes:
-        """Return this scalar, or another in a rare case.
+        """Return these doubles, or others in a rare case.
 
         It is a branch, so that what follows need not wait for the test.
         """
@@ -129,7 +129,7 @@ class Lanes:
         with self.code.when(rare, rarely=True):
             self.code.write('call void asm sideeffect "", ""()')  # or LLVM makes it a select
             result.store(self.like(instead()))
-        return result.load()
+        return result.load(self.width)
 
     def cast(self, instruction: str, element: str) -> Lanes:
         """Convert with `bitcast`, `sitofp`, `fptosi`, `sext` and so on."""

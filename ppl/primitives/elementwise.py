@@ -24,6 +24,7 @@ class Elementwise(Primitive):
     primitives; an inline form, which the compiler finds by `name`; `native`, a scalar C function;
     and last a call back to `evaluate`. `native` is a symbol of the C library, or a function that
     returns an address. The C function takes doubles, and is passed a zero `int` after them.
+    If it `skips_nan`, it is dear, and is not called where its first argument is NaN.
     """
 
     def __init__(
@@ -35,8 +36,10 @@ class Elementwise(Primitive):
         expansion: Callable[..., Array] | None = None,
         native: str | Callable[[], int] | None = None,
         listed: bool = True,
+        skips_nan: bool = False,
     ) -> None:
         super().__init__(name, listed)
+        self.skips_nan = skips_nan
         self.evaluate = evaluate  # type: ignore[method-assign]
         self.partials = partials
         self.differentiable = any(partials)

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import distributions as d
+from ppl import LogDensity, model
 from tests.distributions.examples import COUPLING, draws
 
 pytestmark = pytest.mark.filterwarnings("error:::distributions")
@@ -185,3 +186,23 @@ def test_weights_multiply_log_densities_and_leave_draws_alone():
 def test_an_ordered_flat_dirichlet_has_the_means_of_a_broken_stick():
     draws = d.ordered(d.Dirichlet(np.ones(3))).sample(np.random.default_rng(0), 5000)
     assert draws.mean(axis=0) == pytest.approx(np.cumsum([1 / 3, 1 / 2, 1]) / 3, abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:y has 1 missing")
+def test_a_missing_value_is_not_weighted():
+    @model
+    def survey(y, weights):
+        y = ~d.weighted(d.Normal(0, 2), weights)
+
+    found = LogDensity(survey([1.0, np.nan], [3.0, 5.0]), "finite")(np.array([0.4]))
+    assert found == pytest.approx(stats.norm.logpdf([1, 0.4], 0, 2) @ [3, 1])
+
+
+@pytest.mark.parametrize("mean", [0.01, 0.5, 4.0])
+def test_hurdle_draws_have_the_masses_of_a_truncated_count(mean):
+    means = mean * np.array([0.5, 1, 40])
+    x = draws(d.hurdle(d.NegativeBinomial(mean=means, dispersion=0.3), 0.25), 6000)
+    truth = stats.nbinom(0.3, 0.3 / (0.3 + means))
+    for cut in (0, 1, 3, 16, 30):
+        expected = 0.75 * truth.sf(cut) / truth.sf(0)
+        assert np.mean(x > cut, axis=0) == pytest.approx(expected, abs=0.025)

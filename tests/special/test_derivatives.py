@@ -145,6 +145,7 @@ CASES = {
     "pdtrc": (lambda k, mean: lower_gamma(mp.floor(k) + 1, mean), [(2.5, 4)]),
     "betainc": (lower_beta, BETAS),
     "betaincc": (lambda a, b, x: lower_beta(b, a, 1 - x), BETAS),
+    "log_betainc_logit": (lambda a, b, t: mp.log(lower_beta(a, b, 1 / (1 + mp.exp(-t)))), BETAS),
     "log_betainc": (lambda *args: mp.log(lower_beta(*args)), [*BETAS, (900, 3, 0.01)]),
     "gammaincinv": (inverse(lower_gamma, "gammaincinv"), [(2.5, 0.3)]),
     "gammainccinv": (inverse(upper_gamma, "gammainccinv"), [(2.5, 1e-9)]),

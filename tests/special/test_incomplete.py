@@ -10,7 +10,15 @@ import pytest
 from scipy import special as scipy_special
 
 from distributions.special import log_betainc, log_gammainc, log_gammaincc
-from distributions.special.incomplete import log_beta_tail, log_gamma_tail, native_address
+from distributions.special.incomplete import (
+    log_beta_tail,
+    log_betainc_logit,
+    log_gamma_tail,
+    log_odds_tail,
+    native_address,
+)
+from ppl import value_and_grad
+from ppl.primitives.special import fractions
 
 DIGITS = 90
 
@@ -159,3 +167,35 @@ from distributions.special.incomplete_kernels import OPTIONS, _log
 assert not OPTIONS["cache"] and _log(1 + 0j) == 0
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize("upper", [False, True])
+@np.errstate(all="ignore")
+def test_fractions_of_fixed_depth_know_where_they_are_right(upper):
+    rng = np.random.default_rng(0)
+    a, b = np.exp(rng.uniform(-7, 8, (2, 2000)))
+    a[:500], b[250:750] = np.ceil(a[:500]), np.ceil(b[250:750])
+    noise = 2 * rng.standard_normal(2000) * np.sqrt(1 / (a + 0.2) + 1 / (b + 0.2))
+    for fraction, kernel, point in (
+        (fractions.gamma_tail, log_gamma_tail, (a, a * np.exp(noise))),
+        (fractions.log_odds_tail, log_odds_tail, (a, b, np.log(a / b) + noise)),
+    ):
+        for order in range(len(point) + 1):
+            value, is_exact = fraction(*point, upper, order)
+            rows = is_exact > 0
+            assert rows.mean() > 0.5
+            np.testing.assert_allclose(
+                value[rows], kernel(*point, upper, order)[rows], 2e-9, 1e-300
+            )
+
+
+def test_compiled_rows_fall_back_to_the_kernels_one_by_one():
+    x = np.r_[0.0, 1e-30, np.linspace(0.1, 60, 70), 1e5]
+
+    def total(w):
+        tails = log_gammaincc(w[0], x * w[1]) + log_gammainc(w[0] * (1 + x), 9 * w[1])
+        return np.sum((tails + log_betainc_logit(w[0], w[1], np.sqrt(x) - 4)) / (1 + x))
+
+    for w in ([2.5, 1.0], [1e-4, 0.3], [2000.0, 90.0]):
+        found, expected = (value_and_grad(total, ad)(np.array(w)) for ad in ("compiled", "reverse"))
+        np.testing.assert_allclose(np.r_[found], np.r_[expected], rtol=1e-9)

@@ -86,6 +86,13 @@ def compute(primitive: Elementwise, args: Sequence[Lanes], plainly: bool) -> Lan
     function = native if isinstance(native, str) else native()
     extra = [] if isinstance(native, str) else [code.constant(0, "i32")]
     code.work += code.repeats * width * _CALL_WORK
-    return code.pack(
-        [code.call(function, [*(x.lane(i) for x in args), *extra]) for i in range(width)]
-    )
+
+    def called() -> Lanes:
+        return code.pack(
+            [code.call(function, [*(x.lane(i) for x in args), *extra]) for i in range(width)]
+        )
+
+    if not primitive.skips_nan:
+        return called()
+    is_wanted = args[0].equals(args[0])
+    return args[0].unless(number(is_wanted).sum() > 0.0 if width > 1 else is_wanted, called)

@@ -40,6 +40,8 @@ class Terms:
 
     def add(self, statement: Statement, distribution: Distribution, value: Any) -> None:
         """Add the density of a statement that is all latent or all observed."""
+        if statement.role == LATENT and statement.reads_data:
+            distribution = distribution._unobserved()
         if flat := deferrable(statement, distribution):
             self._deferred[statement.role, statement.location].append((statement, flat, value))
         else:
@@ -59,7 +61,10 @@ class Terms:
         if terms is None:
             terms = distribution.logpdf(value) if present else 0.0
         for role in present:
-            self._add(role, np.where(roles == role, terms, 0.0), statement, distribution, value)
+            own = terms
+            if role == LATENT and (unobserved := distribution._unobserved()) is not distribution:
+                own = unobserved.logpdf(value)
+            self._add(role, np.where(roles == role, own, 0.0), statement, distribution, value)
 
     def add_factor(self, terms: Any, name: str, location: Location, order: int) -> None:
         self._sums[OBSERVED].append(_sum(terms))

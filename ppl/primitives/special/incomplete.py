@@ -1,10 +1,13 @@
 """The incomplete gamma and beta functions, Student's t, and their inverses."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
+
 from distributions.special import incomplete
-from ppl.primitives.core import Array
+from ppl.primitives.core import Array, broadcast_shapes, shape_of, size_of
 from ppl.primitives.elementwise import (
     Elementwise,
     absolute,
@@ -17,10 +20,13 @@ from ppl.primitives.elementwise import (
     square,
     where,
 )
+from ppl.primitives.special import fractions
 from ppl.primitives.special.gamma import betaln
 from ppl.primitives.special.library import from_scipy, unknown
 
 _LOWER, _UPPER = 0.0, 1.0
+# A fraction takes a while to compile, and memory for its coefficients where the shapes vary.
+_FEWEST_ROWS, _MOST_SHAPES = 64, 50_000
 
 
 def _kernel(function: Callable[..., Array], arity: int) -> Elementwise:
@@ -28,10 +34,29 @@ def _kernel(function: Callable[..., Array], arity: int) -> Elementwise:
     name = function.__name__
     refusals = [unknown("second derivatives of incomplete gamma and beta functions")] * arity
     native = partial(incomplete.native_address, name)
-    return Elementwise(name, function, *refusals, None, None, native=native, listed=False)
+    return Elementwise(
+        name, function, *refusals, None, None, native=native, listed=False, skips_nan=True
+    )
 
 
-_gamma_kernel = _kernel(incomplete.log_gamma_tail, 2)
+def _in_bulk(kernel: Elementwise, fraction: Callable[..., fractions.Tail]) -> Elementwise:
+    """Declare a kernel that compiled code calls only for rows on which `fraction` fails."""
+
+    def expansion(first: Array, *args: Array) -> Array:
+        *middle, x, upper, order = args
+        rows, shapes = size_of(x), math.prod(broadcast_shapes(*map(shape_of, (first, *middle))))
+        if max(rows, shapes) < _FEWEST_ROWS or shapes > _MOST_SHAPES or shape_of(upper + order):
+            return kernel(first, *args)
+        value, is_exact = fraction(first, *middle, x, bool(upper), int(order))
+        return where(is_exact, value, kernel(where(is_exact, np.nan, first), *args))
+
+    return Elementwise(
+        kernel.name, kernel.evaluate, *kernel.partials, expansion=expansion, listed=False
+    )
+
+
+_gamma_kernel = _in_bulk(_kernel(incomplete.log_gamma_tail, 2), fractions.gamma_tail)
+_odds_kernel = _in_bulk(_kernel(incomplete.log_odds_tail, 3), fractions.log_odds_tail)
 _beta_kernel = _kernel(incomplete.log_beta_tail, 3)
 
 
@@ -70,6 +95,7 @@ log_gammainc = _log_tail("log_gammainc", _gamma_kernel, _LOWER, _GAMMAS)
 log_gammaincc = _log_tail("log_gammaincc", _gamma_kernel, _UPPER, _GAMMAS)
 log_betainc = _log_tail("log_betainc", _beta_kernel, _LOWER, _BETAS)
 log_betaincc = _log_tail("log_betaincc", _beta_kernel, _UPPER, _BETAS)
+log_betainc_logit = _log_tail("log_betainc_logit", _odds_kernel, _LOWER, _BETAS)
 
 gammaincinv = _inverse("gammaincinv", _gamma_kernel, _LOWER, _GAMMAS[:2])
 gammainccinv = _inverse("gammainccinv", _gamma_kernel, _UPPER, _GAMMAS[:2])

@@ -26,6 +26,7 @@ _NAMESAKES = {
     (_OURS,): (
         *(logarithmic.log1mexp, gamma.log_rising, gamma.stirling_error, bessel.log_i0),
         *(incomplete.log_gammainc, incomplete.log_gammaincc, incomplete.log_betainc),
+        incomplete.log_betainc_logit,
     ),
     (_SCIPY,): (
         *(logarithmic.rel_entr, logarithmic.exprel, logarithmic.expi, logarithmic.exp1),
