@@ -321,6 +321,12 @@ class Distribution(Parametrised):
         """
         return None
 
+    def _each_given(self, x: Array, known: np.ndarray) -> Array:
+        """Return the log density of each entry of one vector, given the others that are `known`."""
+        others = known ^ np.eye(len(known), dtype=bool)
+        whole, changed = (self._marginal(np.where(k, x, 0.0), k) for k in (known, others))
+        return np.where(known, whole - changed, changed - whole)
+
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         """Return draws with the batch shape `shape`, to which the parameters broadcast."""
         raise self._missing("way to draw", "define _sample(self, rng, shape)")

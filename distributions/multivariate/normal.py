@@ -115,6 +115,20 @@ class _Elliptical(Distribution):
         noise = _solve(factor[rows], residual)
         return self._from_noise(noise, half_log_det(factor)[rows], known.sum(-1))
 
+    def _each_given(self, x: Array, known: np.ndarray) -> Array:
+        # One factorisation serves all entries (Sundararajan and Keerthi, 2001).
+        identity, residual = np.eye(len(known)), x - self.loc
+        cov = self._matrix() if self.scale is None else identity * np.square(self.scale)
+        root = solve_triangular(cholesky(np.where(np.outer(known, known), cov, identity)), identity)
+        noise, links = root @ np.where(known, residual, 0.0), root @ (cov * known[:, None])
+        precision = np.sum(np.square(root), axis=0)
+        variance = np.where(known, 1 / precision, diagonal(cov) - np.sum(np.square(links), axis=0))
+        error = np.where(known, noise @ root / precision, residual - noise @ links)
+        own = np.square(error) / variance
+        rest, size = np.maximum(noise @ noise - np.where(known, own, 0.0), 0.0), known.sum() - known
+        together = self._from_noise(np.sqrt(rest + own)[:, None], 0.5 * np.log(variance), size + 1)
+        return together - self._from_noise(np.sqrt(rest)[:, None], 0.0, size)
+
     def _sample_given(self, rng: np.random.Generator, x: Array, known: np.ndarray) -> Array:
         residual = np.where(known, x - self.loc, 0.0)
         if self.scale is not None:

@@ -111,7 +111,7 @@ def _like(
 
 def _scores(m: Model, trace: Trace, name: str | None) -> tuple[Scores, str]:
     """Score the fitted data, and choose the variable whose rows are left out."""
-    scores = Scores(require_model(m), Fit(trace))
+    scores = Scores(require_model(m), Fit(trace), held_out={})
     fit, names = scores.fit, list(scores.observed)
     for variable in scores.layout.having(OBSERVED):
         if variable.name in fit.observed and not (
@@ -125,7 +125,7 @@ def _scores(m: Model, trace: Trace, name: str | None) -> tuple[Scores, str]:
     name = name or names[0]
     if scores.observed[name][0].size < 2:
         problem = f"{name} is a single observation, so nothing is left if it is left out."
-        advice = "Observe the rows apart. For a Gaussian process, make the function a latent."
+        advice = "Observe its rows apart."
         raise fault(user_location(), problem, advice)
     return scores, name
 
@@ -165,7 +165,8 @@ def _score_part(
     refit: Refit, model: Model, name: str, rows: np.ndarray, marks: np.ndarray
 ) -> np.ndarray:
     """Return the scores of some rows, and the effective number of draws behind each."""
-    scores = Scores(model, Fit(refit(model._overriding({name: Override(held_out=marks)}))))
+    trace = refit(model._overriding({name: Override(held_out=marks)}))
+    scores = Scores(model, Fit(trace), held_out={name: marks})
     is_held = np.isin(np.arange(scores.observed[name][0].size), rows)
     terms = scores.observed[name].reshape(scores.fit.count, -1)[:, rows]
     if np.any(_effective_draws(terms) < len(terms) / 4):

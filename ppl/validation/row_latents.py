@@ -33,7 +33,7 @@ def integrated(scores: Scores, name: str, wanted: np.ndarray, needed: np.ndarray
     """
     target, left = (OBSERVED, name), wanted.copy()
     terms = scores.observed[name].reshape(scores.fit.count, -1).copy()
-    for variable, owners in _owners(scores).items():
+    for variable, owners in () if name in scores.split else _owners(scores).items():
         own = owners[target]
         sharing = np.bincount(own[own >= 0], minlength=own.max(initial=0) + 1)
         rows = np.flatnonzero(left & (own >= 0) & (sharing[np.maximum(own, 0)] == 1))
@@ -99,7 +99,7 @@ def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _scorer(scores: Scores, rows: dict[str, np.ndarray], count: int) -> Scorer:
-    return Scorer(scores.model, scores.layout, rows, count, (LATENT, OBSERVED))
+    return Scorer(scores.model, scores.layout, rows, count, (LATENT, OBSERVED), {})
 
 
 class Integrand:

@@ -6,13 +6,14 @@ from ppl.errors import user_location, warn
 from ppl.language.checking.model_warnings import warn_of_gaps_without_formula
 from ppl.language.messages import fault, quote
 from ppl.language.model import Model, require_model
-from ppl.language.running.layout import LATENT, OBSERVED
+from ppl.language.running.layout import LATENT, OBSERVED, Variable
+from ppl.language.running.terms import marginal
 from ppl.traces import Trace
 from ppl.workflow.constants import constant_data
 from ppl.workflow.fit import Axes, Fit, Group
 from ppl.workflow.matching import Match
 from ppl.workflow.naming import axes_of, event_axes
-from ppl.workflow.scoring import Key, Scorer
+from ppl.workflow.scoring import Key, Scorer, Split
 
 _UNSEEN = "A group that the fit did not see has no draws, and so no likelihood."
 
@@ -30,12 +31,25 @@ def pointwise_loglikelihood(m: Model, trace: Trace) -> Trace:
 
 
 class Scores:
-    """The terms of a model at the draws of a fit, for the entries that have these `roles`."""
+    """The terms of a model at the draws of a fit, for the entries that have these `roles`.
 
-    def __init__(self, model: Model, fit: Fit, roles: tuple[int, ...] = (OBSERVED,)) -> None:
+    With `held_out`, a lone vector is scored by entry, given the entries that it does not mark.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        fit: Fit,
+        roles: tuple[int, ...] = (OBSERVED,),
+        held_out: Split | None = None,
+    ) -> None:
         match = Match(model, fit, _UNSEEN)
         self.model, self.fit, self.layout, self.rows = model, fit, match.layout, match.latents()
-        scorer = Scorer(model, self.layout, self.rows, fit.count, roles)
+        vectors = [] if held_out is None else filter(_can_split, self.layout.having(OBSERVED))
+        self.split = {
+            v.name: (held_out or {}).get(v.name, np.zeros(v.shape, bool)) for v in vectors
+        }
+        scorer = Scorer(model, self.layout, self.rows, fit.count, roles, self.split)
         self.terms, self.run = scorer(), scorer.run
         self.observed = {name: x for (role, name), x in self.terms.items() if role == OBSERVED}
         self._check()
@@ -83,3 +97,11 @@ class Scores:
                 "trace has no draws of it.",
                 f"Pass the data that was fitted, and include {unknown[0].name!r} in keep=.",
             )
+
+
+def _can_split(variable: Variable) -> bool:
+    if variable.distribution is None or not variable.is_one_vector:
+        return False
+    return (
+        marginal(variable.distribution, variable.value, np.ones(variable.shape, bool)) is not None
+    )

@@ -1,7 +1,7 @@
 """The terms of a model's density, kept apart, at every draw."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,20 +19,31 @@ from ppl.workflow.stages import Rows, evaluator
 
 #: A role, and the name of a variable or a factor.
 Key = tuple[int, str]
+Split = Mapping[str, np.ndarray]
 #: The sum of the factors that have no name.
 UNNAMED: Key = -1, ""
 
 
 class Scorer:
-    """Gives the terms of the entries with these `roles`, for `rows` as they are at each call."""
+    """Gives the terms of the entries with these `roles`, for `rows` as they are at each call.
+
+    A lone vector that `split` names has a term for each entry, given the other entries that are
+    observed and that its mask does not mark.
+    """
 
     #: The first run, which tells what the terms are.
     run: "Scoring"
 
     def __init__(
-        self, model: Model, layout: Layout, rows: Rows, count: int, roles: tuple[int, ...]
+        self,
+        model: Model,
+        layout: Layout,
+        rows: Rows,
+        count: int,
+        roles: tuple[int, ...],
+        split: Split,
     ) -> None:
-        self._model, self._layout, self._roles = model, layout, roles
+        self._model, self._layout, self._roles, self._split = model, layout, roles, split
         self._shapes: dict[Key, tuple[int, ...]] = {}
         self._evaluate = evaluator(self._terms, rows, count)
 
@@ -40,7 +51,7 @@ class Scorer:
         return dict(zip(self._shapes, self._evaluate(), strict=True))
 
     def _terms(self, values: dict[str, Any]) -> list[Any]:
-        run = Scoring(self._layout, values, self._roles)
+        run = Scoring(self._layout, values, Pointwise(self._roles, self._split))
         run.execute(self._model)
         arrays = run.arrays()
         shapes = {key: np.shape(array) for key, array in arrays.items()}
@@ -54,9 +65,9 @@ class Scorer:
 class Pointwise(Terms):
     """Lists the terms of the entries that have one of `roles`, and adds nothing up."""
 
-    def __init__(self, roles: tuple[int, ...]) -> None:
+    def __init__(self, roles: tuple[int, ...], split: Split) -> None:
         super().__init__()
-        self._roles = roles
+        self._roles, self._split = roles, split
         #: Log densities, with the first cell of each one's event, or -1 if its role is another.
         self.scores: dict[Key, list[tuple[Any, np.ndarray]]] = defaultdict(list)
         #: The scalar statements, which are scored together.
@@ -86,8 +97,13 @@ class Pointwise(Terms):
         if not variable.statements:
             raise changed(variable.location, f"{variable.name} is observed")
         key = role, variable.name
-        self.events[key].add(distribution.event_shape)
-        if statement.cells is not None and (flat := deferrable(statement, distribution)):
+        is_split = role == OBSERVED and variable.name in self._split
+        self.events[key].add(() if is_split else distribution.event_shape)
+        if is_split:
+            seen = variable.entry_roles() == OBSERVED
+            terms = distribution._each_given(value, seen & ~self._split[variable.name])
+            self.scores[key].append((terms, np.where(seen, np.arange(len(seen)), -1)))
+        elif statement.cells is not None and (flat := deferrable(statement, distribution)):
             self.loops[key].append((statement, flat, snapshot(value)))
         else:
             self.scores[key].append(_scored(role, statement, distribution, value))
@@ -104,8 +120,8 @@ class Scoring(Run):
 
     terms: Pointwise
 
-    def __init__(self, layout: Layout, values: dict[str, Any], roles: tuple[int, ...]) -> None:
-        super().__init__(layout, Values(layout, values), Pointwise(roles))
+    def __init__(self, layout: Layout, values: dict[str, Any], terms: Pointwise) -> None:
+        super().__init__(layout, Values(layout, values), terms)
         self.factors: dict[str, list[Any]] = defaultdict(list)
         self.unnamed_factors: dict[Location, None] = {}
         self._unnamed: list[Any] = []

@@ -46,10 +46,11 @@ def test_data_may_be_left_none_or_observed_by_a_call():
         if y is None:
             y = ~Normal(b, 0.01)
         else:
-            for value in y:
+            y[0] = ~Normal(b, 0.01)
+            for value in y[1:]:
                 observe(Normal(b, 0.01), value)
 
-    for y in (None, np.zeros(2)):
+    for y in (None, [0, 0, 0]):
         assert calibrate(either(y), simulations=10, seed=1, plot=False, draws=100).passed
 
 

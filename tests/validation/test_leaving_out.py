@@ -11,8 +11,10 @@ from scipy import stats
 from ppl import (
     Bernoulli,
     Gamma,
+    GaussianRandomWalk,
     ModelError,
     MvNormal,
+    MvStudentT,
     Normal,
     Poisson,
     cross_validate,
@@ -194,6 +196,33 @@ def test_a_series_still_reads_the_rows_that_are_left_out():
     np.testing.assert_allclose(pointwise(found), expected, atol=0.25)
     assert "elpd" in str(found)
     assert set(az.compare({"folds": found, "loo": loo(m, trace)}).index) == {"folds", "loo"}
+
+
+@pytest.mark.parametrize("y", [Y, np.where(X == 0.2, np.nan, Y)], ids=["whole", "gap"])
+def test_a_lone_vector_is_left_out_by_entry(y):
+    kernel = np.exp(-np.abs(X[:, None] - X)) + 0.3 * np.eye(8)
+
+    @model
+    def process(y):
+        b = ~Normal(0, 2)
+        y = ~MvNormal(b * X, kernel)
+
+    m, cov, groups = process(y), 4 * np.outer(X, X) + kernel, np.arange(8) % 2
+    np.testing.assert_allclose(pointwise(loo(m, trace := fit(m))), exact(cov, y), atol=0.2)
+    found = cross_validate(m, trace, groups=groups)
+    np.testing.assert_allclose(pointwise(found), exact(cov, y, groups), atol=0.2)
+
+
+def test_each_entry_given_the_others():
+    known, times = np.arange(8) % 3 > 0, np.arange(1.0, 9)
+    cov = np.minimum.outer(times, times)
+    for ours, theirs in [
+        (GaussianRandomWalk(8), lambda c: stats.multivariate_normal(cov=c)),
+        (MvStudentT(3, 0, cov), lambda c: stats.multivariate_t(shape=c, df=3)),
+    ]:
+        sets = [(known | one, known & ~one) for one in np.eye(8, dtype=bool)]
+        logs = np.array([[theirs(cov[k][:, k]).logpdf(Y[k]) for k in pair] for pair in sets])
+        np.testing.assert_allclose(ours._each_given(Y, known), logs[:, 0] - logs[:, 1])
 
 
 def test_bad_requests_are_refused_before_any_refit(no_refits):

@@ -65,8 +65,9 @@ def assign_roles(
 
 
 def hold_out(statement: Statement, distribution: Distribution, marks: np.ndarray) -> None:
-    """Leave out of the density each event that has a marked entry."""
-    axes = tuple(range(-len(distribution.event_shape), 0))
+    """Leave out each event that has a marked entry; of a lone vector, those entries."""
+    is_lone = statement.variable.is_one_vector
+    axes = () if is_lone else tuple(range(-len(distribution.event_shape), 0))
     roles = np.int8(statement.role) if statement.roles is None else statement.roles
     roles = np.where(np.any(marks, axes, keepdims=True), LEFT_OUT, roles)
     statement.roles = np.broadcast_to(roles, statement.shape)

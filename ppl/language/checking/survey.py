@@ -81,7 +81,7 @@ class Survey(Run):
     def enter(self, model: Model, prefix: str) -> Any:
         self.note_use(model)
         if not prefix:
-            self._model = model
+            self._model, self.layout.overrides = model, model._overrides
         self._givens.add(model._givens, prefix)
         return super().enter(model, prefix)
 
@@ -220,8 +220,6 @@ class Survey(Run):
         if name and self._claims.get(label) != location:
             self._claim(label, location)
         self.layout.factors[location] = label
-        if (override := self._model._overrides.get(label)) and override.held_out is not None:
-            self.layout.held_terms[label] = override.held_out
         super().factor(name, location, terms)
 
     def finish(self) -> None:
@@ -299,7 +297,7 @@ class Survey(Run):
         if distribution.batch_shape + distribution.event_shape not in ((), statement.shape):
             check_shape(statement.label(), statement.location, distribution, statement.shape)
         fixed = self._givens.attach(statement, distribution)
-        missing, override = 0, self._model._overrides.get(variable.name)
+        missing, override = 0, self.layout.overrides.get(variable.name)
         cells = statement.cells
         if override and cells is None:
             cells = self.next_cells(variable.name, statement.shape)

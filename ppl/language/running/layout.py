@@ -1,6 +1,6 @@
 """What a model declares: its variables, their statements, and their place in a flat vector."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from ppl.errors import Location
 from ppl.language.data.arrays import as_numbers, stack
 from ppl.language.data.axes import Axes, Axis
 from ppl.language.data.coding import Coding, Recoder
+from ppl.language.data.overrides import Override
 from ppl.language.messages import element, first_position
 
 Shape = tuple[int, ...]
@@ -120,6 +121,12 @@ class Variable:
     data: Any = None
     span: slice | None = None
 
+    @property
+    def is_one_vector(self) -> bool:
+        """Whether it is one draw of a vector, as a Gaussian process or a whole series is."""
+        event = self.distribution and self.distribution.event_shape
+        return len(self.shape) == 1 and self.shape == event and list(self.statements) == [()]
+
     def assemble(self, values: dict[Statement, Any], holder: Any) -> Any:
         """Return one array of its statements' values, and of `holder`'s where none declares one."""
         statements = list(self.statements.values())
@@ -196,8 +203,8 @@ class Layout:
     #: What gives its data the codes and order of a fit, and what a fit of it would then record.
     recoder: Recoder = field(default_factory=Recoder)
     coding: Callable[[], Coding] = Coding
-    #: For a named factor, a mask of the terms that a refit leaves out.
-    held_terms: dict[str, np.ndarray] = field(default_factory=dict)
+    #: What a refit has changed in its observations.
+    overrides: Mapping[str, Override] = field(default_factory=dict)
     #: Every labelled axis of its data.
     axes: list[Axis] = field(default_factory=list)
     #: How many statements each run must execute.

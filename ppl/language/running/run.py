@@ -130,6 +130,8 @@ class Run:
 
     def lend(self, array: Any, label: str) -> Any:
         """Return what the function gets in place of an array of its data."""
+        if (override := self.layout.overrides.get(label)) and override.values is not None:
+            array = array.astype(np.result_type(array, override.values))
         if label in self.layout.written and array.dtype.kind == "f" and type(array) is not Traced:
             return writable(array)
         return array.copy() if self.layout.copies else snapshot(array)
@@ -231,8 +233,8 @@ class Run:
 
     def factor(self, name: str | None, location: Location, terms: Any) -> None:
         label = self.scope.prefix + (name or "factor")
-        if (held := self.layout.held_terms.get(label)) is not None:
-            terms = np.where(held[self.next_cells(label, np.shape(terms))], 0.0, terms)
+        if (override := self.layout.overrides.get(label)) and override.held_out is not None:
+            terms = np.where(override.held_out[self.next_cells(label, np.shape(terms))], 0.0, terms)
         self.terms.add_factor(terms, label, location, len(self.values))
 
     def next_cells(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -274,7 +276,9 @@ class Run:
         known = None
         if latent is not None:
             value = np.where(roles == LATENT, latent, value)
-        elif np.any(roles == LATENT):
+            if statement.variable.is_one_vector and np.any(roles == LEFT_OUT):
+                known = roles != LEFT_OUT
+        else:
             events = np.where(events == LATENT, LEFT_OUT, events)
             known = statement.known_parts(event_ndim)
         absent = (events == LEFT_OUT)[(..., *[None] * event_ndim)]
