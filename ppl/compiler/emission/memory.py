@@ -58,7 +58,7 @@ def padded(size: int) -> int:
 
 def aligned(size: int, dtype: type = float) -> np.ndarray:
     """Return a vector of zeros that starts on a cache line."""
-    raw = np.zeros(size + 8 * _LINE // np.dtype(dtype).itemsize, dtype)
+    raw: np.ndarray = np.zeros(size + 8 * _LINE // np.dtype(dtype).itemsize, dtype)
     start = -raw.ctypes.data % (8 * _LINE) // raw.itemsize
     return raw[start : start + size]
 
