@@ -4,7 +4,6 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
-from ppl.primitives.core import PRIMITIVES
 from ppl.tracing.registry import RULES
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "coverage.md"
@@ -50,10 +49,7 @@ def page():
                 module, function = "numpy.ufunc", name.removeprefix("numpy.")
             sections[module].append(function)
     parts = [f"## `{module}`\n\n{listing(sections[module])}\n" for module in sorted(sections)]
-    primitives = (
-        f"## Primitives\n\nEvery rule above is written in these.\n\n{listing(PRIMITIVES)}\n"
-    )
-    return "\n".join([INTRODUCTION, *parts, primitives])
+    return "\n".join([INTRODUCTION, *parts])
 
 
 if __name__ == "__main__":
