@@ -8,7 +8,7 @@ import numpy as np
 from ppl.backends.forward import parts_a_tie
 from ppl.backends.prepared import Scalar
 from ppl.primitives.core import Array, Primitive, shape_of, size_of
-from ppl.primitives.elementwise import stop_gradient
+from ppl.primitives.elementwise import peak, stop_gradient
 from ppl.primitives.factorisations import eigh
 from ppl.primitives.graph import Node, gradient_of
 from ppl.tracing.array import Traced, lift
@@ -47,7 +47,7 @@ class Tape(TracedRun):
         value = primitive(*map(self.value_of, args), **params)
         self.count(size_of(value))
         # What is only held constant need not become plain, and would be a guard in a replay.
-        is_kept = primitive.differentiable or primitive is stop_gradient
+        is_kept = primitive.differentiable or primitive in (stop_gradient, peak)
         return self.record(value, primitive, args, params) if is_kept else value
 
     def concrete(self, value: Any, use: str) -> Array:

@@ -146,12 +146,19 @@ where = Elementwise(
     examples=((1.0, 2.0, 3.0), (-1.0, 2.0, 3.0)),
 )
 stop_gradient = Elementwise("stop_gradient", lambda x: x, None, expansion=lambda x: x)
+# What is taken from exponents and later put back, so that any finite number would do as well.
+peak = Elementwise(
+    "peak",
+    lambda x: _where(np.isfinite(x), x, 0.0),
+    None,
+    expansion=lambda x: where(isfinite(x), x, 0.0),
+)
 
 equal: Predicate = Predicate(np.equal)
 not_equal: Predicate = Predicate(np.not_equal)
 less, less_equal = Predicate(np.less), Predicate(np.less_equal)
 logical_and, logical_or = Predicate(np.logical_and), Predicate(np.logical_or)
-isfinite = Predicate(np.isfinite, expansion=lambda x: less(absolute(x), math.inf))
+isfinite: Predicate = Predicate(np.isfinite, expansion=lambda x: less(absolute(x), math.inf))
 
 floor = _ufunc(np.floor, None, examples=(-2.5, 0.3))
 rint = _ufunc(np.rint, None, examples=(-2.4, 0.7))
@@ -205,6 +212,10 @@ log10 = _ufunc(
 # `exp` and `log1p` on a part of their domains, where the compiler has cheaper forms.
 exp_negative = Elementwise("exp_negative", np.exp, *exp.partials, examples=(-3.0,), native="exp")
 log1p_unit = Elementwise("log1p_unit", np.log1p, *log1p.partials, examples=(0.3,), native="log1p")
+# A positive number as `mantissa * 2**exponent`, and the power of a whole number up to zero.
+mantissa = Elementwise("mantissa", lambda x: 2 * np.frexp(x)[0], None)
+exponent = Elementwise("exponent", lambda x: np.frexp(x)[1] - 1.0, None)
+power_of_two = Elementwise("power_of_two", np.exp2, None, examples=(0.0, -3.0))
 
 expit: Elementwise = Elementwise(
     "expit",

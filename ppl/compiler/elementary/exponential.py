@@ -53,6 +53,21 @@ def exp_negative(x: Lanes) -> Lanes:
     return polynomial(k.fma(-_LOG_TWO_LOW, r), terms) * (biased << 52).from_bits()
 
 
+def power_of_two(k: Lanes) -> Lanes:
+    """Return 2**k for a whole k <= 0, and zero where that is subnormal."""
+    return ((at_least(k, -float(_BIAS)) + (ROUNDER + _BIAS)).bits() << 52).from_bits()
+
+
+def exponent(x: Lanes) -> Lanes:
+    """Return floor(log2(x)) for a positive, normal x."""
+    return (x.bits().binary("lshr", 52) | x.like(2.0**52).bits()).from_bits() - (2.0**52 + _BIAS)
+
+
+def mantissa(x: Lanes) -> Lanes:
+    """Return x / 2**exponent(x). Zero and NaN pass through."""
+    return x * (2 * _ONE_BITS - (x.bits() & _EXPONENT_MASK)).from_bits()
+
+
 def _half_expm1(x: Lanes) -> Lanes:
     """Return expm1(x) / 2 for -40 <= x <= 710; the half keeps 2**k from overflowing."""
     biased, k, high = _reduce_exponent(x, _BIAS - 1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from ppl.compiler.elementary import VECTOR_FORMS
+from ppl.compiler.elementary import VECTOR_FORMS, exponential
 from ppl.compiler.ir import Lanes
 from ppl.primitives.core import PRIMITIVES
 from ppl.primitives.elementwise import Elementwise
@@ -38,6 +38,9 @@ _ON_NUMBERS: dict[str, Callable[..., Lanes]] = {
     "maximum": lambda a, b: a.differs(a).select(a, (a > b).select(a, b)),
     "minimum": lambda a, b: a.differs(a).select(a, (a < b).select(a, b)),
     "absolute": abs,
+    "mantissa": exponential.mantissa,
+    "exponent": exponential.exponent,
+    "power_of_two": exponential.power_of_two,
     "sqrt": lambda x: x.intrinsic("sqrt"),
     "floor": lambda x: x.intrinsic("floor"),
     "rint": lambda x: x.intrinsic("rint"),

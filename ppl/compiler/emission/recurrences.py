@@ -11,6 +11,7 @@ from ppl.compiler.emission.memory import Memory, look_up
 from ppl.compiler.emission.nest import Nest
 from ppl.compiler.emission.routines import add_to, routine
 from ppl.compiler.ir import Lanes
+from ppl.compiler.rewriting import scaling  # noqa: F401 (its rule)
 from ppl.compiler.rewriting.exactness import exact_nodes
 from ppl.compiler.rewriting.lowering import TINY, lowered
 from ppl.compiler.rolling.loop import Body, Plan, loop

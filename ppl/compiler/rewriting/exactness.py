@@ -17,7 +17,7 @@ _CONTINUOUS = {
     *(structure.reduce_sum, structure.reduce_max, structure.cumsum),
     *(PRIMITIVES[name] for name in ("add", "subtract", "multiply", "chain", "negative", "square")),
     *(PRIMITIVES[name] for name in ("absolute", "maximum", "minimum", "sin", "cos", "tanh")),
-    *(elementwise.exp, elementwise.stop_gradient, elementwise.isfinite),
+    *(elementwise.exp, elementwise.stop_gradient, elementwise.peak, elementwise.isfinite),
 }
 # These flatten out where a probability would meet an edge, so they absorb a last digit.
 _SATURATING = (elementwise.expit, elementwise.softplus, elementwise.logaddexp)

@@ -154,8 +154,7 @@ def prod(a: Any, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False
 
 def _peak(a: Any, axis: Axis) -> Any:
     """Return what to take from exponents so that they cannot overflow."""
-    peak = apply(elementwise.stop_gradient, max_(a, axis, keepdims=True))
-    return np.where(np.isfinite(peak), peak, 0.0)
+    return apply(elementwise.peak, max_(a, axis, keepdims=True))
 
 
 @implements("distributions.special.logsumexp")
