@@ -1,8 +1,9 @@
 """Moving a chain out of a mode that holds next to none of the mass.
 
 A mode's log mass is its mean log density plus its entropy. No distribution has more entropy than
-the normal with its covariance, nor less than the normal whose gradients have the same covariance
-as its own. So a window of draws brackets the mass, and a low mode that is wide counts in full.
+the normal with its covariance, nor less than the normal whose gradients vary as much as its
+own. So a window of draws brackets the mass, and a low mode that is wide counts in full. A chain is
+restarted if both of its bounds lie far below another's.
 """
 
 import math
@@ -11,31 +12,31 @@ from typing import Any
 
 import numpy as np
 
+from samplers.window import Window
+
 # A mode is negligible with e ** -12 of another's mass, less the noise in a mean log density.
 _NEGLIGIBLE = 12.0
-_DRAWS_PER_DIMENSION = 4
+_LOOSE, _DRAWS_PER_DIMENSION = 6.0, 4
 _BOUNDS = ("least_log_mass", "most_log_mass")
 # What a restarted chain does not take over from the one that it joins.
 _OWN = ("random_0", "random_1", "random_2", "random_3", "gradient_evaluations", "extra_iterations")
 
 
-def log_mass_bounds(
-    draws: np.ndarray, gradients: np.ndarray, mean_log_density: float
-) -> tuple[float, float]:
-    """Return bounds on the log mass around some draws, up to a constant. They may be NaN."""
-    bounds = mean_log_density - _log_volume(gradients), mean_log_density + _log_volume(draws)
-    return bounds if np.isfinite(bounds).all() else (math.nan, math.nan)
+def log_mass_bounds(window: Window, mean_log_density: float) -> tuple[float, float]:
+    """Bound the log mass around a window's last stage, up to a constant.
 
-
-def _log_volume(rows: np.ndarray) -> float:
-    """Return half the log determinant of the covariance, or from few rows that of its diagonal."""
-    count, dim = rows.shape
-    spreads = rows.std(axis=0)
-    volume = np.log(spreads).sum()
-    if count >= _DRAWS_PER_DIMENSION * dim:
-        standard = (rows - rows.mean(axis=0)) / spreads
-        volume += np.linalg.slogdet(standard.T @ standard / count)[1] / 2
-    return float(volume)
+    A chain that has frozen in some coordinate covers no volume, and so no mass.
+    """
+    variances = window.variances("next_window")
+    volumes, count = np.log(variances).sum(axis=1) / 2, min(window.newer_count, len(window))
+    # Strong correlations leave the bounds far apart, unless enough draws can measure them.
+    if volumes.sum() > _LOOSE and count >= _DRAWS_PER_DIMENSION * variances.shape[1]:
+        volumes += [
+            np.linalg.slogdet(np.atleast_2d(np.corrcoef(rows.T)))[1] / 2
+            for rows in window.latest(count)
+        ]
+    most = mean_log_density + volumes[0]
+    return min(most, mean_log_density - volumes[1]), most
 
 
 def restarts(states: Sequence[Mapping[str, Any]]) -> dict[int, dict[str, Any]]:

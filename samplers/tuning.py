@@ -16,9 +16,9 @@ from samplers.warmup import EXTRA_WINDOW, Stage
 from samplers.window import Window
 
 _LARGEST_DENSE = 10_000
-_OFTEN_STIFF, _SHARP_BEND = 0.03, 2.0
-# The halves of a window may differ by this many standard deviations, and this much in log scale.
-_DRIFT, _RESCALING = 2.5, 1.0
+_STIFF_SHARES, _SHARP_BEND = (0.01, 0.04), 2.0
+# A window's two stages may differ by this many standard deviations, and this much in log scale.
+_DRIFT, _RESCALING = 2.3, 1.0
 _FEWEST_TO_WEIGH = 40
 
 
@@ -82,16 +82,16 @@ class Tuner:
 
     def _is_unsettled(self) -> bool:
         """Return whether the chain is still drifting, or its scales are still changing."""
-        shift, rescaling = self._window.unrest()
-        return not (shift < _DRIFT and rescaling < _RESCALING)
+        shift, rescaling = self._window.change()
+        # More of the same would not help a chain that has frozen.
+        return math.isfinite(shift) and (shift > _DRIFT or rescaling > _RESCALING)
 
     def _weigh_mode(self) -> None:
         adaptation = self._particle.adaptation
         count = adaptation.next_window_count
         bounds = math.nan, math.nan
         if count >= _FEWEST_TO_WEIGH:
-            draws, gradients = self._window.latest(min(count, len(self._window)))
-            bounds = log_mass_bounds(draws, gradients, adaptation.window_log_density / count)
+            bounds = log_mass_bounds(self._window, adaptation.window_log_density / count)
         adaptation.least_log_mass, adaptation.most_log_mass = bounds
 
     def _settle_step_size(self) -> None:
@@ -112,7 +112,7 @@ class Tuner:
         """
         adaptation = self._particle.adaptation
         stiff_share = adaptation.window_divergences / adaptation.next_window_count
-        if signs := (stiff_share > 0) + (stiff_share > _OFTEN_STIFF) + (bend > _SHARP_BEND):
+        if signs := sum(stiff_share > share for share in _STIFF_SHARES) + (bend > _SHARP_BEND):
             adaptation.target_accept = 1 - (1 - adaptation.target_accept) / 2**signs
             adaptation.settled_step_size = 0.0
 

@@ -1,5 +1,6 @@
 """The recent draws and gradients from which warm-up learns."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,32 +29,37 @@ class Window:
     def __len__(self) -> int:
         return min(self._adaptation.window_count, len(self._history))
 
+    @property
+    def newer_count(self) -> int:
+        """How many draws belong to the later of the window's two stages."""
+        return self._adaptation.next_window_count
+
     def latest(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return copies of the last `count` draws and of their gradients, the oldest first."""
         rows = self._history[self._rows(count)]
         return rows[:, 0], rows[:, 1]
 
-    def variances(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the variance of each coordinate's draws, and of its gradients."""
-        _, of_draws, _, of_gradients = self._vectors[_MOMENTS["window"]]
-        count = self._adaptation.window_count
-        return of_draws / count, of_gradients / count
+    def variances(self, name: str = "window") -> np.ndarray:
+        """Return each coordinate's variance, in a row for its draws and one for its gradients."""
+        return self._vectors[_MOMENTS[name]][1::2] / getattr(self._adaptation, f"{name}_count")
 
-    def unrest(self) -> tuple[float, float]:
-        """Return how far the window's halves differ at most: in place, and in log scale.
+    def change(self) -> tuple[float, float]:
+        """Return the most by which a coordinate's mean, and its log scale, differ between stages.
 
-        The place is measured in standard deviations, and is NaN if a coordinate never moved.
+        The mean is measured in standard deviations, and gives NaN if the coordinate never moved.
         """
-        count = len(self) // 2
-        draws, gradients = (rows.reshape(2, count, -1) for rows in self.latest(2 * count))
-        draws -= draws[0, 0].copy()  # Or rounding would give a constant a spread.
-        means, spreads = draws.mean(axis=1), draws.std(axis=1)
-        log_scales = np.log(spreads / gradients.std(axis=1)) / 2
-        shift = np.abs(means[1] - means[0]) / spreads.mean(axis=0)
-        changes = np.abs(log_scales[1] - log_scales[0])
+        count, newer_count = self._adaptation.window_count, self._adaptation.next_window_count
+        both, newer = (self._vectors[rows] for rows in _MOMENTS.values())
+        older_count = count - newer_count
+        gap = (newer[::2] - both[::2]) * (count / older_count)
+        old = (both[1::2] - newer[1::2]) / older_count - gap * gap * (newer_count / count)
+        old, new = np.abs(old), self.variances("next_window")  # Rounding may leave it negative.
         # Where the log density is linear, its gradient varies by rounding alone.
-        is_curved = (gradients.std(axis=1) * spreads > 1e-6).all(axis=0)
-        return shift.max(), changes.max(initial=0, where=is_curved)
+        is_curved = new[0] * new[1] > 1e-12
+        rescaling = np.abs(np.log(new[0] / old[0] * old[1] / new[1])).max(
+            initial=0, where=is_curved
+        )
+        return math.sqrt((gap[0] ** 2 / (old[0] + new[0]) * 2).max()), rescaling / 4
 
     def replace(self, draws: np.ndarray, gradients: np.ndarray) -> None:
         """Go on as if these had been the window's draws and gradients."""

@@ -8,7 +8,6 @@ from scipy.special import logsumexp, softmax
 
 from samplers import NUTS, run_chains
 from samplers.chain import Chain
-from samplers.restarts import log_mass_bounds
 from tests.samplers import targets
 
 
@@ -35,10 +34,16 @@ def test_a_drifting_chain_goes_on_unless_its_warmup_has_a_stated_length():
 
 
 def test_a_chain_that_never_settles_stops_at_the_cap():
-    def point_mass(x):
-        return (0.0 if x[0] == 1 else -np.inf), np.ones(1)
+    def improper(x):
+        return 1e-3 * np.arcsinh(x[0]) - x[1] ** 2 / 2, np.array([1e-3 / np.hypot(1, x[0]), -x[1]])
 
-    assert warmed_up(point_mass, 1, NUTS(max_depth=1), [1.0])["extra_iterations"] == 1200
+    assert warmed_up(improper, 2, NUTS(**SLOW))["extra_iterations"] == 1200
+
+
+def test_a_frozen_chain_is_restarted_without_more_warmup():
+    assert warmed_up(DISTANT, 2, NUTS(), [1e30, 0])["extra_iterations"] == 0
+    run = run_chains(DISTANT, 2, NUTS(), 10, chains=2, init=[[1e30, 0], [0, 0]], seed=0)
+    assert np.abs(run.positions).max() < 10
 
 
 @pytest.mark.parametrize("last_call", [300, 700, 1000, 1300])
@@ -58,15 +63,13 @@ def test_a_chain_that_is_stopped_and_restored_in_its_extra_warmup_ends_the_same(
     assert np.array_equal(resumed.save()["position"], whole["position"])
 
 
-@pytest.mark.parametrize("dim, count", [(3, 4000), (30, 100)])
-def test_the_bounds_enclose_the_mass_of_a_correlated_normal(dim, count):
-    _, whiten = targets.correlated(dim, 100)
-    noise = np.random.default_rng(0).standard_normal((count, dim))
-    draws, mean = noise @ np.linalg.inv(whiten), -np.mean(noise**2) * dim / 2
-    least, most = np.add(log_mass_bounds(draws, -noise @ whiten.T, mean), dim / 2)
-    truth = -np.linalg.slogdet(whiten)[1]
-    assert least - 0.1 < truth < most + 0.1
-    assert most - least < (0.1 if dim == 3 else dim)
+@pytest.mark.parametrize("dim, condition, gap", [(5, 1, 1), (10, 1e4, 1), (50, 100, 50)])
+def test_the_bounds_enclose_the_mass_of_a_normal(dim, condition, gap):
+    density, whiten = targets.correlated(dim, condition)
+    state = warmed_up(density, dim, NUTS(metric="dense"))
+    least, most = state["least_log_mass"], state["most_log_mass"]
+    truth, noise = -np.linalg.slogdet(whiten)[1] - dim / 2, dim**0.5 / 2
+    assert least - noise < truth < most + noise and most - least < gap
 
 
 def two_modes(log_weight, scale):
