@@ -67,12 +67,16 @@ class _Noting(Unconstrained):
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
         site = statement.variable.name, statement.location
-        if site not in self._sites and is_live(vars(distribution)):
+        if site not in self._sites and _has_live_parameter(distribution):
             found = placement(distribution)
             # A form factorises a matrix for each gradient, which a known covariance does not need.
             if is_live(found.scale if isinstance(found, Correlated) else found):
                 self._sites.add(site)
         return super().take(statement, distribution)
+
+
+def _has_live_parameter(distribution: Distribution) -> bool:
+    return is_live(vars(distribution)) or any(map(_has_live_parameter, distribution._parts()))
 
 
 def _is_standard(distribution: Distribution | None) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ppl import (
+    AR,
     Beta,
     Gamma,
     GaussianRandomWalk,
@@ -16,6 +17,7 @@ from ppl import (
     Uniform,
     ZeroSumNormal,
     model,
+    truncated,
 )
 
 GROUP = np.array([0, 0, 1, 2, 2, 2, 1])
@@ -67,6 +69,15 @@ def walks(y=Y):
 
 
 @model
+def lagged(y=Y):
+    phi = ~Uniform(-0.3, 0.3).expand(2)
+    s = ~HalfNormal(1)
+    x = ~AR(len(y), phi, s, loc=phi[0] * np.arange(7))
+    w = ~AR(len(y), phi, s, start=[0.5, -1.0]).expand(2)
+    y = ~Normal(x + w[0] * w[1], 1)
+
+
+@model
 def slopes(y=Y):
     mu = ~Normal(0, 1).expand(2)
     s = ~HalfNormal(1).expand(2)
@@ -99,7 +110,8 @@ def bounded(y=Y):
     p = ~Beta(k, 2 * k).expand(3)
     rate = ~Gamma(k, p)
     s = ~HalfNormal(rate)
-    y = ~Normal(0, s[GROUP])
+    cut = ~truncated(Normal(k, s), -1, 5)
+    y = ~Normal(cut[GROUP], 1)
 
 
 @model
@@ -145,10 +157,11 @@ FORMED = [
     (nested, {"spread", "upper", "lower"}),
     (autoregression, {"x"}),
     (walks, {"x"}),
+    (lagged, {"x", "w"}),
     (slopes, {"b"}),
     (precision, {"b"}),
     (crossed, {"a", "b"}),
-    (bounded, {"p", "rate", "s"}),
+    (bounded, {"p", "rate", "s", "cut"}),
     (by_hand, {"z", "w"}),
     (slopes_by_hand, {"z"}),
     (process_by_hand, {"z"}),

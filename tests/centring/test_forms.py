@@ -6,7 +6,7 @@ import pytest
 from ppl import LogDensity, VarInfo
 from ppl.centring import HierarchicalDensity, tunable
 from ppl.centring.density import FormedDensity
-from ppl.centring.forms import fitted
+from ppl.centring.forms import NON_CENTRED, fitted
 from samplers import NativeDensity
 from tests.centring import models
 
@@ -62,6 +62,17 @@ def test_any_draws_reveal_normal_data(make, precision, data):
     np.testing.assert_allclose(form.precision, precision, rtol=1e-6)
     np.testing.assert_allclose(form.coupling, precision, rtol=1e-6)
     np.testing.assert_allclose(form.pull, precision * data, rtol=1e-6)
+
+
+@pytest.mark.parametrize("make", [models.lagged, models.walks, models.precision])
+def test_the_non_centred_form_makes_a_normal_prior_standard(make):
+    density = written(make().fix(y=models.Y))  # A fixed variable adds no density.
+    formed = FormedDensity(density)
+    table = np.broadcast_to(np.array(NON_CENTRED)[:, None], formed.as_written.shape)
+    u = np.random.default_rng(0).normal(size=(1, density.dim))
+    np.testing.assert_allclose(
+        formed.gradients(u, table)[0, formed.elements], -u[0, formed.elements]
+    )
 
 
 def test_a_model_with_no_hierarchy_compiles_nothing_more(monkeypatch):
