@@ -17,7 +17,7 @@ def require_ordinary(x: Any) -> None:
             "a value that depends on a parameter meets a sparse matrix outside a product",
             "Write a * (S @ x) for (a * S) @ x, or use S.toarray()",
         )
-    if state.run and hasattr(type(x), "reindex") and hasattr(type(x), "iloc"):
+    if state.run and hasattr(type(x), "iloc") and not isinstance(x, np.ndarray):
         _require_aligned(x.index, state.run.row_labels)
     if isinstance(x, np.matrix):
         refuse_unknown("arithmetic with a numpy.matrix")

@@ -48,6 +48,16 @@ DOSES = pd.DataFrame(
         lambda df: df.groupby("id").t.last()[df.id],
         lambda df: df.t - df.groupby("id").t.transform("mean"),
         lambda df: df.groupby("id").ngroup(),
+        lambda df: df.groupby("name").t.diff().fillna(0) + df.groupby("id").cumcount(),
+        lambda df: df.groupby("name").apply(lambda g: (g.t * g.y).sum()),
+        lambda df: [df.t.values[rows].sum() for rows in df.groupby("id").indices.values()],
+        lambda df: [g.reset_index(drop=True).loc[0, "t"] for _, g in df.groupby("id")],
+        lambda df: (lambda who: df.query("name == @who and t > 1").y)(df.name.iloc[0]),
+        lambda df: df.sort_values(["name", "t"], ascending=[True, False]).drop_duplicates("id").t,
+        lambda df: df[df.t.between(2, 4)].copy().y.shift(1).median(),
+        lambda df: [t * y for t, y in df[["t", "y"]].itertuples(index=False)],
+        lambda df: df[["name", "y"]].groupby("name").y.sum(),
+        lambda df: df.name.map({"al": 1.0, "bo": 2.0, "cy": 3.0}),
     ],
 )
 def test_it_gives_what_pandas_gives(look):

@@ -15,9 +15,10 @@ from distributions import Distribution
 from ppl.errors import Location, calling_location
 from ppl.language.context import defer_warning
 from ppl.language.data.axes import Axes, Axis, is_counting, require_paired
+from ppl.language.data.columns import Column
 from ppl.language.data.factors import Factor
 from ppl.language.data.levels import Levels, SharedLevels, label_of, mismatch
-from ppl.language.data.table import Column, Table
+from ppl.language.data.table import Table
 from ppl.language.data.text import as_factor
 from ppl.language.messages import brief, fault
 

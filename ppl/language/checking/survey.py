@@ -18,8 +18,9 @@ from ppl.language.checking.targets import Parts, check_blank, twice
 from ppl.language.data.arrays import NotNumeric, as_numbers, untraced
 from ppl.language.data.axes import Axes
 from ppl.language.data.coding import Recoder
+from ppl.language.data.columns import Column
 from ppl.language.data.factors import Factor
-from ppl.language.data.table import NUMBERS_ADVICE, BoundFrame, Column, Table
+from ppl.language.data.table import NUMBERS_ADVICE, BoundFrame, Table
 from ppl.language.messages import fault, subscript
 from ppl.language.model import Model
 from ppl.language.running.layout import (

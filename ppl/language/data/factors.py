@@ -169,7 +169,7 @@ class Factor(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name in ("shape", "size", "ndim", "dtype"):
             return getattr(self.raw, name)
-        if name in ("values", "iloc", "cat"):
+        if name in ("values", "iloc", "iat", "cat"):
             return self
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"a factor has no attribute {name!r}", name=name, obj=self)
@@ -201,6 +201,12 @@ class Factor(NDArrayOperatorsMixin):
 
     def isin(self, labels: Any) -> Any:
         return np.isin(self, labels if isinstance(labels, Factor) else list(labels))
+
+    def map(self, values: Any) -> Any:
+        """Return the value of each entry's label, from a dict or a function."""
+        look_up = values if callable(values) else lambda label: values.get(label, np.nan)
+        each = [np.nan if x is None else look_up(x) for x in self.label.ravel()]
+        return np.reshape(np.array(each), self.shape)
 
     def isna(self) -> Any:
         return np.isnan(self.raw)

@@ -38,6 +38,8 @@ _SUMMARIES: dict[str, Summary] = {
     **{name: partial(getattr(np, f"nan{name}"), ddof=1) for name in ("std", "var")},
 }
 
+_BY_ROW = ("cumcount", "cumsum", "cumprod", "cummax", "cummin", "diff", "shift", "ffill", "bfill")
+
 
 class GroupBy:
     """The rows of a table, or of one `column`, in groups that share the values of some columns."""
@@ -97,7 +99,22 @@ class GroupBy:
             raise AttributeError(name)
         if self._column is None and name in self._table.columns:
             return self[name]
-        return partial(self.agg, name)
+        if name in ("groups", "indices"):
+            places = self._table._index() if name == "groups" else np.arange(len(self._table))
+            return {self._key(rows): places[rows] for rows in self._groups}
+        if name in _BY_ROW:
+            return partial(self._within, name)
+        return lambda *args, **kwargs: self.agg(f"{name}(...)" if args or kwargs else name)
+
+    def _within(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        """Apply a method of a column to each group apart."""
+        if method == "cumcount":
+            parts = [np.arange(len(rows)) for rows in self._groups]
+        else:
+            self._require(method, isinstance(self._column, str))
+            parts = [getattr(self._part(rows), method)(*args, **kwargs) for rows in self._groups]
+        values = np.concatenate(parts)
+        return self._table._viewed(self._by_row(values, np.arange(len(values))))
 
     def get_group(self, key: Any) -> Any:
         parts = zip(self._keys, key if type(key) is tuple else [key], strict=True)
@@ -116,6 +133,8 @@ class GroupBy:
             return values if np.array_equal(labels, range(len(labels))) else ByKey(values, labels)
         return _placed(values, labels.astype(int), np.arange(len(labels)), len(key.levels.labels))
 
+    apply = agg
+
     def transform(self, summary: str | Summary) -> Any:
         """Return, for each row, the summary of its group."""
         return self._by_row(self._summaries(summary), self.ngroup()[np.concatenate(self._groups)])
@@ -128,16 +147,20 @@ class GroupBy:
         return _placed(values, np.concatenate(self._groups), sources.astype(int), len(self._table))
 
     def _summaries(self, summary: str | Summary) -> Any:
-        function = summary if callable(summary) else _SUMMARIES.get(summary)
-        if function is None or not (isinstance(self._column, str) or function is len):
-            raise fault(
-                calling_location(),
-                f"Inside a model, this groupby has no {summary!r}.",
-                f"Loop over the groups, or choose one column and take its {', '.join(_SUMMARIES)}. "
-                "Do other work on the frame before you call the model.",
-            )
+        function: Any = summary if callable(summary) else _SUMMARIES.get(summary)
+        is_of_rows = callable(summary) or function is len
+        self._require(summary, function and (is_of_rows or isinstance(self._column, str)))
         values = [function(self._part(rows)) for rows in self._groups]
         return np.stack(values) if isinstance(values[0], Factor) else stack(values)
+
+    def _require(self, method: object, is_known: bool) -> None:
+        if not is_known:
+            raise fault(
+                calling_location(),
+                f"Inside a model, this groupby has no {method}.",
+                "Loop over the groups, or choose one column and take its "
+                f"{', '.join([*_SUMMARIES, *_BY_ROW])}.",
+            )
 
 
 class ByKey(np.lib.mixins.NDArrayOperatorsMixin):

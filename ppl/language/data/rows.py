@@ -5,10 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.errors import calling_frame
+from ppl.language.data.factors import Factor
+from ppl.tracing.array import is_live
+
 if TYPE_CHECKING:
     from ppl.language.data.table import Table
 
 INDEXERS = ("loc", "at", "iloc", "iat")
+#: The methods that only choose rows.
+SELECTORS = "drop_duplicates dropna head nlargest nsmallest query sort_values tail".split()
 
 
 class Row:
@@ -70,6 +76,29 @@ class Indexer:
     def __setitem__(self, key: Any, value: Any) -> None:
         rows, name = self.resolve(key)
         self._table._column(name)[rows] = value
+
+
+def selected_rows(table: "Table", method: str, args: Any, options: dict[str, Any]) -> np.ndarray:
+    """Let pandas say which rows one of its `SELECTORS` chooses."""
+    import pandas as pd
+
+    original, current = table._frame.original, table._current()
+    columns = {}
+    for name in table.columns:
+        if name in current and not isinstance(current[name], Factor):
+            if not is_live(current[name]):  # Rows cannot be chosen by a parameter.
+                columns[name] = np.broadcast_to(np.asarray(current[name]), len(table))
+        elif name in table._frame.names:
+            column = original[name]
+            columns[name] = getattr(column, "array", np.asarray(column))[table._positions]
+    if method == "query":
+        frame = calling_frame()
+        seen = {k: x.label if isinstance(x, Factor) else x for k, x in frame.f_locals.items()}
+        options = {"local_dict": seen, "global_dict": frame.f_globals, **options}
+    # These would hide the positions, and the first changes the table.
+    if options.get("inplace") or options.pop("ignore_index", False):
+        raise ValueError(f"inside a model, {method} takes neither inplace nor ignore_index")
+    return getattr(pd.DataFrame(columns), method)(*args, **options).index.to_numpy()
 
 
 def is_mask(key: Any) -> bool:

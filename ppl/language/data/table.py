@@ -1,6 +1,7 @@
 """What a data frame becomes inside a model: columns by name, and otherwise a matrix."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,61 +12,15 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from ppl.errors import user_location
 from ppl.language.data.arrays import NotNumeric, as_numbers, frozen_copy, is_instance, stack
 from ppl.language.data.axes import Axes, Axis, axes_of, column_axis, is_counting
+from ppl.language.data.columns import Column, DatasetColumn
 from ppl.language.data.factors import Factor, stacked
 from ppl.language.data.groups import GroupBy
-from ppl.language.data.rows import INDEXERS, Indexer, Row, is_mask
+from ppl.language.data.rows import INDEXERS, SELECTORS, Indexer, Row, is_mask, selected_rows
 from ppl.language.data.text import as_factor
 from ppl.language.messages import fault
 
 NUMBERS_ADVICE = "Convert it first: text with pd.to_numeric, and dates to elapsed time."
 _REDUCTIONS = {"mean", "std", "var", "sum", "prod", "min", "max"}
-
-
-class Column(np.ndarray):
-    """A positional array that still answers the calls by which people leave pandas."""
-
-    #: What `std` and `var` take from the count, in pandas and polars. `np.std` passes its own.
-    ddof = 1
-
-    def std(self, *args: Any, **kwargs: Any) -> Any:
-        return self.values.std(*args, **{"ddof": self.ddof, **kwargs})
-
-    def var(self, *args: Any, **kwargs: Any) -> Any:
-        return self.values.var(*args, **{"ddof": self.ddof, **kwargs})
-
-    def unique(self) -> np.ndarray:
-        """Return the values that occur, in the order of their first rows, as pandas does."""
-        return self.values[np.sort(np.unique(self.values, return_index=True)[1])]
-
-    def nunique(self) -> int:
-        return len(np.unique(self.values[self.notna()]))
-
-    def isin(self, values: Iterable[float]) -> np.ndarray:
-        return np.isin(self.values, list(values))
-
-    def isna(self) -> np.ndarray:
-        return np.isnan(self.values)
-
-    def notna(self) -> np.ndarray:
-        return ~self.isna()
-
-    @property
-    def values(self) -> np.ndarray:
-        return np.asarray(self)
-
-    iloc = values
-
-    def to_numpy(self, dtype: Any = None) -> np.ndarray:
-        return np.asarray(self, dtype)
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return np.asarray(array)[()]
-
-
-class DatasetColumn(Column):
-    """A variable of an xarray Dataset, whose `std` and `var` are NumPy's."""
-
-    ddof = 0
 
 
 class BoundFrame:
@@ -183,8 +138,24 @@ class Table(NDArrayOperatorsMixin):
         if isinstance(key, str):
             return self._column(key)
         if isinstance(key, list) and key and all(name in self.columns for name in key):
-            return self._viewed(self._side_by_side(key))
-        return self._selected(key) if is_mask(key) else self._matrix_for(key)[key]
+            return self._several(key)
+        is_rows = is_mask(key) or (isinstance(key, slice) and self._has_text(self.columns))
+        return self._selected(key) if is_rows else self._matrix_for(key)[key]
+
+    def _several(self, names: list[Any]) -> Any:
+        """Return some columns as a matrix that remembers their table, or with text as a table."""
+        table = self._selected(slice(None), names)
+        if self._has_text(names) and not all(self._has_text([name]) for name in names):
+            return table
+        matrix = self._viewed(self._side_by_side(names))
+        if isinstance(matrix, Column):
+            vars(matrix)["table"] = table
+        return matrix
+
+    def _has_text(self, names: list[Any]) -> bool:
+        columns = (self._frame.column(name)[0] for name in names if name not in self._assigned)
+        levels = [column.levels for column in columns if isinstance(column, Factor)]
+        return any(own.is_text and not own.looks_numeric for own in levels)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, str):
@@ -203,11 +174,15 @@ class Table(NDArrayOperatorsMixin):
             return self._column(name)
         if name in INDEXERS:
             return Indexer(self, by_label=name[0] != "i")
-        if name == "index":
-            return self._index()
+        if name in SELECTORS:
+            return lambda *args, **kwargs: self._selected(selected_rows(self, name, args, kwargs))
+        if name in ("index", "empty"):
+            return self._index() if name == "index" else not len(self)
         return getattr(self.values, name) if hasattr(np.ndarray, name) else self._column(name)
 
-    def groupby(self, by: Any, sort: bool = True, observed: bool = True) -> GroupBy:
+    def groupby(
+        self, by: Any, sort: bool = True, *, as_index: bool = True, observed: bool = True
+    ) -> GroupBy:
         return GroupBy(self, by, sort)
 
     def itertuples(self, index: bool = True, name: str | None = None) -> Iterator[Row]:
@@ -216,10 +191,16 @@ class Table(NDArrayOperatorsMixin):
     def iterrows(self) -> Iterator[tuple[Any, Row]]:
         return zip(self._labels, self.itertuples(index=False), strict=True)
 
-    def sort_values(self, by: Any, ascending: bool = True) -> "Table":
-        columns = [self._column(name) for name in (by if isinstance(by, list) else [by])]
-        keys = [np.asarray(x.raw if isinstance(x, Factor) else x, float) for x in columns[::-1]]
-        return self._selected(np.lexsort([key if ascending else -key for key in keys]))
+    def reset_index(self, drop: bool = False) -> "Table":
+        """Count the rows from 0. The old index makes no column, whatever `drop` is."""
+        renumbered = Selection(self, np.arange(len(self)), self.columns)
+        renumbered._is_renumbered = True
+        return renumbered
+
+    @property
+    def _positions(self) -> np.ndarray:
+        """Where its rows are in the frame."""
+        return np.arange(len(self))
 
     @property
     def _labels(self) -> Any:
@@ -253,9 +234,8 @@ class Table(NDArrayOperatorsMixin):
             raise fault(
                 user_location(),
                 f"{label} has no column {name!r}; its columns are {self.columns}.",
-                "Inside a model, a data frame has its columns, loc, iloc, groupby, sort_values, "
-                "itertuples and iterrows, and what a NumPy matrix has. Do other work on it before "
-                "you call the model.",
+                "Inside a model, a data frame has its columns, pandas' ways to select, group and "
+                "loop over rows, and what a NumPy matrix has. Do other work before you call it.",
             )
         return self._assigned[name] if name in self._assigned else self._original(name)
 
@@ -264,6 +244,10 @@ class Table(NDArrayOperatorsMixin):
         if name not in self._picked:
             self._picked[name] = self._viewed(self._read(name))
         return self._picked[name]
+
+    def _current(self) -> dict[Any, Any]:
+        """Return the columns that may no longer be as the frame has them."""
+        return self._picked | self._assigned
 
     def _read(self, name: Any) -> Any:
         array, axes = self._frame.column(name)
@@ -300,6 +284,7 @@ class Selection(Table):
     def __init__(self, whole: Table, rows: np.ndarray, columns: list[Any]) -> None:
         super().__init__(whole._frame, whole._label, columns, whole._lend)
         self._whole, self._rows, self._inherited = whole, rows, dict(whole._assigned)
+        self._is_renumbered = False
 
     @cached_property
     def values(self) -> Any:
@@ -312,7 +297,19 @@ class Selection(Table):
 
     @property
     def _labels(self) -> Any:
-        return self._whole._labels[self._rows]
+        return np.arange(len(self)) if self._is_renumbered else self._whole._labels[self._rows]
+
+    @property
+    def _positions(self) -> np.ndarray:
+        return self._whole._positions[self._rows]
+
+    def _index(self) -> np.ndarray:
+        return np.arange(len(self)) if self._is_renumbered else self._whole._index()[self._rows]
+
+    def copy(self) -> "Table":
+        copied = Selection(self, np.arange(len(self)), self.columns)
+        copied._inherited = {name: copy(x) for name, x in self._assigned.items()}
+        return copied
 
     @property
     def index(self) -> np.ndarray:
@@ -322,6 +319,10 @@ class Selection(Table):
         is_assigned = name in self._inherited
         column = self._inherited[name] if is_assigned else self._whole._original(name)
         return column[self._rows] if np.ndim(column) else np.full(len(self), column)
+
+    def _current(self) -> dict[Any, Any]:
+        outer = self._whole._current().keys() | self._inherited.keys() | super()._current().keys()
+        return {name: self._column(name) for name in self.columns if name in outer}
 
     def _row_axes(self) -> Axes:
         return (None,)
