@@ -42,6 +42,13 @@ class Location(NamedTuple):
     def of(cls, frame: FrameType) -> "Location":
         return cls(frame.f_code.co_filename, frame.f_lineno)
 
+    @classmethod
+    def of_error(cls, error: BaseException) -> "Location":
+        """Return the innermost line of the user's code that an exception has passed."""
+        frames = list(traceback.walk_tb(error.__traceback__))
+        own = [cls(f.f_code.co_filename, n) for f, n in frames if is_user_file(_file_of(f))]
+        return own[-1] if own else user_location()
+
     def __str__(self) -> str:
         # A notebook's cell has a temporary file, whose name tells the user nothing.
         shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()

@@ -51,7 +51,7 @@ def prepare(
             if previous is None or previous.name != "reverse":
                 warn(
                     f'{error.cause}, so it runs on ad="reverse", which is slower.\n'
-                    'Choose between values with np.where, or pass ad="reverse" to accept this.'
+                    'Rewrite that line, or pass ad="reverse" to accept this.'
                 )
             ad = "reverse"
     return Interpreted(ad, f, is_checked=previous is not None and previous.name == ad)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distributions import Distribution
-from distributions.arrays import diagonal
+from distributions.arrays import diagonal, spread
 from ppl.backends import prepare
 from ppl.backends.compiled import Compiled
 from ppl.centring.effects import Effect, Effects
@@ -22,8 +22,9 @@ from ppl.errors import warn
 from ppl.language.running.layout import Statement
 from ppl.language.running.sources import Unconstrained
 from ppl.primitives.graph import replay
-from ppl.tracing import writable
+from ppl.tracing import indexed, writable
 from ppl.tracing.array import lift, wrap
+from ppl.tracing.control.effects import collect
 from ppl.tracing.limits import LimitError
 from ppl.tracing.runs import CannotCompile
 from samplers.density import Density, NativeDensity, NativeTarget
@@ -166,7 +167,7 @@ class _Placing:
             loc = found.locs(*step) if isinstance(found, Series) else found.loc
             self._note(where, formed, slope * loc + intercept, loc + offset, formed.ratio * scale)
             x = step[0] * loc + step[1]
-        self.point[where] = x
+        collect(self.point.__setitem__, where, x)
         return x
 
     def groups(self, elements: np.ndarray) -> Iterator[tuple[Any, ...]]:
@@ -177,16 +178,22 @@ class _Placing:
         yield from self._vectors
 
     def _form(self, where: Any) -> Form:
-        return Form(*(row[where] for row in self._rows))
+        return Form(*(indexed(row, where) for row in self._rows))
 
     def _note(
         self, where: Any, formed: Diagonal | Triangular, z: Any, level: Any, width: Any
     ) -> None:
-        self.width[where] = width
-        if isinstance(formed, Triangular):
-            self._vectors.append((Triangular, where, formed.scale, z, level))
-        else:
-            self._scale[where], self._z[where], self._level[where] = formed.scale, z, level
+        def keep(where: Any, width: Any, *parts: Any) -> None:
+            self.width[where] = width
+            if isinstance(formed, Triangular):
+                self._vectors.append((Triangular, where, *parts))
+            else:
+                self._scale[where], self._z[where], self._level[where] = parts
+
+        shape = np.shape(where)
+        own = shape + shape[-1:] * isinstance(formed, Triangular)
+        parts = [spread(x, shape) for x in (z, level)]
+        collect(keep, where, spread(width, shape), spread(formed.scale, own), *parts)
 
 
 class _Source(Unconstrained):
@@ -199,5 +206,5 @@ class _Source(Unconstrained):
         if not is_at(statement, self._sites):
             return u
         shape, start = statement.unconstrained_shape, statement.start
-        where = np.arange(start, start + statement.size).reshape(shape) if shape else start
+        where = start + np.arange(statement.size).reshape(shape) if shape else start
         return self._placing.place_centred(where, u, distribution)

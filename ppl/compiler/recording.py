@@ -13,8 +13,11 @@ from ppl.errors import user_location
 from ppl.primitives.core import Array, Primitive, Value
 from ppl.primitives.graph import Graph, Node, substitute
 from ppl.tracing.array import Traced, dtype_of, lift
+from ppl.tracing.control.effects import checked
+from ppl.tracing.control.passes import Passes
+from ppl.tracing.control.paths import Hints, Retrace
 from ppl.tracing.limits import Budget
-from ppl.tracing.runs import CannotCompile, TracedRun, refuse
+from ppl.tracing.runs import CannotCompile, DerivativeError, TracedRun, refuse
 
 #: A function of plain or traced arrays, which returns a list of them.
 Traceable = Callable[..., Sequence[Array]]
@@ -30,8 +33,12 @@ class Recorded(Node):
 class Recorder(TracedRun):
     """Follows shapes alone, so no number of the example point can leak into the graph."""
 
-    def __init__(self, root: FrameType, plain: Callable[[], object]) -> None:
+    merges = rolls = True
+
+    def __init__(self, root: FrameType, plain: Callable[[], object], hints: Hints) -> None:
         super().__init__(plain)
+        self.paths.hints = hints
+        self._is_assembling = False
         self.nodes: list[Recorded] = []
         self._root: FrameType | None = root
         self._budget = Budget()
@@ -53,7 +60,7 @@ class Recorder(TracedRun):
             if self.finished or (isinstance(arg, Value) and arg.trace is not self):
                 self.reject_late_use()
         node = Recorded(self, primitive, args, params, primitive.shape(*args, **params))
-        node.site = self._site()
+        node.site = -2 - len(self.nodes) if self._is_assembling else self._site()
         self.nodes.append(node)
         self._budget.spend(node)
         self.count(node.size)
@@ -61,6 +68,16 @@ class Recorder(TracedRun):
 
     def concrete(self, value: Value, use: str) -> Array:
         refuse(CannotCompile(f"{use} depends on a parameter", user_location()))
+
+    def assemble(self, passes: Passes) -> list[Array]:
+        from ppl.compiler.passes.assembly import (
+            assembled,  # Rolling, which it uses, needs this file.
+        )
+
+        self._is_assembling = True  # Its nodes are rolled already, so each gets a site of its own.
+        results = assembled(passes)
+        self._is_assembling = False
+        return results
 
     def example(self, node: Array) -> Array:
         """Return a node's value at the example point, from which opaque code's shape is found."""
@@ -148,8 +165,22 @@ def _same(a: Array, b: Array) -> bool:
 
 def record(f: Traceable, examples: Sequence[np.ndarray]) -> Recording:
     """Trace a function that returns a list of arrays, on inputs shaped like `examples`."""
-    with Recorder(sys._getframe(), lambda: f(*map(np.array, examples))) as recorder:
-        results = f(*[recorder.input(example) for example in examples])
+    hints = Hints(can_retrace=True)
+    while True:
+        try:
+            return _record(f, examples, hints)
+        except Retrace:
+            continue
+        except (CannotCompile, DerivativeError):
+            # A loop that was traced once leaves some values traced that would have been constants.
+            if not hints.unroll_all():
+                raise
+
+
+def _record(f: Traceable, examples: Sequence[np.ndarray], hints: Hints) -> Recording:
+    with Recorder(sys._getframe(), lambda: f(*map(np.array, examples)), hints) as recorder:
+        results = list(f(*[recorder.input(example) for example in examples]))
+        results[:1] = [checked(result, recorder.paths) for result in results[:1]]
         outputs = [lift(result) for result in results]
     nodes, recorder.nodes = recorder.nodes, []  # They refer to the recorder: leave no cycle.
     if any(isinstance(output, Value) and output.trace is not recorder for output in outputs):

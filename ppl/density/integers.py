@@ -7,10 +7,12 @@ import numpy as np
 
 from distributions import Distribution
 from ppl.language.messages import brief, fault, first_position
+from ppl.language.running.conditional import of_each
 from ppl.language.running.layout import LATENT, Layout, Statement
 from ppl.language.running.sources import Choice, Unconstrained
 from ppl.language.running.terms import total
-from ppl.tracing import Traced
+from ppl.tracing import Traced, indexed, writable
+from ppl.tracing.control.effects import add_up, collect
 
 
 class Impossible(Exception):
@@ -52,6 +54,9 @@ class Places:
         """Return the integers with which the model was discovered."""
         return self.flatten({statement: example_of(statement) for statement in self.of})
 
+    def has(self, statement: Statement) -> bool:
+        return (statement.members or [statement])[0] in self.of
+
     def flatten(self, values: dict[Statement, Any]) -> Any:
         """Return the vector of the latent entries of each statement's value."""
         parts = [np.zeros(0)]
@@ -76,24 +81,29 @@ class Joint(Unconstrained):
         self._continuous, self._jacobians = continuous, continuous._jacobians
         self._integers, self._places = integers, places
         self._strict = strict and not isinstance(integers, Traced)
-        self._supports: dict[Statement, Any] = {}
+        self._bounds = [writable(np.zeros(places.size)) for _ in range(2)]
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
-        if statement not in self._places.of:
+        if not self._places.has(statement):
             return self._continuous.take(statement, distribution)
-        value = self._integers[self._places.of[statement]]
-        self._supports[statement] = support = distribution.support
+        where, support = of_each(statement, self._places.of.get), distribution.support
+        value = indexed(self._integers, where)
         if self._strict and np.any(_outside(statement, support, value)):
             raise Impossible
+        parts = where, support.lower, support.upper
+        if statement.shape:
+            parts = (np.broadcast_to(part, statement.shape) for part in parts)  # type: ignore[assignment]
+            parts = [np.ravel(x) if statement.roles is None else x[_free(statement)] for x in parts]  # type: ignore[assignment]
+        collect(self._keep_bounds, *parts)
         return value
+
+    def _keep_bounds(self, where: Any, *bounds: Any) -> None:
+        for kept, bound in zip(self._bounds, bounds, strict=True):
+            kept[where] = bound
 
     def bounds(self) -> list[Any]:
         """Return the least and the greatest value that each integer may take, after the run."""
-        supports = self._supports.items()
-        return [
-            np.ceil(self._places.flatten({s: support.lower for s, support in supports})),
-            np.floor(self._places.flatten({s: support.upper for s, support in supports})),
-        ]
+        return [np.ceil(self._bounds[0]), np.floor(self._bounds[1])]
 
 
 class WeighedJoint(Joint):
@@ -105,8 +115,9 @@ class WeighedJoint(Joint):
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
         value = super().take(statement, distribution)
-        if statement in self._places.of:
-            self._weights.append(np.sum(np.where(_free(statement), distribution.logpdf(value), 0)))
+        if self._places.has(statement):
+            terms = np.where(_free(statement), distribution.logpdf(value), 0)
+            add_up(np.sum(terms), self._weights.append)
         return value
 
     def log_probability(self) -> Any:

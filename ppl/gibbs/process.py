@@ -112,7 +112,7 @@ class GibbsProcess:
         if ad == "auto" and isinstance(density.obstacle, CannotCompile):
             warn(
                 f"{density.obstacle.cause}, so it runs as plain Python, which is slower.\n"
-                'Choose between values with np.where, or pass ad="reverse" to accept this.'
+                'Rewrite that line, or pass ad="reverse" to accept this.'
             )
 
     def start(

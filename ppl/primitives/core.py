@@ -34,6 +34,10 @@ class Trace:
     def apply(self, primitive: Primitive, args: Sequence[Array], params: dict[str, Any]) -> Array:
         raise NotImplementedError
 
+    def concrete(self, value: Value, use: str) -> Array:
+        """Return the numbers behind a value, for a `use` that has no derivative."""
+        raise TypeError(f"{use} must be a constant")
+
     def owns(self, x: Array) -> bool:
         return isinstance(x, Value) and x.trace is self
 
@@ -58,6 +62,9 @@ class Value:
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", swap=True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", swap=True)
     __neg__ = _operator("negative")
+
+    def __index__(self) -> int:
+        return int(self.trace.concrete(self, "a size"))
 
 
 def shape_of(x: Array) -> Shape:

@@ -100,7 +100,7 @@ def region_of(
     except CannotCompile as error:
         raise ModelError(
             f"{error.cause} or on the variable of {name}, which needs one formula for them all.\n"
-            'Choose between values with np.where, or pass ad="finite", which is slow.'
+            'Rewrite that line, or pass ad="finite", which is slow.'
         ) from None
     is_traced = is_live([*examples, *others]) or any(isinstance(x, Value) for x in operands)
     if state.run and not is_traced:

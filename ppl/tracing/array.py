@@ -100,8 +100,13 @@ class Traced:
         """Apply a NumPy operation that only moves elements, giving a view where it would."""
         # A view of a scalar must not be able to change it.
         ledger, ids, plain = (Traced(self._value, self.dtype) if self.is_scalar else self).cells()
+        ledger.require_current()
         moved = move(ids)
         if isinstance(moved, np.ndarray):
+            # A copy holds what is there now, and its writes reach no other array.
+            is_copy = (ledger.stores or ledger.tied) and not np.may_share_memory(moved, ids)
+            if is_copy and isinstance(value := ledger.read(moved, move(plain)), Value):
+                return Traced(value, self.dtype)[...]
             return Traced.of_cells(ledger, moved, move(plain))
         if isinstance(moved, list | tuple):
             return type(moved)(map(partial(Traced.of_cells, ledger), moved, move(plain)))
@@ -109,8 +114,30 @@ class Traced:
 
     def write(self, key: Any, new: Any) -> None:
         """Assign to the cells that a constant index selects."""
+        if run := state.run:
+            loop, mask = run.paths.loop, run.paths.mask
+            if loop and loop.write(self, key, new):
+                return None
+            if mask is not None and mask is not self.cells()[0].mask:
+                new = np.where(mask, as_array(new), self[key])
+        ledger, value = self.cells()[0], lift(new)
+        if ledger.origin is None:
+            return self.fill_cells(key, value)
+        view, whole, place = ledger.origin
+        ledger.tied = [other for other in ledger.tied if other is not whole.cells()[0]]
+        whole.cells()[0].tied = [other for other in whole.cells()[0].tied if other is not ledger]
+        self.fill_cells(key, value)
+        whole[place] = view
+        return view.tie(whole)
+
+    def stand_for(self, whole: Traced, key: Any) -> None:
+        """Act as the view `whole[key]`, until a write to `whole` leaves this out of date."""
+        self.tie(whole)
+        self._ledger.origin = self, whole, key
+
+    def fill_cells(self, key: Any, value: Array) -> None:
+        """Write at every point, whatever branch or loop the code is in."""
         ledger, ids, plain = self.cells()
-        value = lift(new)
         if isinstance(value, Value):
             ids[key] = ledger.enter(value)
             # Whoever holds the plain array from before this write must not read a stale number.
@@ -118,16 +145,50 @@ class Traced:
         else:
             plain[key] = value
             ids[key] = CONSTANT
-        ledger.writes += 1
+        ledger.changed()
+
+    def replace(self, value: Value) -> tuple[np.ndarray, np.ndarray]:
+        """Hold a value's first elements while a loop is traced. Return what `put_back` takes."""
+        ledger, ids, plain = self.cells()
+        saved = ids.copy(), plain.copy()
+        self.fill_cells(..., np.nan if self.dtype == FLOAT else 0)
+        ids[...] = np.ravel(ledger.enter(value))[: ids.size].reshape(ids.shape)
+        ledger.stores += 1
+        return saved
+
+    def put_back(self, saved: tuple[np.ndarray, np.ndarray]) -> None:
+        ledger, ids, plain = self.cells()
+        ids[...], plain[...] = saved
+        ledger.stores -= 1
+        ledger.changed()
+
+    @property
+    def memory(self) -> int:
+        """A number that an array shares with its views, and with no other."""
+        ids = self.cells()[1]
+        return id(ids if ids.base is None else ids.base)
+
+    def covers(self, view: Traced) -> bool:
+        """Tell whether every entry of another view of the same memory is one of this array's."""
+        ours, theirs = self.cells()[1], view.cells()[1]
+        saved, ours[...] = ours.copy(), CONSTANT - 1
+        is_covered, ours[...] = bool((theirs == CONSTANT - 1).all()), saved
+        return is_covered
+
+    def tie(self, other: Traced) -> None:
+        """Note that a plain run may have one array here, so that a write would change both."""
+        ours, theirs = self.cells()[0], other.cells()[0]
+        ours.tied.append(theirs)
+        theirs.tied.append(ours)
 
     def __getitem__(self, key: Any) -> Any:
-        if type(key) is not int and is_live(key):
+        if type(key) is not int and is_live(key := codes_in(key)):
             return RULES["operator.getitem"].implementation(self, key)
         key = plain_of(key)
         return self.through(lambda cells: cells[key])
 
     def __setitem__(self, key: Any, new: Any) -> None:
-        if is_live(key) or self.dtype != FLOAT:
+        if is_live(key := codes_in(key)) or self.dtype != FLOAT:
             RULES["operator.setitem"].implementation(self, key, new)
         else:
             self.write(plain_of(key), new)
@@ -165,6 +226,8 @@ class Traced:
 
     def __repr__(self) -> str:
         value = self.read()
+        if isinstance(value, Value) and isinstance(value.trace, TracedRun):
+            value.trace.hear_of_text(value)
         return f"<traced, shape {self._shape}>" if isinstance(value, Value) else repr(value)
 
     def __format__(self, specification: str) -> str:
@@ -268,6 +331,10 @@ Numbers: TypeAlias = Traced | np.ndarray | np.number | float
 
 def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = None) -> Any:
     """Call a library function by its rule if it needs one, and as it is if not."""
+    if (run := state.run) and run.paths.selection:
+        for x in args:
+            if isinstance(x, run.paths.selection):
+                return x.call(function, args, kwargs)  # type: ignore[attr-defined]
     rule = rule or rule_for(function)
     is_ufunc = type(function) is np.ufunc
     if is_ufunc and len(args) == function.nin + 1:
@@ -277,7 +344,7 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = N
         return result if kwargs.get("out") is None else _only(kwargs["out"])
     if not rule:
         refuse_unknown(getattr(function, "__name__", str(function)))
-    if (run := state.run) and run.handlers and not rule.always and ".ndarray." not in rule.name:
+    if run and run.handlers and not rule.always and ".ndarray." not in rule.name:
         return _call_under_handlers(run, function, args, kwargs, rule)
     if not kwargs:
         return _follow(rule, function, *args)
@@ -388,6 +455,13 @@ def is_live(x: Any) -> bool:
     if kind is dict:
         return is_live(list(x.values()))
     return isinstance(x, list | tuple) and is_live(list(x))
+
+
+def codes_in(key: Any) -> Any:
+    """Replace each factor in a key by its codes, if those are traced."""
+    if type(key) is tuple:
+        return tuple(map(codes_in, key))
+    return key.codes if hasattr(type(key), "codes") and is_live(key.raw) else key
 
 
 def plain_of(x: Any) -> Any:

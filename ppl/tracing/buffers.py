@@ -19,7 +19,9 @@ def as_buffer(array: np.ndarray) -> Any:
     # The two must be laid out alike, or a reshape could copy one and view the other.
     dtype = FLOAT if array.dtype.kind == "f" else array.dtype
     plain = np.array(array, dtype, order="K", copy=None if array.flags.forc else True)
-    return Traced.of_cells(Ledger(), np.full_like(plain, CONSTANT, np.intp), plain)
+    ledger = Ledger()
+    ledger.mask = state.run.paths.mask if state.run else None
+    return Traced.of_cells(ledger, np.full_like(plain, CONSTANT, np.intp), plain)
 
 
 def writable(array: Any) -> Any:

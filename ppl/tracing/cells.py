@@ -6,11 +6,14 @@ the same to both, so views, copies and aliases mean just what they do in NumPy.
 """
 
 from bisect import bisect_right
+from typing import Any
 
 import numpy as np
 
-from ppl.primitives.core import Array, Value, size_of
+from ppl.errors import Location, user_location
+from ppl.primitives.core import Array, Value, shape_of, size_of
 from ppl.primitives.structure import concatenate, gather, picked, positions, reshaped
+from ppl.tracing.runs import CannotCompile, refuse
 
 CONSTANT = -1
 _FEW = 32
@@ -19,13 +22,47 @@ _FEW = 32
 class Ledger:
     """Numbers the elements of every value written to an array, its views or its copies."""
 
-    __slots__ = ("size", "starts", "values", "writes")
+    __slots__ = (
+        "mask",
+        "origin",
+        "size",
+        "spoiled_at",
+        "starts",
+        "stores",
+        "tied",
+        "values",
+        "writes",
+    )
 
     def __init__(self) -> None:
         self.values: list[Value] = []
         self.starts: list[int] = []
         self.size = 0
         self.writes = 0
+        #: The mask under which the array was made. Writes under that one need not heed it.
+        self.mask: object = None
+        #: How many of its arrays stand for the changing cells of a loop that is traced once.
+        self.stores = 0
+        #: Those of arrays that may share memory with this one in a plain run, but do not here.
+        self.tied: list[Ledger] = []
+        #: If its array stands for a view at a traced key: itself, the whole array, and the key.
+        self.origin: tuple[Any, Any, Any] | None = None
+        #: The line of a write to one of those, after which this must not be read.
+        self.spoiled_at: Location | None = None
+
+    def changed(self) -> None:
+        """Note a write, which leaves the tied arrays out of date."""
+        self.writes += 1
+        pending, self.tied = self.tied, []
+        while pending:
+            if (other := pending.pop()) is not self:
+                other.spoiled_at, other.writes = user_location(), other.writes + 1
+                pending, other.tied = pending + other.tied, []
+
+    def require_current(self) -> None:
+        if self.spoiled_at:
+            reason = "which arrays this write reaches depends on a parameter"
+            refuse(CannotCompile(reason, self.spoiled_at))
 
     def enter(self, value: Value) -> np.ndarray | int:
         """Return new ids for the elements of a value."""
@@ -35,14 +72,19 @@ class Ledger:
         self.size += size_of(value)
         return start + positions(value.shape) if value.shape else start
 
+    def source(self, identity: int) -> tuple[Value | None, int]:
+        """Return the value that an id belongs to, and its first id."""
+        entry = bisect_right(self.starts, identity) - 1
+        return (self.values[entry], self.starts[entry]) if entry >= 0 else (None, 0)
+
     def element(self, identity: int) -> Array:
         """Return the scalar that has this id."""
-        entry = bisect_right(self.starts, identity) - 1
-        value = self.values[entry]
-        return gather(value, np.intp(identity - self.starts[entry])) if value.shape else value
+        value, start = self.source(identity)
+        return gather(value, np.intp(identity - start)) if shape_of(value) else value
 
     def read(self, ids: np.ndarray, plain: np.ndarray) -> Array:
         """Return an array's contents as one value, or `plain` itself if all are constant."""
+        self.require_current()
         highest = ids.max(initial=CONSTANT) if self.values else CONSTANT
         if highest == CONSTANT:
             return plain

@@ -20,13 +20,16 @@ import numpy as np
 
 from ppl.errors import is_user_file
 from ppl.tracing.adoption import adopted, adopting, with_adoptions
-from ppl.tracing.array import Traced, as_array, call, is_live
+from ppl.tracing.array import Traced, as_array, call, codes_in, is_live
+from ppl.tracing.control.flow import FLOW_HELPERS
+from ppl.tracing.control.sequences import sequence
+from ppl.tracing.control.syntax import with_flow, with_inner_flow
 from ppl.tracing.effects import note_effect, with_effects_noted
 from ppl.tracing.handlers import handling, managed_by
 from ppl.tracing.limits import passes
 from ppl.tracing.registry import RULES, rule_for
 from ppl.tracing.runs import state
-from ppl.tracing.source import recompile
+from ppl.tracing.source import Definition, Transform, recompile
 
 
 def resolve(function: Any) -> Any:
@@ -62,7 +65,18 @@ def _rewritten(function: FunctionType) -> FunctionType:
     # A function defined inside rewritten code is rewritten already.
     if not is_user_file(code.co_filename) or not HELPERS.keys().isdisjoint(code.co_freevars):
         return function
-    return recompile(function, intercept, HELPERS) or function
+    return (
+        recompile(function, _intercept_with_flow if has_flow() else intercept, HELPERS) or function
+    )
+
+
+def has_flow() -> bool:
+    """Tell whether functions need the version in which a `Flow` runs their blocks."""
+    return state.run is not None and state.run.merges
+
+
+def _intercept_with_flow(tree: Definition) -> Definition:
+    return intercept(tree, with_flow)
 
 
 def _resolve_method(method: BuiltinMethodType) -> Callable[..., Any]:
@@ -102,7 +116,6 @@ def _resolve_class(kind: type) -> Callable[..., Any]:
     return construct
 
 
-_LOOP_NUMBERS = itertools.count()
 _SEQUENCES = {list, tuple}
 _ARRAYS = {np.ndarray, np.float64, Traced}
 _OPERATORS = {
@@ -163,12 +176,19 @@ def _getitem(container: Any, key: Any, container_text: str, key_text: str) -> An
     """Index a plain container by a key that may be traced."""
     if state.checker:
         return state.checker.read(container, key, container_text, key_text)
-    if type(key) is not int and state.run is not None and is_live(key):
-        return RULES["operator.getitem"].implementation(container, key)
+    return indexed(container, key)
+
+
+def indexed(container: Any, key: Any) -> Any:
+    """Return `container[key]`, even for a plain container and a traced key."""
+    if type(key) is not int and state.run is not None and is_live(codes := codes_in(key)):
+        return RULES["operator.getitem"].implementation(container, codes)
     return container[key]
 
 
 HELPERS: dict[str, object] = {
+    **FLOW_HELPERS,
+    "_ppl_sequence": sequence,
     "_ppl_resolve": resolve,
     "_ppl_getitem": _getitem,
     "_ppl_effect": note_effect,
@@ -205,7 +225,9 @@ def _kept(name: str, value: ast.expr) -> tuple[ast.expr, ast.expr]:
 
 
 def _passes(items: ast.expr) -> ast.expr:
-    return _helper("passes", items, items, ast.Constant(next(_LOOP_NUMBERS)))
+    return _helper(
+        "passes", items, items, ast.Constant(hash(ast.dump(items, include_attributes=True)))
+    )
 
 
 def _test(node: ast.expr) -> ast.expr:
@@ -330,6 +352,7 @@ class _Interceptor(ast.NodeTransformer):
         return node
 
 
-def intercept(tree: Any) -> Any:
+def intercept(tree: Definition, last: Transform = with_inner_flow) -> Definition:
     """Route a function's calls, subscripts, operators, loops and handlers through `HELPERS`."""
-    return ast.fix_missing_locations(_Interceptor().visit(with_effects_noted(with_adoptions(tree))))
+    tree = _Interceptor().visit(with_effects_noted(with_adoptions(ast.fix_missing_locations(tree))))
+    return ast.fix_missing_locations(last(ast.fix_missing_locations(tree)))

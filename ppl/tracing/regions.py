@@ -12,6 +12,7 @@ from ppl.primitives.graph import Graph, Node, ancestors, is_a
 from ppl.primitives.region import Region
 from ppl.primitives.structure import gather, scatter
 from ppl.tracing.array import Traced, dtype_of, lift
+from ppl.tracing.control.effects import checked
 from ppl.tracing.limits import Budget
 from ppl.tracing.runs import CannotCompile, TracedRun, concrete, refuse, state
 
@@ -24,6 +25,8 @@ class RegionTrace(TracedRun):
 
     Work that needs no input goes to the enclosing trace, and so is done once, outside the region.
     """
+
+    merges = True
 
     def __init__(self) -> None:
         super().__init__(state.run.plain if state.run else lambda: None)
@@ -86,7 +89,7 @@ class RegionTrace(TracedRun):
                 captured[key] = Node(self, None, (), {}, shape_of(x)), value
             return captured[key][0]
 
-        results = [lift(output) for output in outputs]
+        results = [lift(checked(outputs[0], self.paths)), *map(lift, outputs[1:])]
         for node in self._needed_by(results, repeated):
             args = list(node.args)
             for slot, x in enumerate(args):

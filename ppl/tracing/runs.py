@@ -14,6 +14,7 @@ from typing import Any, NoReturn, Self
 from ppl.errors import Location, ModelError, user_location
 from ppl.primitives.core import Array, Trace, Value
 from ppl.tracing.checker import Checker
+from ppl.tracing.control.paths import Hints, Paths
 
 
 class DerivativeError(ModelError):
@@ -31,7 +32,7 @@ class CannotCompile(ModelError):
         self.cause = f"{location}: {reason}" if location else reason
         super().__init__(
             f'{self.cause}, so ad="compiled" cannot be used.\n'
-            'Choose between values with np.where, or pass ad="reverse", which is slower.'
+            'Rewrite that line, or pass ad="reverse", which is slower.'
         )
 
 
@@ -63,6 +64,8 @@ class TracedRun(Trace):
     """
 
     is_bounded = True  # whether it keeps its operations, so that `limits.py` bounds them
+    merges = False  # whether it has no numbers to decide a branch by, and so runs both arms
+    rolls = False  # whether it takes a `for` whose body is traced once
 
     def __init__(self, plain: Callable[[], object]) -> None:
         super().__init__()
@@ -70,6 +73,8 @@ class TracedRun(Trace):
         self.operations = self.numbers = 0  # so far, and the sizes of their results
         #: For each `except` clause that is waiting, what gives the classes that it catches.
         self.handlers: list[Callable[[], Any]] = list(state.run.handlers) if state.run else []
+        self.paths = Paths(state.run.paths.hints if state.run else Hints())
+        self.merges |= bool(state.run and state.run.merges)
         self.refusal: ModelError | None = None
         self.finished = False
         self.has_effects = False  # see `effects.py`
@@ -86,14 +91,28 @@ class TracedRun(Trace):
         del self.plain  # A recording outlives its run, and need not keep the function's data.
         if self.refusal and self.refusal is not error and isinstance(error, Exception | None):
             raise self.refusal from None
+        if (
+            self.paths.raised
+            and error is None
+            and self.paths is not getattr(self.outer, "paths", 0)
+        ):
+            where = Location.of_error(self.paths.raised[0].error)
+            refuse(CannotCompile("a function that is differentiated raises under a test", where))
+
+    def decided(self, x: Any) -> Any:
+        """Return a traced test or count as a plain one, if that is the same wherever it is met."""
+        return x
+
+    def hear_of_text(self, value: Value) -> None:
+        """Hear that a value is shown as a placeholder."""
+
+    def assemble(self, passes: Any) -> list[Array]:
+        """Return the arrays that are wanted of a loop which was traced once, if it `rolls`."""
+        raise NotImplementedError
 
     def count(self, size: int) -> None:
         self.operations += 1
         self.numbers += size
-
-    def concrete(self, value: Value, use: str) -> Array:
-        """Return the numbers behind a value, for a `use` that has no derivative."""
-        raise NotImplementedError
 
     def reject_late_use(self) -> NoReturn:
         refuse(

@@ -10,11 +10,13 @@ from distributions import Distribution
 from ppl.errors import Location, user_location
 from ppl.language.data.arrays import snapshot, stack
 from ppl.language.model import Model
+from ppl.language.running.conditional import cannot_follow
 from ppl.language.running.layout import OBSERVED, Layout, Statement
 from ppl.language.running.run import Run, changed
 from ppl.language.running.sources import Values
 from ppl.language.running.terms import Entry, Terms, deferrable, marginal, merge, total
 from ppl.primitives.structure import is_identity, positions
+from ppl.tracing.control.effects import add_up, is_conditional
 from ppl.workflow.stages import Rows, evaluator
 
 #: A role, and the name of a variable or a factor.
@@ -129,11 +131,13 @@ class Scoring(Run):
         self.cells: dict[Key, np.ndarray] = {}
 
     def factor(self, name: str | None, location: Location, terms: Any) -> None:
+        if name and is_conditional():
+            cannot_follow("a named factor is added")
         if name:
             self.factors[self.scope.prefix + name].append(snapshot(terms))
         else:
             self.unnamed_factors[location] = None
-            self._unnamed.append(np.sum(terms))
+            add_up(np.sum(terms), self._unnamed.append)
 
     def arrays(self) -> dict[Key, Any]:
         """Return the terms of each variable, in order of its cells, and of each factor."""

@@ -258,12 +258,12 @@ def runge_kutta(x):
     return np.stack(path)
 
 
-@branching
+@program
 def branch(x):
     return [v**2 if v > 0 else -3 * v for v in x]
 
 
-@branching
+@program
 def loop_until_small(x):
     term, total = 2 + x[0], 0.0
     while term > 0.01:
@@ -271,12 +271,22 @@ def loop_until_small(x):
     return total
 
 
-@branching
+@program
 def slice_of_traced_length(x):
     return x[: np.argmax(x) + 1].sum()
 
 
+@program
+def questions(x):
+    return [any(x > 2), all(v > -9 for v in x), bool(x[0] > 0), int(3 * x[1]), len(x[x > 0])]
+
+
 @branching
+def array_of_traced_length(x):
+    return np.cumsum(x[x > 0])[-1]
+
+
+@program
 def selection_by_mask(x):
     a = x.copy()
     a[a > 0] *= 2

@@ -32,8 +32,11 @@ def test_a_branch_is_followed_afresh(ad):
 
 
 def test_auto_warns_once_and_names_the_branch():
-    both = value_and_grad(kinked)
-    with pytest.warns(ModelWarning, match=f"line {kinked.__code__.co_firstlineno + 1}:") as caught:
+    def sized(x):
+        return np.sum(np.full(2, x**2 / 2) if x > 0 else np.full(3, -x))
+
+    both = value_and_grad(sized)
+    with pytest.warns(ModelWarning, match=f"line {sized.__code__.co_firstlineno + 1}:") as caught:
         assert [both(1.0), both(-2.0)] == [(1, 2), (6, -3)]
     assert len(caught) == 1
 
@@ -196,7 +199,7 @@ def test_a_backend_of_ones_own():
 @ppl.model
 def branching(y):
     mu = ~Normal(0, 1)
-    y = ~Normal(kinked(mu), 1)
+    y = ~Normal(np.sum(np.full(2, mu) if mu > 0 else np.full(3, mu)), 1)
 
 
 @ppl.primitive(derivative=lambda x: 3 * x)

@@ -91,7 +91,7 @@ def graph_of(f, n):
 
 @pytest.mark.parametrize("f", ARRAY_OPERATIONS + RECURRENCES)
 def test_rolled_loops_are_short_and_right(f):
-    few, many = (ancestors(graph_of(f, n).outputs) for n in (400, 800))
+    few, many = (ancestors(graph_of(f, n).outputs) for n in (500, 800))
     assert len(many) <= len(few) + 5 < 200
     assert any(node.primitive is loop for node in many) == (f in RECURRENCES)
     assert_agrees(lambda x: f(x, 400), 4)

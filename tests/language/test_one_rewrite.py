@@ -22,7 +22,7 @@ def test_every_run_has_the_same_code():
 
     for ad in ("compiled", "reverse"):
         LogDensity(noting(), ad).value_and_grad([0.5])
-    assert len(codes) > 2 and len(set(map(id, codes))) == 1
+    assert len(codes) > 2 and len(set(codes)) == 1
 
 
 class Rounding:

@@ -1,11 +1,15 @@
 """Calling back to Python, for a primitive that has no native form."""
 
 import ctypes
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ppl.compiler.emission.frame import Frame
+from ppl.compiler.emission.memory import Memory
+from ppl.compiler.emission.nest import fill
+from ppl.compiler.ir import Lanes
 from ppl.primitives.core import Array, size_of
 from ppl.primitives.graph import Node
 from ppl.primitives.structure import starts_of
@@ -19,27 +23,37 @@ def call_python(frame: Frame, node: Node, *args: Array, **params: Any) -> None:
     """Run `evaluate` on a block of memory that holds the result, then the traced arguments."""
     layout = [node, *(x for x in args if isinstance(x, Node))]
     starts, size = starts_of(layout).tolist(), sum(map(size_of, layout))
-    block, errors = frame.memory.allocate(size), frame.memory.errors
+    block = frame.memory.allocate(size)
     for x, start in zip(layout[1:], starts[1:], strict=True):
         frame.write(x, block.offset(start))
 
-    def run(address: int) -> None:
-        memory = np.asarray((ctypes.c_double * size).from_address(address))
+    fill(block, node.size, np.nan)
+
+    def run(numbers: np.ndarray) -> None:
         result, *traced = (
-            memory[at : at + x.size].reshape(x.shape) for x, at in zip(layout, starts, strict=True)
+            numbers[at : at + x.size].reshape(x.shape) for x, at in zip(layout, starts, strict=True)
         )
-        result[...] = np.nan
+        values = [traced.pop(0).copy()[()] if isinstance(x, Node) else x for x in args]
+        result[...] = node.primitive.evaluate(*values, **params)
+
+    call_back(frame.memory, run, block, size)
+    frame.code.work += frame.code.repeats * _WORK
+    frame.put_packed(node, block)
+
+
+def call_back(memory: Memory, run: Callable[[np.ndarray], Any], block: Lanes, size: int) -> None:
+    """Call `run` on some doubles in memory, unless an earlier call has raised."""
+    errors = memory.errors
+
+    def guarded(address: int) -> None:
         # ctypes would swallow an exception, so it is kept for whoever called the native code.
         try:
             if not errors:
-                values = [traced.pop(0).copy()[()] if isinstance(x, Node) else x for x in args]
                 with np.errstate(all="ignore"):
-                    result[...] = node.primitive.evaluate(*values, **params)
+                    run(np.asarray((ctypes.c_double * size).from_address(address)))
         except BaseException as error:
             errors.append(error)
 
-    callback = _CALLBACK(run)
-    frame.memory.kept.append(callback)
-    frame.code.call(ctypes.cast(callback, ctypes.c_void_p).value or 0, [block], "void")
-    frame.code.work += frame.code.repeats * _WORK
-    frame.put_packed(node, block)
+    callback = _CALLBACK(guarded)
+    memory.kept.append(callback)
+    memory.code.call(ctypes.cast(callback, ctypes.c_void_p).value or 0, [block], "void")

@@ -66,8 +66,16 @@ class _Stretch:
             if size_of(y) > TINY or not len(later):
                 continue
             column = writes[:, output]
+            # A register would miss what a later output adds to the same cells.
+            gaps = writes[:, output + 1 :] - column[:, None]
+            sizes = np.array([size_of(other) for other in self.graph.outputs[output + 1 :]])
+            is_last = not ((gaps < size_of(y)) & (-gaps < sizes)).any()
             for slot, x in enumerate(self.graph.inputs):
-                if x.size == size_of(y) and (reads[later, slot] == column[later - 1]).all():
+                if (
+                    is_last
+                    and x.size == size_of(y)
+                    and (reads[later, slot] == column[later - 1]).all()
+                ):
                     first = self._pointer(reads[:, slot], start)
                     values = [first.offset(i).load() for i in range(x.size)]
                     self.carried[slot] = output, self.code.variables(values)

@@ -4,7 +4,14 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 
-from ppl.compiler.emission import matrices, matrix_exponential, products, recurrences, systems  # noqa: F401 (their routines)
+from ppl.compiler.emission import (  # noqa: F401 (their routines)
+    matrices,
+    matrix_exponential,
+    products,
+    recurrences,
+    repetitions,
+    systems,
+)
 from ppl.compiler.emission.arithmetic import compute, compute_in_series, is_native
 from ppl.compiler.emission.callback import call_python
 from ppl.compiler.emission.frame import Frame

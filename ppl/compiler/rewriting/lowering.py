@@ -24,7 +24,9 @@ from ppl.primitives.structure import (
     total,
 )
 
-LOWER = Rules(SIMPLIFY)
+#: The rules that take tiny arrays apart. They keep derivatives, so they may come earlier.
+SCALARS = Rules(SIMPLIFY)
+LOWER = Rules(SCALARS)
 
 # Arrays this small live in scalar registers.
 TINY = 4
@@ -53,16 +55,19 @@ def _elements(x: Array, index: np.ndarray) -> list[Array]:
 
 
 @LOWER.on(Elementwise)
-def _elementwise(node: Node, *args: Array) -> Array:
-    if node.primitive.expansion:
-        return node.primitive.expansion(*args)
+def _expanded(node: Node, *args: Array) -> Array:
+    return node.primitive.expansion and node.primitive.expansion(*args)
+
+
+@SCALARS.on(Elementwise)
+def _tiny_elementwise(node: Node, *args: Array) -> Array:
     if 1 < node.size <= TINY:
         columns = [_elements(x, np.broadcast_to(positions(x.shape), node.shape)) for x in args]
         return reshaped(concatenate(*map(node.primitive, *columns)), node.shape)
     return None
 
 
-@LOWER.on(reduce_sum, reduce_max)
+@SCALARS.on(reduce_sum, reduce_max)
 def _tiny_reduction(node: Node, x: Node, axes: Shape) -> Array:
     if x.size > TINY:
         return None

@@ -42,7 +42,7 @@ def rolled(recording: Recording) -> Graph:
         for arg in node.args:
             if isinstance(arg, Node) and arg in group_of:
                 needs[group][group_of[arg]] = None
-    cycle_of = {group: rank for rank, cycle in enumerate(_cycles(needs)) for group in cycle}
+    cycle_of = {group: rank for rank, cycle in enumerate(cycles(needs)) for group in cycle}
     members = defaultdict(list)
     for node, group in group_of.items():
         members[cycle_of[group]].append(node)
@@ -130,7 +130,7 @@ def _sums(nodes: Sequence[Node], places: Places) -> Array:
     return scatter(terms, index, size=len(nodes) * size)
 
 
-def _cycles(needs: Sequence[dict[int, None]]) -> Iterator[list[int]]:
+def cycles(needs: Sequence[dict[int, None]]) -> Iterator[list[int]]:
     """Yield the strongly connected components, each after those it needs (Tarjan's method)."""
     lowest: dict[int, int] = {}  # a position on `path`, or past its end once finished
     path: list[int] = []

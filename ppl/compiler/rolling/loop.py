@@ -123,21 +123,18 @@ def _adjoint(body: Body, memory: Array, pieces: list[Array]) -> Body:
     results = pull_back(
         ancestors(outputs), zip(outputs, seeds, strict=True), [inputs[slot] for slot in slots]
     )
-    found = [
-        (slot, result)
-        for slot, result in zip(slots, results, strict=True)
-        if isinstance(result, Node)
-    ]
-    results = [result for _, result in found]
 
     in_loop = set(seeds)
     partials: dict[Node, None] = {}
     for node in ancestors(results):
-        if any(isinstance(x, Node) and x in in_loop for x in node.args):
+        if any(_is_among(x, in_loop) for x in node.args):
             in_loop.add(node)
             partials.update(
                 (x, None) for x in node.args if isinstance(x, Node) and x not in in_loop
             )
+    # What depends on no cotangent is zero.
+    found = [(slot, y) for slot, y in zip(slots, results, strict=True) if _is_among(y, in_loop)]
+    results = [result for _, result in found]
 
     values = {
         x: _all_steps(memory, column, x.shape)
@@ -159,6 +156,10 @@ def _adjoint(body: Body, memory: Array, pieces: list[Array]) -> Body:
     reads = np.column_stack([body.writes, *columns])
     writes = body.reads[:, [slot for slot, _ in found]]
     return Body(Graph([*seeds, *partials], results), reads[::-1], writes[::-1], ())
+
+
+def _is_among(x: Array, nodes: set[Node]) -> bool:
+    return isinstance(x, Node) and x in nodes
 
 
 def _all_steps(memory: Array, addresses: np.ndarray, shape: Shape) -> tuple[Array, bool]:

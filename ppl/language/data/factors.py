@@ -14,6 +14,7 @@ from ppl.language.context import is_checking
 from ppl.language.data.arrays import frozen_copy
 from ppl.language.data.levels import Label, Levels, SharedLevels, holds_labels
 from ppl.language.messages import brief, fault
+from ppl.tracing import indexed
 
 # NumPy's functions by what they do with a factor. Any other takes its codes for quantities.
 _MOVES = """atleast_1d atleast_2d array_split broadcast_to copy delete expand_dims flatten flip
@@ -222,7 +223,7 @@ class Factor(NDArrayOperatorsMixin):
         return len(self.occurring())
 
     def __getitem__(self, key: Any) -> "Factor":
-        return self.like(self.raw[key])
+        return self.like(indexed(self.raw, key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         has_labels = isinstance(value, Factor) or holds_labels(value)

@@ -50,6 +50,8 @@ class Statement:
     free: Any = None
     size: int = 0
     start: int = 0
+    #: In a loop that is traced once, those that it stands for. Its cells and start are tables.
+    members: "list[Statement] | None" = None
 
     def known(self, data: Any) -> Any:
         """Return the data, overlaid with what is given."""

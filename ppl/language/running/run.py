@@ -11,6 +11,7 @@ import numpy as np
 
 from distributions import Distribution
 from ppl.errors import Location, ModelError
+from ppl.language.checking.exceptions import is_numerical
 from ppl.language.context import current_run
 from ppl.language.data.arrays import as_numbers, snapshot
 from ppl.language.data.axes import Axes
@@ -20,6 +21,14 @@ from ppl.language.data.rows import INDEXERS
 from ppl.language.data.table import BoundFrame, Table
 from ppl.language.messages import fault, subscript
 from ppl.language.model import Model
+from ppl.language.running.conditional import (
+    Conditional,
+    as_one,
+    cannot_follow,
+    passes_here,
+    representatives,
+    statements_at,
+)
 from ppl.language.running.layout import (
     FIXED,
     LATENT,
@@ -34,7 +43,15 @@ from ppl.language.running.layout import (
 from ppl.language.running.sources import Source
 from ppl.language.running.terms import Terms
 from ppl.language.syntax.rewrite import beneath_decorators
-from ppl.tracing import Traced, writable
+from ppl.tracing import Traced, indexed, writable
+from ppl.tracing.array import is_live
+from ppl.tracing.control.effects import caught, is_conditional, raise_where, traced_mask
+from ppl.tracing.control.selections import Masked
+from ppl.tracing.runs import state
+
+
+class Rejected(OverflowError):
+    """The model has returned early, at a point to which it gave no density."""
 
 
 class Recorded(NamedTuple):
@@ -68,8 +85,10 @@ class Run:
         self.values: dict[Statement, Any] = {}
         #: The array or list that holds each variable declared by parts.
         self.holders: dict[str, Any] = {}
+        self._conditional = Conditional()
         self._calls: Counter[str] = Counter()
         self._entries: Counter[str] = Counter()
+        self._observing: dict[str, object] = {}
         self._required = 0
 
     def execute(self, model: Model) -> Any:
@@ -78,14 +97,24 @@ class Run:
         try:
             with np.errstate(all="ignore"):
                 result = self.enter(model, "")
+                for mask in caught(is_numerical):
+                    self.reject(mask)
                 self.prior, self.likelihood = self.terms.totals()
         finally:
             current_run.reset(token)
         self.finish()
         return result
 
+    def reject(self, mask: Any) -> None:
+        """Give no density to the points at which a plain run would fail numerically."""
+        self.terms.add_factor(np.where(mask, -np.inf, 0.0), "", Location("", 0), 0)
+
     def value_of(self, variable: Variable) -> Any:
         """Return the whole of a variable, after the run."""
+        if self._conditional.has(variable):
+            return self._conditional.value_of(
+                variable, self.values, self.holders.get(variable.name)
+            )
         try:
             return variable.assemble(self.values, self.holders.get(variable.name))
         except KeyError:
@@ -168,27 +197,39 @@ class Run:
     ) -> Any:
         """Return the value of a whole variable, or write that of a part into its holder."""
         if isinstance(operand, Model):
-            value = self.submodel(name, line, operand, holder, keys, is_data)
-        else:
+            return _put(self.submodel(name, line, operand, holder, keys, is_data), holder, keys)
+        if not is_conditional():
             statement = self.locate(name, line, operand, holder, keys, is_data)
             self._required += 1
-            reads_data = statement.reads_data and not self.source.redraws
-            current = pick(holder, keys) if reads_data else None
-            if keys:
-                self.holders[name] = holder
-            value = self.evaluate(statement, operand, current)
-            is_observed = statement.role == OBSERVED or statement.is_held_out
-            if is_observed and statement.given is None and not self.source.redraws:
-                return current if keys or isinstance(current, Table | Factor) else value
-            if statement.shape:  # The model may write into what it gets.
-                value = value.copy()
-            if not keys and (levels := self.layout.recoder.levels.get(name)):
-                value = Factor(value, levels)
-            elif not keys and isinstance(holder, Factor):
-                value = Factor(value, holder.levels)
-        if keys:
-            pick(holder, keys[:-1])[keys[-1]] = value
+            return self._declare(statement, operand, holder, keys)
+        try:
+            statements = statements_at(self.layout.variables[name], keys)
+        except KeyError:
+            raise changed(Location(self.scope.file, line), f"{name} is declared") from None
+        for statement in representatives(statements):
+            if isinstance(operand, Recorded) != (statement.role == RECORDED):
+                raise changed(Location(self.scope.file, line), f"{name} is random")
+            value = self._declare(statement, operand, holder, keys)
         return value
+
+    def _declare(
+        self, statement: Statement, operand: Any, holder: Any, keys: tuple[Any, ...]
+    ) -> Any:
+        name, reads_data = statement.variable.name, statement.reads_data and not self.source.redraws
+        current = pick(holder, keys) if reads_data else None
+        if keys:
+            self.holders[name] = holder
+        value = self.evaluate(statement, operand, current)
+        is_observed = statement.role == OBSERVED or statement.is_held_out
+        if is_observed and statement.given is None and not self.source.redraws:
+            return current if keys or isinstance(current, Table | Factor) else value
+        if statement.shape:  # The model may write into what it gets.
+            value = value.copy()
+        if not keys and (levels := self.layout.recoder.levels.get(name)):
+            value = Factor(value, levels)
+        elif not keys and isinstance(holder, Factor):
+            value = Factor(value, holder.levels)
+        return _put(value, holder, keys)
 
     def submodel(
         self, name: str, line: int, model: Model, holder: Any, keys: tuple[Any, ...], is_data: bool
@@ -211,10 +252,44 @@ class Run:
     def observe(self, name: str | None, location: Location, operand: Any, value: Any) -> None:
         prefix = self.scope.prefix
         name = prefix + name if name else self.unnamed(prefix, location)
-        self._calls[name] += 1
-        statement = self.locate_call(name, location, operand, value, self._calls[name])
-        self._required += statement.size > 0
-        self.evaluate(statement, operand, value)
+        if (
+            type(value) is Masked
+            and self._only_adds(name)
+            and not operand.batch_shape + operand.event_shape
+        ):
+            self.factor(None, location, np.where(value.mask, operand.logpdf(value.values), 0.0))
+        elif is_conditional():
+            self._observe_conditional(name, location, operand, value)
+        else:
+            self._calls[name] += 1
+            statement = self.locate_call(name, location, operand, value, self._calls[name])
+            self._required += statement.size > 0
+            self.evaluate(statement, operand, value)
+
+    def _only_adds(self, name: str) -> bool:
+        """Tell whether all that matters of the calls of `observe` with this name is their sum."""
+        variable = self.layout.variables.get(name)
+        return self.terms.heeds_masks and (not variable or variable.roles == {OBSERVED})
+
+    def _observe_conditional(self, name: str, location: Location, operand: Any, value: Any) -> None:
+        variable, count = self.layout.variables.get(name), passes_here()
+        if self._only_adds(name):
+            shape, rows = np.shape(as_numbers(value)), Variable(name, location, operand)
+            statement = Statement(rows, location, 0, shape, None, OBSERVED, None, True)
+            statement.members = [statement] * count if count else None
+            return self._add(statement, operand, as_numbers(value))
+        # The calls are told apart by their numbers, which must be known.
+        if (
+            not (variable and count)
+            or traced_mask() is not None
+            or self._observing.get(name) is state.run
+        ):
+            cannot_follow("observe is called")
+        self._observing[name], first = state.run, self._calls[name] + 1
+        self._calls[name] += count
+        for statement in representatives([variable.statements[first + n] for n in range(count)]):
+            self.evaluate(statement, operand, value)
+        return None
 
     def unnamed(self, prefix: str, location: Location) -> str:
         return self.layout.unnamed.get((prefix, location), "")
@@ -234,6 +309,8 @@ class Run:
     def factor(self, name: str | None, location: Location, terms: Any) -> None:
         label = self.scope.prefix + (name or "factor")
         if (override := self.layout.overrides.get(label)) and override.held_out is not None:
+            if is_conditional():
+                cannot_follow("a factor that is held out is added")
             terms = np.where(override.held_out[self.next_cells(label, np.shape(terms))], 0.0, terms)
         self.terms.add_factor(terms, label, location, len(self.values))
 
@@ -246,6 +323,8 @@ class Run:
     def evaluate(self, statement: Statement, operand: Any, data: Any) -> Any:
         """Return a statement's value, record it, and add its density."""
         role = statement.role
+        if (is_traced := is_conditional()) and not self.source.takes_conditional:
+            cannot_follow(f"{statement.variable.name} is declared")
         if role == RECORDED:
             value = as_numbers(operand.value)
             if np.shape(value) != statement.shape:
@@ -254,17 +333,29 @@ class Run:
             value = self._redraw(statement, operand, data)
         elif role == OBSERVED:
             value = statement.known(data)
-            self.terms.add(statement, operand, value)
+            self._add(statement, operand, value)
         else:
             operand = fitted(operand, statement)
             has_latent = role == LATENT or np.any(statement.roles == LATENT)
             value = self.source.take(statement, operand) if has_latent else None
             if role == LATENT and value is not None:
-                self.terms.add(statement, operand, value)
+                self._add(statement, operand, value)
             else:
                 value = self._complete(statement, operand, data, value)
-        self.values[statement] = snapshot(value) if statement.shape else value
+        if is_traced:
+            self._conditional.add(statement, value)
+        else:
+            self.values[statement] = snapshot(value) if statement.shape else value
         return value
+
+    def _add(self, statement: Statement, distribution: Distribution, value: Any) -> None:
+        if not (statement.members and as_one(statement, distribution, value, self.terms.add)):
+            self._require_sums()
+            self.terms.add(statement, distribution, value)
+
+    def _require_sums(self) -> None:
+        if is_conditional() and not self.terms.heeds_masks:
+            cannot_follow("terms are added")
 
     def _complete(
         self, statement: Statement, distribution: Distribution, data: Any, latent: Any
@@ -283,6 +374,7 @@ class Run:
             known = statement.known_parts(event_ndim)
         absent = (events == LEFT_OUT)[(..., *[None] * event_ndim)]
         filled = np.where(absent, 0, value) if absent.any() else value
+        self._require_sums()
         self.terms.add_some(statement, distribution, filled, events, known)
         # Gaps made the data floats, but the model may index with what fills them.
         return (
@@ -299,10 +391,21 @@ class Run:
 
     def finish(self) -> None:
         """Make sure that no variable was left out."""
-        if self._required != self.layout.required:
+        others = self._conditional.statements
+        if others:
+            first = next(iter(others))
+            error = changed(first.location, f"{first.variable.name} or another is declared")
+            is_miscounted = self._conditional.miscounted(self.values)
+            if is_live(is_miscounted) or is_miscounted.any():
+                raise_where(is_miscounted & (self.likelihood > -np.inf), error)
+        count = sum(s not in self.values and bool(s.size or not s.variable.is_call) for s in others)
+        if self._required + count != self.layout.required:
+            if not is_live(self.likelihood) and self.likelihood == -np.inf:
+                raise Rejected
             for variable in self.layout.variables.values():
                 for statement in variable.statements.values():
-                    if statement not in self.values and (statement.size or not variable.is_call):
+                    is_required = statement.size or not variable.is_call
+                    if is_required and statement not in self.values and statement not in others:
                         raise changed(statement.location, f"{statement.label()} is declared")
             line = self.scope.model._definition._function.__code__.co_firstlineno
             raise changed(Location(self.scope.file, line), "A variable is declared twice")
@@ -316,8 +419,14 @@ class Run:
 
 def pick(holder: Any, keys: tuple[Any, ...]) -> Any:
     for key in keys:
-        holder = holder[key]
+        holder = indexed(holder, key)
     return holder
+
+
+def _put(value: Any, holder: Any, keys: tuple[Any, ...]) -> Any:
+    if keys:
+        pick(holder, keys[:-1])[keys[-1]] = value
+    return value
 
 
 def fitted(distribution: Distribution, statement: Statement) -> Distribution:

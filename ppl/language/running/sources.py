@@ -14,7 +14,8 @@ from ppl.language.data.given import Given, canonical
 from ppl.language.messages import brief, fault
 from ppl.language.running.layout import FIXED, LATENT, OBSERVED, Layout, Statement, Variable
 from ppl.language.running.terms import total
-from ppl.tracing import Traced
+from ppl.tracing import Traced, indexed
+from ppl.tracing.control.effects import add_up
 
 Bounds = tuple[float, float]
 NEAR_ORIGIN = (-2.0, 2.0)
@@ -28,6 +29,8 @@ class Source:
 
     #: Whether it supplies the observed values too.
     redraws = False
+    #: Whether it can serve a statement under a traced test, or one that stands for many passes.
+    takes_conditional = False
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
         """Return a value of the statement's shape, of which only the latent entries matter.
@@ -40,6 +43,8 @@ class Source:
 class Unconstrained(Source):
     """Maps stretches of a flat vector onto the supports, and keeps the log Jacobian."""
 
+    takes_conditional = True
+
     def __init__(self, point: Any) -> None:
         self.point = point
         self._jacobians: list[Any] = []
@@ -51,13 +56,15 @@ class Unconstrained(Source):
         if statement.free is not None:
             latent = statement.event_roles(len(distribution.event_shape)) == LATENT
             jacobian = np.where(latent, jacobian, 0.0)
-        self._jacobians.append(np.sum(jacobian) if statement.unconstrained_shape else jacobian)
+        add_up(
+            np.sum(jacobian) if statement.unconstrained_shape else jacobian, self._jacobians.append
+        )
         return value
 
     def coordinates(self, statement: Statement, distribution: Distribution) -> Any:
         """Return a statement's unconstrained array."""
         start, shape = statement.start, statement.unconstrained_shape
-        part = self.point[start : start + statement.size] if shape else self.point[start]
+        part = indexed(self.point, slice(start, start + statement.size) if shape else start)
         return embed(statement, part)
 
     def log_jacobian(self) -> Any:
@@ -69,6 +76,8 @@ class Values(Source):
 
     With `partial`, latent variables may be absent, and `take` gives None for them.
     """
+
+    takes_conditional = True
 
     def __init__(self, layout: Layout, values: Mapping[str, Any], partial: bool = False) -> None:
         if not isinstance(values, Mapping):
@@ -94,7 +103,7 @@ class Values(Source):
             return value
         if name not in self._flat:
             self._flat[name] = np.reshape(value, -1)
-        return self._flat[name][statement.cells]
+        return indexed(self._flat[name], statement.cells)
 
 
 class Choice(Source):

@@ -11,6 +11,7 @@ from distributions.flattening import Flattened, flatten
 from ppl.errors import Location
 from ppl.language.data.arrays import all_same, snapshot, stack
 from ppl.language.running.layout import LATENT, OBSERVED, Statement
+from ppl.tracing.control.effects import add_up, is_conditional
 
 Entry = tuple[Statement, Flattened, Any]
 
@@ -33,6 +34,9 @@ class Suspect(NamedTuple):
 class Terms:
     """The prior and the likelihood of one run. With `suspects`, it lists what is not finite."""
 
+    #: Whether it only adds up, and so can take terms under a traced test.
+    heeds_masks = property(lambda self: type(self) is Terms)
+
     def __init__(self, suspects: list[Suspect] | None = None) -> None:
         self.suspects = suspects
         self._sums: dict[int, list[Any]] = {LATENT: [], OBSERVED: []}
@@ -42,7 +46,7 @@ class Terms:
         """Add the density of a statement that is all latent or all observed."""
         if statement.role == LATENT and statement.reads_data:
             distribution = distribution._unobserved()
-        if flat := deferrable(statement, distribution):
+        if not is_conditional() and (flat := deferrable(statement, distribution)):
             self._deferred[statement.role, statement.location].append((statement, flat, value))
         else:
             self._add(statement.role, distribution.logpdf(value), statement, distribution, value)
@@ -67,7 +71,7 @@ class Terms:
             self._add(role, np.where(roles == role, own, 0.0), statement, distribution, value)
 
     def add_factor(self, terms: Any, name: str, location: Location, order: int) -> None:
-        self._sums[OBSERVED].append(_sum(terms))
+        add_up(_sum(terms), self._sums[OBSERVED].append)
         if self.suspects is not None and not np.isfinite(terms).all():
             self.suspects.append(Suspect(order, location, name, np.array(terms)))
 
@@ -86,7 +90,7 @@ class Terms:
         return total(self._sums[LATENT]), total(self._sums[OBSERVED])
 
     def _add(self, role: int, terms: Any, *entry: Any) -> None:
-        self._sums[role].append(_sum(terms))
+        add_up(_sum(terms), self._sums[role].append)
         if self.suspects is not None and not np.isfinite(terms).all():
             self._suspect(terms, *entry)
 

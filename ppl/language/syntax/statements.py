@@ -1,6 +1,7 @@
 """The statements of the language, as a model's code calls them."""
 
 import inspect
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -20,6 +21,8 @@ from ppl.language.running.run import Recorded, Run
 from ppl.language.syntax.bytecode import assigned_name
 from ppl.language.syntax.rewrite import Statements
 from ppl.tracing import HELPERS, intercept
+from ppl.tracing.control.syntax import with_flow
+from ppl.tracing.interception import has_flow
 from ppl.tracing.source import Definition, recompile
 
 _DECLARING = (Distribution, Model, Recorded)
@@ -175,9 +178,15 @@ def _transform(tree: Definition) -> Definition:
     return intercept(tree)
 
 
+def _transform_with_flow(tree: Definition) -> Definition:
+    Statements(tree).generic_visit(tree)
+    return intercept(tree, partial(with_flow, is_model=True))
+
+
 def rewritten(function: FunctionType) -> FunctionType | None:
     """Return a model's function as every run executes it; None without its source."""
-    return recompile(function, _transform, {**HELPERS, **_STATEMENT_HELPERS})
+    transform = _transform_with_flow if has_flow() else _transform
+    return recompile(function, transform, {**HELPERS, **_STATEMENT_HELPERS})
 
 
 on_tilde(unrewritten)

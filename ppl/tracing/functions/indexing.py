@@ -4,6 +4,7 @@ Only a recording meets this: on the other backends such an index is a plain arra
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,17 @@ from ppl.tracing.array import (
     wrap,
 )
 from ppl.tracing.buffers import cast
+from ppl.tracing.control.effects import raise_where
+from ppl.tracing.control.merging import selected
+from ppl.tracing.control.passes import is_table
+from ppl.tracing.control.selections import Masked
 from ppl.tracing.functions.shaping import rearranged
 from ppl.tracing.handlers import USE, is_caught
 from ppl.tracing.registry import implements
-from ppl.tracing.runs import concrete
+from ppl.tracing.runs import concrete, state
+
+# Every item of a list is computed, and all but one are dropped.
+_LONGEST_CHOICE = 64
 
 
 def _is_traced_integer(part: Any) -> bool:
@@ -83,20 +91,69 @@ def getitem(container: Any, key: Any) -> Any:
     if container is np.r_ or container is np.c_:
         return _joined(container, key if type(key) is tuple else (key,))
     if type(container) in (list, tuple) and _is_traced_integer(key) and not key.shape:
-        container = as_array(container) if all(map(is_number, container)) else container
+        if not all(map(is_number, container)):
+            return _item_of(container, key)
+        container = as_array(container)
     if not is_live(key) or not isinstance(container, np.ndarray | Traced):
         return container[key]
+    if _is_whole_mask(key := _slice_as_mask(key, container), container):
+        return Masked(container, key)
+    loop = state.run and state.run.paths.loop
+    if loop and (result := loop.read(container, key)) is not None:
+        return result
     index = flat_positions(container.shape, key)
-    index = lift(index) if is_live(index) else index
-    return wrap(gather(lift(container), index), container.dtype)
+    result = wrap(
+        gather(lift(container), lift(index) if is_live(index) else index), container.dtype
+    )
+    is_basic = not any(map(np.ndim, key if type(key) is tuple else (key,)))
+    if is_basic and type(container) is type(result) is Traced and result.ndim:
+        result.stand_for(container, key)  # NumPy gives a view.
+    return result
+
+
+def _slice_as_mask(key: Any, array: Any) -> Any:
+    """Return the mask for a slice of a vector whose ends depend on a parameter."""
+    if type(key) is not slice or key.step is not None or array.ndim != 1:
+        return key
+    if all(is_table(end) or not is_live(end) for end in (key.start, key.stop)):
+        return key
+    ends = [0 if key.start is None else key.start, len(array) if key.stop is None else key.stop]
+    if dtype_of(*ends) == FLOAT:
+        raise TypeError("slice indices must be integers or None or have an __index__ method")
+    start, stop = (np.where(end < 0, end + len(array), end) for end in ends)
+    return (start <= np.arange(len(array))) & (np.arange(len(array)) < stop)
+
+
+def _is_whole_mask(key: Any, array: Any) -> bool:
+    is_mask = type(key) is Traced and key.dtype == BOOL and key.shape == array.shape != ()
+    return is_mask and not is_table(key)
+
+
+def _item_of(items: Sequence[Any], index: Traced) -> Any:
+    """Choose among arrays, distributions or the like. An index out of range rejects the point."""
+    if len(items) > _LONGEST_CHOICE or is_caught([IndexError]):
+        return items[index]
+    is_outside = (index < -len(items)) | (index >= len(items))
+    mask = state.run.paths.mask if state.run else None
+    error = OverflowError("list index out of range")
+    raise_where(is_outside if mask is None else mask & is_outside, error)
+    return selected(index, items)
 
 
 @implements("operator.setitem")
 def setitem(target: Any, key: Any, new: Any) -> None:
     if type(target) is not Traced:
         target[key] = new
+        return
+    key = _slice_as_mask(key, target) if type(new) is Masked or not np.ndim(new) else key
+    if type(new) is Masked:
+        target[...] = np.where(key, new.values_under(key), target)
     elif not is_live(key):
-        target.write(plain_of(key), new if target.dtype == FLOAT else cast(new, target.dtype))
+        target.write(plain_of(key), _cast(new, target))
+    elif (
+        state.run and (loop := state.run.paths.loop) and loop.write(target, key, _cast(new, target))
+    ):
+        return
     elif np.ndim(new) == 0 and (chosen := _masked(target.shape, key)) is not None:
         target[...] = np.where(chosen, new, target)
     else:
@@ -107,6 +164,10 @@ def setitem(target: Any, key: Any, new: Any) -> None:
         last = take(order, np.searchsorted(take(index, order), cells, "right") - 1)
         written = np.where(take(index, last) == cells, take(values, last), target)
         target[...] = np.where(np.any(index < 0), np.nan, written)
+
+
+def _cast(new: Any, target: Traced) -> Any:
+    return new if target.dtype == FLOAT else cast(new, target.dtype)
 
 
 def _masked(shape: tuple[int, ...], key: Any) -> Any:

@@ -95,6 +95,8 @@ def _stand_in(x: Any) -> Any:
         return x.template
     if type(x) is not Traced:
         return x
+    if x.is_python:
+        return x.dtype.type().item()
     return x.dtype.type() if x.is_scalar else np.broadcast_to(x.dtype.type(), x.shape)
 
 
@@ -121,6 +123,11 @@ def of_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
         return as_python(function(*numbers))
 
     return implementation
+
+
+@implements("builtins.int")
+def int_(x: Any) -> Any:
+    return of_numbers(lambda number: cast(number, int))(x) if x.dtype == float else as_python(x + 0)
 
 
 def _log(x: Any, base: Any = None) -> Any:

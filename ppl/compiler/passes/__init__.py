@@ -1,0 +1,1 @@
+"""Turning a loop whose body was traced once into array operations and native loops."""

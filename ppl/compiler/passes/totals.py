@@ -1,0 +1,73 @@
+"""Running totals: a cycle of additions, of which only the last results are used, is a sum."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ppl.compiler.passes.values import Values
+from ppl.primitives.core import Array, align
+from ppl.primitives.elementwise import add, subtract
+from ppl.primitives.graph import is_a
+from ppl.primitives.structure import broadcasted, concatenate, picked, reduce_sum, scatter
+from ppl.tracing.control.passes import PerPass
+
+
+def compute_total(
+    nodes: Sequence[PerPass], needed: Mapping[PerPass, np.ndarray], values: Values
+) -> bool:
+    """Compute a cycle as sums, and tell whether that could be done."""
+    if not all(is_a(node, add, subtract) for node in nodes):
+        return False
+    wiring = values.wiring
+    firsts = np.cumsum([0, *(node.space.count * node.size for node in nodes)])
+    own = [wiring.number(node) for node in nodes]
+    earlier, terms = [], []  # Each addition's running total, by id, and what it adds to that.
+    for node in nodes:
+        ids = [wiring.ids(x, node.space) if isinstance(x, PerPass) else None for x in node.args]
+        slots = [
+            i
+            for i, x in enumerate(ids)
+            if x is not None and np.isin(wiring.places(x)[0], own).any()
+        ]
+        if slots not in ([0], [1] if node.primitive is add else [0]):
+            return False
+        if node.args[slots[0]].shape != node.shape:
+            return False
+        earlier.append(ids[slots[0]])
+        terms.append(node.args[1 - slots[0]])
+    all_earlier = np.concatenate(earlier, axis=None)
+    numbers, rows, elements = wiring.places(all_earlier)
+    # Each addition points to the one before it, or to itself if it is the first of its chain.
+    before = np.arange(firsts[-1])
+    for node, number, first in zip(nodes, own, firsts, strict=False):
+        is_own = numbers == number
+        before[is_own] = first + rows[is_own] * node.size + elements[is_own]
+    is_first = before == np.arange(len(before))
+    successors = np.bincount(before[~is_first], minlength=len(before))
+    is_needed = np.concatenate([np.repeat(needed[node], node.size) for node in nodes])
+    if (successors + is_needed).max() > 1:
+        return False
+    while (before != (before := before[before])).any():
+        pass
+    chains = (np.cumsum(is_first) - 1)[before]
+    added = concatenate(*(_rows(node, x, values) for node, x in zip(nodes, terms, strict=True)))
+    totals = values.take(all_earlier[is_first]) + _by_chain(added, chains)
+    for node, first in zip(nodes, firsts, strict=False):
+        if len(passes := np.flatnonzero(needed[node])):
+            index = first + passes[:, None] * node.size + np.arange(node.size)
+            values.put(node, passes, picked(totals, chains[index]))
+    return True
+
+
+def _rows(node: PerPass, term: Array, values: Values) -> Array:
+    rows, has_rows = values.fetch(term, node.space, np.arange(node.space.count))
+    rows = align(rows, len(node.shape)) if has_rows else rows
+    return broadcasted(rows if node.primitive is add else -rows, (node.space.count, *node.shape))
+
+
+def _by_chain(terms: Array, chains: np.ndarray) -> Array:
+    counts = np.bincount(chains)
+    if counts.min() < counts.max():
+        return scatter(terms, chains, size=len(counts))
+    order = np.argsort(chains, kind="stable").reshape(len(counts), -1)
+    return picked(reduce_sum(picked(terms, order), axes=(-1,)), np.arange(len(counts)))

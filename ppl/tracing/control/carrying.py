@@ -1,0 +1,215 @@
+"""What the body of a loop that is traced once hands on from each pass to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from types import CellType
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from ppl.errors import user_location
+from ppl.tracing.array import BOOL, FLOAT, Traced, as_python, dtype_of, is_python_number
+from ppl.tracing.buffers import as_buffer
+from ppl.tracing.control.flow import current_paths
+from ppl.tracing.control.merging import is_numeric
+from ppl.tracing.control.snapshots import Saved, Snapshot, are_same, contents_of, fill
+from ppl.tracing.runs import CannotCompile, refuse
+
+# A longer list, tuple or dict is not carried.
+_LONGEST = 64
+_MOST_PEELED = 2
+_CONTEXT = "in a loop whose length depends on a parameter"
+
+
+class LoopFacts(NamedTuple):
+    """What the source says about a loop's body."""
+
+    place: Hashable
+    assigned: tuple[str, ...]
+    rebound: tuple[str, ...]  # those assigned other than by `+=` and the like
+    written: tuple[str, ...]
+    appended: tuple[str, ...]  # those that occur only as `name.append`
+    temporary: tuple[str, ...]  # those assigned, and read nowhere else
+
+    @property
+    def hints(self) -> set[Hashable]:
+        return current_paths().hints.of(self.place)
+
+    @property
+    def peeled(self) -> int:
+        """How many passes differ from the others, and so run apart, before them."""
+        return sum(("peel", number) in self.hints for number in range(_MOST_PEELED))
+
+    def peel_more(self) -> None:
+        current_paths().hints.retrace(self.place, ("peel", min(self.peeled, _MOST_PEELED - 1)))
+
+    def hint(self, hint: Hashable, reason: str) -> NoReturn:
+        """Start again with a hint, or refuse if that has been tried."""
+        current_paths().hints.retrace(self.place, hint)
+        cannot(reason)
+
+
+def cannot(reason: str) -> NoReturn:
+    refuse(CannotCompile(f"{_CONTEXT}, {reason}", user_location()))
+
+
+class Carried:
+    """The variables and the arrays that a body changes.
+
+    `leaves` are the numbers in the variables, and in short lists and dicts. The source shows most
+    of the `arrays`. A write to any other starts the recording again, with that one among them.
+    """
+
+    def __init__(self, facts: LoopFacts, body: Callable[..., Any], *cells: CellType) -> None:
+        self._facts, self.start = facts, Snapshot([body, *cells])
+        if self.start.has_iterator:
+            cannot("an iterator is used")
+        self._cells = dict(zip(body.__code__.co_freevars, body.__closure__ or (), strict=True))
+        holders: list[object] = [*cells, *self._variables()]
+        holders += [x for x in self.values(facts.written) if _is_small_holder(x)]
+        self._holders = [self.start.saved[key] for key in dict.fromkeys(map(id, holders))]
+        self._forms = [_form(saved.contents) for saved in self._holders]
+        contents = (saved.contents for saved in self._holders if _form(saved.contents))
+        self.leaves = [leaf for tree in contents for leaf in _leaves(tree)]
+        self._dtypes = [
+            FLOAT if ("float", number) in facts.hints else dtype_of(leaf)
+            for number, leaf in enumerate(self.leaves)
+        ]
+        self._find_arrays()
+
+    def values(self, names: Sequence[str]) -> list[Any]:
+        return [x for name in names if name in self._cells for x in contents_of(self._cells[name])]
+
+    def _variables(self) -> Iterator[CellType]:
+        for name in self._facts.assigned:
+            is_array = any(np.ndim(x) for x in self.values([name]) if is_numeric(x))
+            if name in self._facts.rebound or not is_array:  # `+=` writes into an array.
+                yield self._cells[name]
+
+    def _find_arrays(self) -> None:
+        arrays, leaves = self.start.arrays, set(map(id, self.leaves))
+        changed = [x for x in self.values(self._facts.written) if id(x) not in leaves]
+        changed += [x for number, x in enumerate(arrays) if number in self._facts.hints]
+        written = {x.memory for x in changed if type(x) is Traced and not x.is_scalar}
+        widest = {x.memory: x for x in sorted(arrays, key=np.size) if x.memory in written}
+        if not all(widest[x.memory].covers(x) for x in arrays if x.memory in written):
+            cannot("two parts of one array are written to")
+        self.arrays = list(widest.values())
+        #: For the memory of each array that is not carried, the array's number.
+        self.fixed = {x.memory: n for n, x in enumerate(arrays) if x.memory not in written}
+
+    def hear_of_write(self, memory: int) -> None:
+        if memory in self.fixed:
+            self._facts.hint(self.fixed[memory], "an array from outside is written to")
+
+    def enter(self, values: Sequence[Traced]) -> None:
+        """Put a value in the place of each leaf. Variables that hold anything else are unset."""
+        self._inputs = list(map(_like, values, self.leaves, self._dtypes))
+        items = iter(self._inputs)
+        for saved, form in zip(self._holders, self._forms, strict=True):
+            if form:
+                fill(saved, _filled(saved.contents, items))
+            elif isinstance(saved.holder, CellType):
+                fill(saved, ())
+                reason = f"{_CONTEXT}, {saved.name} changes, and is not just numbers"
+                current_paths().unmerged[saved.name] = user_location(), reason
+
+    def results(self, *others: object) -> list[Any]:
+        """Return the leaves at the end of the pass, and then the numbers of new variables.
+
+        Nothing else may have changed, but for the `others`.
+        """
+        known = {id(x) for x in (*others, *(saved.holder for saved in self._holders))}
+        for saved in self.start.changed():
+            if id(saved.holder) not in known:
+                cannot(f"{saved.name or 'something from outside'} is changed")
+        self._ends = [contents_of(saved.holder) for saved in self._holders]
+        carried, new = [], []
+        for saved, form, end in zip(self._holders, self._forms, self._ends, strict=True):
+            if form and form != _form(end):
+                self._facts.peel_more()
+                cannot(f"{saved.name} changes its shape")
+            if form:
+                carried += _leaves(end)
+            elif isinstance(saved.holder, CellType):
+                new += _leaves(end) if self._is_kept(saved, end) else []
+            elif not are_same(saved.contents, end):
+                cannot(f"{saved.name} is changed")
+        for number, (dtype, result) in enumerate(zip(self._dtypes, carried, strict=True)):
+            if dtype not in (FLOAT, dtype_of(result)) and dtype_of(result) != BOOL:
+                self._facts.hint(("float", number), "an integer becomes a float")
+        self._check_sharing(carried)
+        self._results = carried + new
+        return self._results
+
+    def _check_sharing(self, results: Sequence[Any]) -> None:
+        """An array is handed on as a copy, which is wrong if it should see another's writes."""
+        arrays = [x for x in results if type(x) is Traced and x.ndim]
+        memories = {x.memory for x in arrays}
+        is_shared = len(memories) < len(arrays) or not memories.isdisjoint(self.fixed)
+        is_written = any(x.ndim and x.cells()[0].writes for x in self._inputs)
+        is_view = any(x.cells()[0].stores for x in arrays)
+        if (is_shared and is_written) or is_view or memories & {x.memory for x in self.arrays}:
+            cannot("an array that is written to is also carried under another name")
+
+    def leave(self, values: Sequence[Any]) -> None:
+        """Put a value in the place of each of the `results`."""
+        dtypes = [*self._dtypes, *map(dtype_of, self._results[len(self.leaves) :])]
+        values = list(map(_like, values, self._results, dtypes))
+        outer = set(map(id, self.start.arrays))  # A new name for one of these stays that.
+        pairs = list(zip(values, self._results, strict=True))[len(self.leaves) :]
+        carried, new = iter(values), (x if id(x) in outer else value for value, x in pairs)
+        for saved, form, end in zip(self._holders, self._forms, self._ends, strict=True):
+            if form:
+                fill(saved, _filled(end, carried))
+            elif isinstance(saved.holder, CellType):
+                fill(saved, _filled(end, new) if self._is_kept(saved, end) else ())
+
+    def _is_kept(self, saved: Saved, contents: tuple[Any, ...]) -> bool:
+        """Tell whether a variable that had no numbers before the loop has some after it."""
+        return bool(_form(contents)) and saved.name not in self._facts.temporary
+
+
+def _like(value: Any, leaf: Any, dtype: np.dtype) -> Any:
+    """Make a value stand for a leaf."""
+    if type(value) is not Traced:
+        value = np.array(value, dtype)
+        value = as_buffer(value) if value.ndim else value[()]
+    elif (value := Traced(value.read(), dtype)).ndim and type(leaf) is Traced:
+        value.tie(leaf)
+    return as_python(value) if is_python_number(leaf) else value
+
+
+def _is_small_holder(x: object) -> bool:
+    if isinstance(x, dict):
+        return len(x) <= _LONGEST // 2 and all(isinstance(key, str) for key in x)
+    return isinstance(x, list) and len(x) <= _LONGEST
+
+
+def _parts(tree: Any) -> Sequence[Any]:
+    if isinstance(tree, tuple | list) and len(tree) <= _LONGEST:
+        return tree
+    return list(tree.values()) if type(tree) is dict and len(tree) <= _LONGEST else ()
+
+
+def _form(tree: Any) -> list[Any] | None:
+    """Describe a nest of numbers and text. Return None if it holds anything else, or nothing."""
+    if is_numeric(tree) or isinstance(tree, str):
+        return [tree if isinstance(tree, str) else np.shape(tree)]
+    forms = list(map(_form, _parts(tree)))
+    keys = list(tree) if type(tree) is dict else []
+    return [type(tree), keys, *forms] if forms and all(forms) else None
+
+
+def _leaves(tree: Any) -> list[Any]:
+    return [tree] if is_numeric(tree) else [x for part in _parts(tree) for x in _leaves(part)]
+
+
+def _filled(tree: Any, leaves: Iterator[Any]) -> Any:
+    if is_numeric(tree) or isinstance(tree, str):
+        return tree if isinstance(tree, str) else next(leaves)
+    items = [_filled(part, leaves) for part in _parts(tree)]
+    if type(tree) is dict:
+        return dict(zip(tree, items, strict=True))
+    return getattr(tree, "_make", type(tree))(items)

@@ -1,0 +1,102 @@
+"""How what outlasts a block, such as a sum or an exception, takes part in its control flow."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import Location, user_location
+from ppl.primitives.raising import Error, raising
+from ppl.tracing.array import Traced, apply, dtype_of, is_live, lift, wrap
+from ppl.tracing.control.passes import Passes, is_table
+from ppl.tracing.control.paths import Paths, Raised
+from ppl.tracing.control.snapshots import are_same, contents_of
+from ppl.tracing.runs import CannotCompile, refuse, state
+
+
+def is_conditional() -> bool:
+    """Tell whether the running code stands for other than one execution."""
+    run = state.run
+    return run is not None and (run.paths.mask is not None or run.paths.loop is not None)
+
+
+def add_up(term: Any, then: Callable[[Any], None]) -> None:
+    """Call `then` with the sum of a scalar over the executions that the code stands for.
+
+    In a loop that is traced once, the call comes when all loops have ended.
+    """
+    paths = state.run.paths if state.run else None
+    if paths and paths.mask is not None:
+        term = np.where(paths.mask, term, 0.0)
+    if paths and paths.loop:
+        paths.loop.add_up(term, then)
+    else:
+        then(term)
+
+
+def collect(then: Callable[..., None], *values: Any, has_heeded_mask: bool = False) -> None:
+    """Call `then` with some values.
+
+    In a loop that is traced once, that comes after all loops, and each value has a row for each
+    pass that gets here.
+    """
+    trace = state.run
+    if trace is None or trace.paths.loop is None:
+        return then(*values)
+    if not isinstance(trace, Passes) or (traced_mask() is not None and not has_heeded_mask):
+        reason = "a variable is declared in a loop whose passes depend on a parameter"
+        refuse(CannotCompile(reason, user_location()))
+    found: list[Any] = []
+    for value in values:
+        trace.collect(lift(value), found.append)
+    dtypes = list(map(dtype_of, values))
+    return trace.collect(np.float64(0), lambda _: then(*map(wrap, found, dtypes)))
+
+
+def traced_mask(*mask: Traced | None) -> Traced | None:
+    """Return a mask, by default the current one, unless it depends on no parameter."""
+    found = mask[0] if mask else state.run and state.run.paths.mask
+    return None if found is None or is_table(found) else found
+
+
+def raise_where(test: Any, error: Exception) -> None:
+    """Have the function raise at the points where any of some tests holds."""
+    if not is_live(test):
+        if np.any(test):
+            raise error
+    elif state.run:
+        state.run.paths.raised.append(Raised(test, error))
+
+
+def caught(is_expected: Callable[[Exception], bool]) -> list[Traced]:
+    """Return the masks of the expected exceptions, and forget those exceptions."""
+    raised = state.run.paths.raised if state.run else []
+    found: list[Traced] = []
+    others = []
+    for mask, error in raised:
+        if is_expected(error):
+            found.append(mask)
+        else:  # An earlier one would have ended the run.
+            others.append(Raised(mask & ~np.any(_joined(found)) if found else mask, error))
+    raised[:] = others
+    return found
+
+
+def _joined(masks: list[Traced]) -> Traced:
+    return np.concatenate([np.ravel(mask) for mask in masks]) if len(masks) > 1 else masks[0]
+
+
+def checked(result: Any, paths: Paths) -> Any:
+    """Return a function's result, such that computing it raises what a plain run would."""
+    for holder, contents, location in paths.shared:
+        if not are_same(contents, contents_of(holder)):
+            reason = "a branch on a parameter chooses between two things, and one changes later"
+            refuse(CannotCompile(reason, location))
+    masks = defaultdict(list)
+    for mask, error in paths.raised:
+        masks[Error(error, Location.of_error(error), error.__traceback__)].append(mask)
+    paths.raised.clear()
+    for kind, some in masks.items():
+        result = result + np.sum(apply(raising, _joined(some), error=kind))
+    return result

@@ -1,0 +1,97 @@
+"""Choosing how to trace a loop: pass by pass, once for all passes, or as a native `while`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from types import CellType
+from typing import Any
+
+from ppl.tracing.array import is_live
+from ppl.tracing.control.carrying import LoopFacts
+from ppl.tracing.control.flow import Block, Flow, current_paths
+from ppl.tracing.control.once import can_trace_once, trace_once
+from ppl.tracing.control.sequences import Indexable, indexable, plain
+from ppl.tracing.control.whiles import trace_while
+from ppl.tracing.limits import passes
+from ppl.tracing.runs import state
+
+# A loop of no more passes than this is quicker to write out.
+_SHORT = 8
+
+
+def while_loop(flow: Flow, facts: tuple[Any, ...], body: Block) -> bool:
+    return _repeat(flow, LoopFacts(*facts), partial(flow.until, "continue", body), body)
+
+
+def _repeat(flow: Flow, facts: LoopFacts, one_pass: Block, body: Block, *cells: CellType) -> bool:
+    """Go pass by pass until a traced test ends the loop. Its variables have shapes by then."""
+    paths = current_paths()
+    mask, spare = paths.mask, facts.peeled
+    while not one_pass():
+        if paths.mask is not mask:
+            if not spare:
+                return trace_while(flow, facts, one_pass, body, *cells)
+            spare -= 1
+    return True
+
+
+def for_loop(flow: Flow, fields: tuple[Any, ...], items: Iterable[Any], body: Block) -> bool | None:
+    facts, paths = LoopFacts(*fields), current_paths()
+    sequence = indexable(items) if state.run and state.run.merges else None
+    if sequence and state.run:
+        sequence = sequence._replace(length=state.run.decided(sequence.length))
+        if _is_long(sequence.length) and can_trace_once(facts, sequence.length):
+            with _or_else(facts, "unroll"):
+                return trace_once(flow, facts, sequence, body)
+        if is_live(sequence.length):
+            return _count(flow, facts, sequence, body, 0)
+    mask = paths.mask
+    is_indexed = sequence and type(items) is Indexable and paths.loop
+    order = map(sequence.at, range(sequence.length)) if sequence and is_indexed else plain(items)
+    for done, item in enumerate(passes(order, facts.place), 1):
+        if flow.until("continue", partial(body, item)):
+            return True
+        may_stop_early = paths.mask is not mask and sequence and _is_long(sequence.length - done)
+        if may_stop_early and paths.hints.can_retrace and "mask" not in facts.hints:
+            with _or_else(facts, "mask"):
+                return _count(flow, facts, sequence, body, done)  # type: ignore[arg-type]
+    return False
+
+
+def _is_long(length: Any) -> bool:
+    return is_live(length) or length > _SHORT
+
+
+def _count(flow: Flow, facts: LoopFacts, sequence: Indexable, body: Block, done: int) -> bool:
+    """Run the rest of a `for` as a `while` that counts."""
+    counter = CellType(done)
+    flow.roots.append(counter)
+
+    def step() -> bool | None:
+        position = counter.cell_contents
+        if flow.branch(position < sequence.length, lambda: False, partial(flow.leave, "done")):
+            return True
+        counter.cell_contents = position + 1
+        return body(sequence.at(position))
+
+    one_pass = partial(flow.until, "continue", step)
+    try:
+        return (trace_while if done else _repeat)(flow, facts, one_pass, body, counter)
+    finally:
+        flow.roots.pop()
+
+
+@contextmanager
+def _or_else(facts: LoopFacts, hint: str) -> Iterator[None]:
+    """Start again if the body cannot do with a traced position.
+
+    Code may fail on one in any way. A fault of its own comes back when it runs pass by pass.
+    """
+    hints = current_paths().hints
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error.__context__ or error, NameError):  # The first pass may set it.
+            facts.peel_more()
+        hints.retrace(facts.place, hint)
+        raise

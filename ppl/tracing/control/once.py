@@ -1,0 +1,166 @@
+"""Tracing the body of a `for` once: its variables, its arrays, and what is left after it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ppl.primitives.core import Array, Shape, shape_of
+from ppl.primitives.structure import positions, reshaped, total
+from ppl.tracing.array import Traced, as_array, dtype_of, lift, wrap
+from ppl.tracing.buffers import as_buffer
+from ppl.tracing.control.carrying import Carried, LoopFacts, cannot
+from ppl.tracing.control.effects import collect, raise_where
+from ppl.tracing.control.flow import Block, Flow, Target
+from ppl.tracing.control.merging import is_numeric
+from ppl.tracing.control.passes import Cells, Passes, is_table
+from ppl.tracing.control.sequences import Indexable
+from ppl.tracing.control.tables import TabledArrays, cells_of
+from ppl.tracing.runs import state
+
+#: A value that a loop leaves behind, and what puts it in its place.
+Result = tuple[Array, Callable[[Array], None]]
+
+
+def can_trace_once(facts: LoopFacts, length: int | Traced) -> bool:
+    run = state.run
+    if not (run and run.rolls and "unroll" not in facts.hints):
+        return False
+    if isinstance(length, Traced):
+        return is_table(length)
+    # Each time gives code of its own, while passes that are written out all roll up together.
+    run.paths.hints.tried[facts.place] += 1
+    if run.paths.hints.tried[facts.place] > 8 + length // 16:
+        run.paths.hints.retrace(facts.place, "unroll")
+    return True
+
+
+def trace_once(flow: Flow, facts: LoopFacts, items: Indexable, body: Block) -> bool | None:
+    for _ in range(facts.peeled):
+        first = partial(flow.until, "continue", lambda at=items.at: body(at(0)))
+        if flow.branch(items.length > 0, first, lambda: False):
+            return True
+        rest = np.maximum(items.length - 1, 0)
+        items = items._replace(length=rest, at=lambda i, at=items.at: at(i + 1))
+    run = state.run
+    assert run is not None
+    if isinstance(run, Passes):
+        for value, then in _Loop(run, facts, body).run(flow, items):
+            then(value)
+        return False
+    with Passes(run) as trace:
+        for value, then in _Loop(trace, facts, body).run(flow, items):
+            trace.collect(value, lambda rows, then=then: then(reshaped(rows, rows.shape[1:])))
+    for wanted, rows in zip(trace.wanted, run.assemble(trace), strict=True):
+        wanted.then(rows)
+    return False
+
+
+class _Loop(TabledArrays):
+    """One loop, while its body is traced."""
+
+    def __init__(self, trace: Passes, facts: LoopFacts, body: Block) -> None:
+        self._carried = carried = Carried(facts, body)
+        super().__init__(trace, carried)
+        self._facts, self._body = facts, body
+        self._lists = [(x, len(x)) for x in carried.values(facts.appended) if type(x) is list]
+
+    def add_up(self, term: Any, then: Callable[[Any], None]) -> None:
+        self.trace.collect(lift(term), lambda rows: then(wrap(total(rows))))
+
+    def run(self, flow: Flow, items: Indexable) -> list[Result]:
+        trace, carried = self.trace, self._carried
+        arrays = [array for array in carried.arrays if not cells_of(array)]
+        stores = [trace.new_store(lift(array), trace.space) for array in arrays]
+        saved = [array.replace(cells) for array, cells in zip(arrays, stores, strict=True)]
+        variables = [trace.new_store(lift(leaf), trace.space) for leaf in carried.leaves]
+        counts, outer = trace.table(items.length), trace.space
+        lengths = np.unique(counts[trace.active()]).astype(int)
+        with self._opened(counts) as position:
+            shapes = list(map(np.shape, carried.leaves))
+            carried.enter(list(map(wrap, map(self._read, variables, shapes))))
+            self._trace_pass(flow, items.at(position))
+            results = list(map(lift, carried.results(*(x for x, _ in self._lists))))
+            shapes = list(map(shape_of, results))
+            variables += [
+                trace.new_store(np.full(s, np.nan), outer) for s in shapes[len(variables) :]
+            ]
+            for cells, value in zip(variables, results, strict=True):
+                trace.write(cells, positions(shape_of(value)), value, trace.active())
+            lists = [self._appended(x, start, position, lengths) for x, start in self._lists]
+        values: list[Any] = []
+        return [
+            *map(self._released, arrays, stores, saved),
+            *(
+                (self._read(*pair), lambda x: values.append(wrap(x)))
+                for pair in zip(variables, shapes, strict=True)
+            ),
+            (np.float64(0), lambda _: carried.leave(values)),
+            *((self._read(cells, shape), then) for cells, shape, then in filter(None, lists)),
+        ]
+
+    def _read(self, cells: Cells, shape: Shape) -> Array:
+        return self.trace.read(cells, positions(shape))
+
+    @contextmanager
+    def _opened(self, counts: np.ndarray) -> Iterator[Traced]:
+        paths = self.trace.paths
+        outer, earlier, paths.loop, paths.raised = paths.loop, paths.raised, self, []
+        mask = paths.mask
+        self._forget_reads()
+        with self.trace.within(counts, self._facts.place) as position:
+            yield position
+            for where, error in paths.raised:
+                collect(partial(raise_where, error=error), where, has_heeded_mask=True)
+        self._forget_reads()
+        paths.loop, paths.raised, paths.mask = outer, earlier, mask
+
+    def _forget_reads(self) -> None:
+        for array in self._carried.start.arrays:
+            if cells_of(array):
+                array.cells()[0].writes += 1
+
+    def _trace_pass(self, flow: Flow, item: Any) -> None:
+        targets = {kind: Target(self.trace.paths.mask) for kind in flow.targets}
+        with flow.apart(targets):
+            is_stopped = flow.until("continue", partial(self._body, item))
+        if is_stopped or any(target.paths for target in targets.values()):
+            cannot("a pass leaves the loop")
+
+    def _appended(
+        self, items: list[Any], start: int, position: Traced, lengths: np.ndarray
+    ) -> tuple[Cells, Shape, Callable[[Array], None]] | None:
+        """Take what the pass has added to a list, and keep that of every pass in a store."""
+        added, items[start:] = items[start:], []
+        if not added:
+            return None
+        if len(lengths) > 1 or not all(map(is_numeric, added)):
+            cannot("a list grows unevenly")
+        for item in added:
+            if type(item) is Traced and item.ndim and self.is_shared(item):
+                cannot("a list holds an array that is written to")
+        value, dtype, trace = lift(as_array(added)), dtype_of(added), self.trace
+        shape = (lengths[0] * len(added), *value.shape[1:])
+        assert trace.space.parent
+        cells = trace.new_store(np.zeros(shape), trace.space.parent)
+        index = lift(position * math.prod(value.shape) + positions(value.shape))
+        trace.write(cells, index, value, trace.active())
+        return cells, shape, lambda rows: items.extend(_writable(wrap(rows, dtype)))
+
+    def _released(self, array: Traced, cells: Cells, saved: tuple[np.ndarray, ...]) -> Result:
+        """Give an array its own cells back. Those that the loop wrote to get their last values."""
+        is_written = np.zeros(array.size, bool)
+        for write in cells.store.writes[1:]:
+            is_written[write.cells.at(write.index, write.space)[write.rows] % array.size] = True
+        array.put_back(saved)
+        key = is_written.reshape(array.shape)
+        return self.trace.read(cells, np.flatnonzero(key)), lambda x: array.fill_cells(key, x)
+
+
+def _writable(x: Any) -> Any:
+    return as_buffer(x) if type(x) is np.ndarray and x.ndim > 1 else x

@@ -1,0 +1,260 @@
+"""The trace under which a `for` loop's body runs once, and stands for all its passes.
+
+A value that depends on the pass, but on no parameter, is a `table` with a row for each pass. Any
+other is an operation to be done in each. Whatever a pass hands on lives in a `Store`, whose reads
+and writes are only noted here: the compiler finds the write that each read sees.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from ppl.errors import user_location
+from ppl.primitives.core import Array, Primitive, Shape, Value, shape_of
+from ppl.primitives.elementwise import logical_and, logical_or
+from ppl.primitives.graph import Node, is_a
+from ppl.primitives.structure import positions
+from ppl.tracing.array import INT, Traced, as_python, lift
+from ppl.tracing.limits import MAX_OPERATIONS, Budget
+from ppl.tracing.runs import CannotCompile, TracedRun, refuse
+
+#: No table may have more entries.
+MAX_TABLE = 2**25
+
+
+class Space:
+    """The passes of one loop, in all passes of the loops around it. The root has one pass."""
+
+    def __init__(self, parent: Space | None, counts: np.ndarray, place: Hashable) -> None:
+        self.parent, self.counts, self.place = parent, counts, place
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.count = int(counts.sum())
+        self.is_open = True
+        #: What happens in a pass, in order.
+        self.events: list[PerPass | Write | Space] = []
+        self._rows = {self: np.arange(self.count)}
+        if parent:
+            owners = np.repeat(np.arange(parent.count), counts)
+            self._rows |= {outer: rows[owners] for outer, rows in parent._rows.items()}
+
+    def rows_in(self, outer: Space) -> np.ndarray:
+        """Return, for each pass, the pass of an enclosing loop in which it lies."""
+        return self._rows[outer]
+
+    def lies_in(self, outer: Space) -> bool:
+        return outer in self._rows
+
+    def positions(self) -> np.ndarray:
+        """Return each pass's number within its loop."""
+        return np.arange(self.count) - np.repeat(np.cumsum(self.counts) - self.counts, self.counts)
+
+
+class PerPass(Node):
+    """A value for each pass of a space: a `table`, a `Read`, or the result of a primitive."""
+
+    __slots__ = ("space", "table")
+    space: Space
+    table: np.ndarray | None
+
+
+class Store:
+    """Cells that change as the passes go by."""
+
+    def __init__(self) -> None:
+        self.writes: list[Write] = []
+
+
+class Cells(Value):
+    """Some of a store's cells. `addresses` has a row for each pass of `space`."""
+
+    def __init__(self, trace: Passes, store: Store, space: Space, addresses: np.ndarray) -> None:
+        self.trace, self.store, self.space, self.addresses = trace, store, space, addresses
+        # One too long, so that it is never taken whole, but always through a gather.
+        self.shape = (addresses.shape[1] + 1,)
+
+    def at(self, index: Array, space: Space) -> np.ndarray:
+        """Return the addresses that an index picks in each pass of a space within its own."""
+        require_small(space.count, shape_of(index))
+        rows = space.rows_in(self.space).reshape(-1, *[1] * len(shape_of(index)))
+        index = table_in(index, space) if isinstance(index, PerPass) else index
+        return self.addresses[rows, np.asarray(index, np.intp)]
+
+
+class Read(PerPass):
+    """What some cells hold at this point of a pass."""
+
+    __slots__ = ("cells", "index")
+    cells: Cells
+    index: Array
+
+
+class Write(NamedTuple):
+    """A value that goes into some cells, in the passes that `rows` marks."""
+
+    space: Space
+    cells: Cells
+    index: Array  # type: ignore[assignment]
+    value: Array
+    rows: np.ndarray
+
+
+class Wanted(NamedTuple):
+    """A value in some passes, which `then` gets as the rows of one array."""
+
+    value: Array
+    space: Space
+    rows: np.ndarray
+    then: Callable[[Array], None]
+
+
+def is_table(x: object) -> bool:
+    value = x.read() if type(x) is Traced else x
+    return type(value) is PerPass and value.table is not None
+
+
+def table_in(x: PerPass, space: Space) -> np.ndarray:
+    assert x.table is not None
+    return x.table if x.space is space else x.table[space.rows_in(x.space)]
+
+
+def require_small(count: int, shape: Shape) -> None:
+    if count * math.prod(shape) > MAX_TABLE:
+        refuse(CannotCompile("a loop needs too large a table", user_location()))
+
+
+class Passes(TracedRun):
+    """It lasts from the start of an outermost loop to its end, within the trace `outer`."""
+
+    rolls = True
+
+    def __init__(self, outer: TracedRun) -> None:
+        super().__init__(outer.plain)
+        self.paths, self.row_labels = outer.paths, outer.row_labels
+        self.follows_integers = outer.follows_integers
+        self.root = self.space = Space(None, np.ones(1, np.intp), None)
+        self.wanted: list[Wanted] = []
+        self.array_writes = 0
+        self._budget = Budget()
+
+    @contextmanager
+    def within(self, counts: np.ndarray, place: Hashable) -> Iterator[Traced]:
+        """Open a loop with a count for each pass of the current one. Yield its position."""
+        parent, mask = self.space, self.paths.mask
+        counts = np.where(self.active(), counts, 0).astype(np.intp)
+        if counts.sum(dtype=float) > 8 * MAX_OPERATIONS:
+            refuse(CannotCompile("a loop has too many passes", user_location()))
+        self.space = space = Space(parent, counts, place)
+        self.paths.mask = None if is_table(mask) else mask
+        try:
+            yield as_python(self.tabled(space.positions(), INT))
+        finally:
+            self.space, self.paths.mask, space.is_open = parent, mask, False
+            parent.events.append(space)
+
+    def tabled(self, table: np.ndarray, dtype: np.dtype = INT) -> Traced:
+        """Return the value that is a row of `table` in each pass."""
+        node = PerPass(self, None, (), {}, table.shape[1:])
+        node.space, node.table = self.space, table.astype(float)
+        return Traced(node, dtype)
+
+    def table(self, x: Any) -> np.ndarray:
+        """Return a constant, or a value that depends on the pass alone, for each pass."""
+        if not isinstance(value := lift(x), Value):
+            return np.broadcast_to(value, (self.space.count, *shape_of(value)))
+        if not is_table(value):
+            refuse(CannotCompile("an index depends on a parameter", user_location()))
+        return table_in(value, self.space)
+
+    def active(self) -> np.ndarray:
+        """Mark the passes in which the running code may be reached."""
+        mask = self.paths.mask
+        return self._possible(None if mask is None else mask.read(), {})
+
+    def _possible(self, test: Array, known: dict[Array, np.ndarray]) -> np.ndarray:
+        if is_table(test):
+            return table_in(test, self.space) != 0
+        if not (self.owns(test) and is_a(test, logical_and, logical_or)):
+            return np.ones(self.space.count, bool)
+        if test not in known:
+            first, second = (self._possible(x, known) for x in test.args)
+            known[test] = first & second if test.primitive is logical_and else first | second
+        return known[test]
+
+    def apply(self, primitive: Primitive, args: Sequence[Array], params: dict[str, Any]) -> Array:
+        if type(args[0]) is Cells:
+            return self.read(*args)
+        own = [x for x in args if self.owns(x)]
+        if self.finished or not all(x.space.is_open for x in own):
+            refuse(CannotCompile("a value is kept beyond its loop", user_location()))
+        node = PerPass(self, primitive, args, params, primitive.shape(*args, **params))
+        # What does not change in the inner loops is done outside them.
+        node.space = space = max((x.space for x in own), key=lambda space: space.depth)
+        node.table = None
+        self._budget.spend(node)
+        self.count(node.size)
+        if all(is_table(x) or not isinstance(x, Value) for x in args):
+            require_small(space.count, node.shape)
+            columns = [table_in(x, space) if self.owns(x) else x for x in args]
+            table = primitive.batch(list(map(self.owns, args)), *columns, **params)
+            node.table, node.args = np.broadcast_to(table, (space.count, *node.shape)), ()
+        else:
+            space.events.append(node)
+        return node
+
+    def new_store(self, first: Array, space: Space) -> Cells:
+        """Make cells for each pass of an open loop, which hold `first` before its inner one."""
+        require_small(space.count, shape := shape_of(first))
+        cells = Cells(self, Store(), space, positions((space.count, math.prod(shape))))
+        self._note(Write(space, cells, positions(shape), first, np.ones(space.count, bool)))
+        return cells
+
+    def read(self, cells: Cells, index: Array) -> Read:
+        node = Read(self, None, (), {}, shape_of(index))
+        node.space, node.table, node.cells, node.index = self.space, None, cells, index
+        self.space.events.append(node)
+        return node
+
+    def write(self, cells: Cells, index: Array, value: Array, rows: np.ndarray) -> None:
+        if self.owns(value) and not value.space.is_open:
+            refuse(CannotCompile("a value is kept beyond its loop", user_location()))
+        self._note(Write(self.space, cells, index, value, rows))
+
+    def _note(self, write: Write) -> None:
+        write.cells.store.writes.append(write)
+        write.space.events.append(write)
+
+    def collect(self, value: Array, then: Callable[[Array], None]) -> None:
+        """Call `then`, after the outermost loop, with a row for each pass that reaches here."""
+        self.wanted.append(Wanted(value, self.space, np.flatnonzero(self.active()), then))
+
+    def decided(self, x: Any) -> Any:
+        if is_table(x) and len(rows := self.table(x)[self.active()]) and (rows == rows[0]).all():
+            return rows[0].astype(x.dtype).item()
+        return x
+
+    def concrete(self, value: Value, use: str) -> Array:
+        assert isinstance(value, PerPass)
+        if is_table(value) and value.space.is_open:
+            rows = self.table(value)[self.active()]
+            if (rows == rows[0]).all():
+                return rows[0]
+        return self.unroll(value.space, use)
+
+    def hear_of_text(self, value: Value) -> None:
+        if is_table(value) and not self.finished:  # It may make a name, as in f"x{i}".
+            self.unroll(value.space, "text")  # type: ignore[attr-defined]
+
+    def unroll(self, space: Space, use: str) -> NoReturn:
+        self.paths.hints.retrace(space.place, "unroll")
+        refuse(CannotCompile(f"{use} depends on a parameter", user_location()))
+
+    def example(self, x: Array) -> Array:
+        """Opaque code needs numbers to find its shape, and a pass of a recurrence has none."""
+        if self.owns(x):
+            self.unroll(x.space, "a shape")
+        return self.outer.example(x)  # type: ignore[union-attr]

@@ -1,0 +1,88 @@
+"""Which points the running code stands for, and what went wrong at some of them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from ppl.errors import Location
+
+if TYPE_CHECKING:
+    from ppl.tracing.array import Traced
+
+
+class Raised(NamedTuple):
+    """An exception that a plain run raises where any entry of `mask` is true."""
+
+    mask: Traced
+    error: Exception
+
+
+class OpenLoop(Protocol):
+    """A loop whose body is being traced, once for all its passes."""
+
+    def add_up(self, term: Any, then: Callable[[Any], None]) -> None:
+        """Call `then`, once all loops have ended, with the sum of a scalar over the passes."""
+
+    def read(self, array: Any, key: Any) -> Any:
+        """Return `array[key]` for a traced key, or None to leave that to the caller."""
+
+    def write(self, array: Traced, key: Any, new: Any) -> bool:
+        """Hear of `array[key] = new`. Return True if nothing is left to do for it."""
+
+
+class Paths:
+    """The state of control flow that a trace keeps.
+
+    Both arms of an `if` run, each under a `mask` that is true where a plain run would take it.
+    Whatever lasts beyond the arm, such as a write or a term of the density, heeds that mask.
+    """
+
+    def __init__(self, hints: Hints) -> None:
+        self.hints = hints
+        self.mask: Traced | None = None
+        #: By the identity of an arm's mask: the mask before the branch, the other arm's, its own.
+        self.splits: dict[int, tuple[Traced | None, Traced, Traced]] = {}
+        self.loop: OpenLoop | None = None
+        #: The base class of vectors with no fixed length, once one has been made.
+        self.selection: type | None = None
+        self.raised: list[Raised] = []
+        #: The exception of the last `raise` statement. Any other may be due to tracing.
+        self.explicit: BaseException | None = None
+        #: For each variable that has no one value after a branch: the branch, and why.
+        self.unmerged: dict[str, tuple[Location, str]] = {}
+        #: What merged copies stand for, with the contents that it must therefore keep.
+        self.shared: list[tuple[Any, tuple[Any, ...], Location]] = []
+
+
+class Retrace(BaseException):
+    """Starts a recording again, with a new hint. It passes the user's `except Exception`."""
+
+
+class Hints:
+    """What earlier attempts at a recording found out about its loops, by their places."""
+
+    def __init__(self, can_retrace: bool = False) -> None:
+        self.can_retrace = can_retrace
+        self._found: dict[Hashable, set[Hashable]] = defaultdict(set)
+        #: How often this attempt has traced each `for` once.
+        self.tried: Counter[Hashable] = Counter()
+
+    def of(self, place: Hashable) -> set[Hashable]:
+        return self._found[place]
+
+    def unroll_all(self) -> bool:
+        """Give up on the loops that the last attempt traced once, and tell if there were any."""
+        places = list(self.tried)
+        for place in places:
+            self._found[place].add("unroll")
+        self.tried.clear()
+        return bool(places)
+
+    def retrace(self, place: Hashable, hint: Hashable) -> None:
+        """Start again with a hint, unless that cannot be done or has been."""
+        if self.can_retrace and hint not in self._found[place]:
+            self._found[place].add(hint)
+            self.tried.clear()
+            raise Retrace

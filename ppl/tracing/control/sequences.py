@@ -1,0 +1,114 @@
+"""What a `for` goes through, in a form that a traced position can index."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.tracing.array import Traced, as_python, is_live, is_number
+from ppl.tracing.control.selections import Ragged
+from ppl.tracing.functions.indexing import getitem
+
+
+class Indexable(NamedTuple):
+    """`length` items, which may be traced, given by `at`. `plain` is the ordinary iterable."""
+
+    length: int | Traced
+    at: Callable[[Any], Any]
+    plain: Callable[[], Iterable[Any]]
+
+
+def indexable(items: Any) -> Indexable | None:
+    """Return the items by position, or None if only iterating gives them."""
+    if type(items) is Indexable:
+        return items
+    if type(items) is range:
+        return _range(items.start, items.stop, items.step)
+    if type(items) is Ragged:
+        return Indexable(items.size, items.at, lambda: items)
+    is_array = type(items) in (np.ndarray, Traced) or hasattr(type(items), "codes")
+    if is_array and getattr(items, "ndim", 0) and items.dtype.kind in "fiub":
+        return Indexable(len(items), lambda i: getitem(items, i), lambda: items)
+    if type(items) in (list, tuple) and all(map(is_number, items)):
+        return Indexable(len(items), lambda i: getitem(items, i), lambda: items)
+    return None
+
+
+def plain(items: Any) -> Iterable[Any]:
+    return items.plain() if type(items) is Indexable else items
+
+
+def _range(*bounds: Any) -> Indexable:
+    if is_live(bounds):
+        if any(np.result_type(x).kind not in "iub" or np.ndim(x) for x in bounds):
+            raise TypeError("'float' object cannot be interpreted as an integer")
+        start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+        length = np.maximum(stop - start if _is(step, 1) else -((start - stop) // step), 0)
+    else:
+        whole = range(*bounds)
+        start, step, length = (
+            whole.start,
+            whole.step,
+            max(-((whole.start - whole.stop) // whole.step), 0),
+        )
+
+    def at(i: Any) -> Any:
+        offset = i if _is(step, 1) else i * step
+        return as_python(offset if _is(start, 0) else start + offset)
+
+    return Indexable(length, at, lambda: range(*bounds))
+
+
+def _is(x: Any, number: int) -> bool:
+    return not is_live(x) and x == number
+
+
+def _enumerate(iterable: Any, start: Any = 0) -> Indexable | Iterator[Any]:
+    if (items := indexable(iterable)) is None:
+        return enumerate(iterable, start)
+    return Indexable(
+        items.length,
+        lambda i: (as_python(i if _is(start, 0) else start + i), items.at(i)),
+        lambda: enumerate(items.plain(), start),
+    )
+
+
+def _zip(*iterables: Any, strict: bool = False) -> Indexable | Iterator[Any]:
+    def whole() -> Iterator[Any]:
+        return zip(*map(plain, iterables), strict=strict)
+
+    parts = [part for part in map(indexable, iterables) if part is not None]
+    lengths = [part.length for part in parts]
+    if not parts or len(parts) < len(iterables):
+        return whole()
+    if strict and (is_live(lengths) or len(set(lengths)) > 1):
+        return whole()
+    length = np.min(np.stack(lengths)) if is_live(lengths) else min(lengths)
+    return Indexable(length, lambda i: tuple(part.at(i) for part in parts), whole)
+
+
+def _reversed(sequence: Any) -> Indexable | Iterator[Any]:
+    if (items := indexable(sequence)) is None:
+        return reversed(sequence)
+    return Indexable(
+        items.length,
+        lambda i: items.at(items.length - 1 - i),
+        lambda: reversed(items.plain()),  # type: ignore[call-overload]
+    )
+
+
+_FORMS: dict[Any, Callable[..., Any]] = {
+    range: _range,
+    enumerate: _enumerate,
+    zip: _zip,
+    reversed: _reversed,
+}
+
+
+def sequence(function: Any) -> Callable[..., Any]:
+    """Return what to call in place of `range` or the like, after the `in` of a `for`."""
+    if isinstance(function, type) and function in _FORMS:
+        return _FORMS[function]
+    return lambda *args, **kwargs: function(*map(plain, args), **kwargs)

@@ -1,0 +1,149 @@
+"""Saving and restoring everything that a block of the user's code could change."""
+
+import dis
+import operator
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.errors import is_user_file, user_location
+from ppl.tracing.array import Traced
+from ppl.tracing.records import Records
+from ppl.tracing.runs import CannotCompile, refuse
+
+Holder = CellType | list[Any] | dict[Any, Any] | set[Any] | deque[Any] | np.ndarray
+
+_HOLDERS = (CellType, list, dict, set, deque, np.ndarray)
+_EMPTY = CellType()
+_ATOMS = {int, float, bool, str, type(None), np.float64, np.int64, np.bool_, range, slice}
+
+
+class Saved(NamedTuple):
+    """A holder and its contents. A variable's cell has a name, and holds one value or none."""
+
+    holder: Holder
+    contents: tuple[Any, ...]
+    name: str
+
+
+class Snapshot:
+    """The contents of every variable and container that can be reached from some roots.
+
+    Traced arrays are only listed, since their writes heed the mask.
+    """
+
+    def __init__(self, roots: Iterable[object]) -> None:
+        self.saved: dict[int, Saved] = {}
+        self.arrays: list[Traced] = []
+        self.has_iterator = False
+        seen: dict[int, object] = {}
+        pending = [(root, "") for root in roots]
+        while pending:
+            item, name = pending.pop()
+            if id(item) not in seen:
+                seen[id(item)] = item
+                pending += self._visit(item, name)
+
+    def _visit(self, item: Any, name: str) -> Iterable[tuple[object, str]]:
+        """Save one object if it can change, and return those that it refers to."""
+        kind = type(item)
+        if kind is Traced:
+            if not item.is_scalar:
+                self.arrays.append(item)
+            return ()
+        if kind is FunctionType:
+            return _named_in(item) if is_user_file(item.__code__.co_filename) else ()
+        inner: Iterable[object] = ()
+        if isinstance(item, _HOLDERS) and (kind is not np.ndarray or item.flags.writeable):
+            inner = contents_of(item)
+            self.saved[id(item)] = Saved(item, inner, name)
+        elif isinstance(item, tuple):
+            inner = item
+        elif kind is MethodType:
+            inner = item.__self__, item.__func__
+        elif kind is partial:
+            inner = item.func, item.args, item.keywords
+        elif isinstance(item, Iterator):
+            self.has_iterator = True
+        elif is_users(kind) and hasattr(item, "__dict__"):
+            inner = [vars(item)]
+        if _ATOMS.issuperset(map(type, inner)):  # This is quick on a long list of data.
+            return ()
+        return [(part, name) for part in inner if type(part) not in _ATOMS]
+
+    def changed(self) -> list[Saved]:
+        """List the holders whose contents are no longer those saved."""
+        return [s for s in self.saved.values() if not are_same(s.contents, contents_of(s.holder))]
+
+    def restore(self) -> None:
+        for saved in self.changed():
+            fill(saved, saved.contents)
+
+
+def contents_of(holder: Holder) -> tuple[Any, ...]:
+    if isinstance(holder, CellType):
+        return () if holder == _EMPTY else (holder.cell_contents,)
+    if isinstance(holder, dict):
+        return *holder, *holder.values()
+    return (holder.tobytes(),) if isinstance(holder, np.ndarray) else tuple(holder)
+
+
+def are_same(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
+    if len(first) != len(second):
+        return False
+    if first and type(first[0]) is bytes:
+        return first == second
+    return all(map(operator.is_, first, second))
+
+
+def fill(saved: Saved, contents: tuple[Any, ...]) -> None:
+    """Put contents, as `contents_of` gives them, into a holder."""
+    holder = saved.holder
+    if isinstance(holder, CellType):
+        holder.cell_contents = contents[0] if contents else None
+        if not contents:
+            del holder.cell_contents
+    elif isinstance(holder, list):
+        holder[:] = contents
+    elif isinstance(holder, dict):
+        holder.clear()
+        holder.update(zip(contents, contents[len(contents) // 2 :], strict=False))
+    else:
+        what = f"{saved.name}, which is" if saved.name else "something that is"
+        kind = f"array of {holder.dtype}" if isinstance(holder, np.ndarray) else "collection"
+        reason = f"a branch on a parameter changes {what} a plain {kind}"
+        refuse(CannotCompile(reason, user_location()))
+
+
+def _named_in(function: FunctionType) -> Iterator[tuple[object, str]]:
+    """Yield the variables and globals that a function mentions."""
+    code, space = function.__code__, function.__globals__
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        if not name.startswith("_ppl_"):
+            yield cell, name
+    for name in _globals_of(code):
+        if type(value := space.get(name)) not in _ATOMS:
+            yield value, name
+    yield function.__defaults__, ""
+
+
+@lru_cache(maxsize=1024)
+def _globals_of(code: CodeType) -> tuple[str, ...]:
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names += _globals_of(constant)
+    return tuple(dict.fromkeys(names))
+
+
+@lru_cache(maxsize=1024)
+def is_users(kind: type) -> bool:
+    """Tell whether a class's instances are the user's own state."""
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    is_own = kind.__module__ == "__main__" or bool(file and is_user_file(file))
+    return is_own or kind in (SimpleNamespace, Records)

@@ -1,0 +1,112 @@
+"""Tracing the body of a loop whose length depends on a parameter, into a region."""
+
+import functools
+import operator
+from collections.abc import Callable
+from functools import partial
+from types import CellType
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import user_location
+from ppl.primitives.repetition import Repetition, repeated
+from ppl.tracing.array import Traced, lift, wrap
+from ppl.tracing.control.carrying import Carried, LoopFacts, cannot
+from ppl.tracing.control.effects import add_up, raise_where
+from ppl.tracing.control.flow import Block, Flow, Path, Target, both, current_paths
+from ppl.tracing.control.snapshots import Snapshot
+from ppl.tracing.regions import RegionTrace
+
+# The first number of the state says how the loop has ended: by target 1, 2, ..., or by neither.
+_RUNNING, _RAISED = 0.0, -1.0
+
+
+class _Body:
+    """The region that is being traced. Its state grows by a number for each sum."""
+
+    def __init__(self, carried: Carried) -> None:
+        self._carried = carried
+        self.sums: list[tuple[Any, Callable[[Any], None]]] = []
+
+    def add_up(self, term: Any, then: Callable[[Any], None]) -> None:
+        self.sums.append((term, partial(add_up, then=then)))
+
+    def read(self, array: Any, key: Any) -> None:
+        return None
+
+    def write(self, array: Traced, key: Any, new: Any) -> bool:
+        self._carried.hear_of_write(array.memory)
+        return False
+
+
+def trace_while(
+    flow: Flow, facts: LoopFacts, one_pass: Block, body: Block, *cells: CellType
+) -> bool:
+    """Run the remaining passes. Every path ends at one of the flow's targets."""
+    paths, location = current_paths(), user_location()
+    mask, carried = paths.mask, Carried(facts, body, flow.result, *cells)
+    arrays = [(array, array.copy()) for array in carried.arrays]
+    start = [np.where(mask, _RUNNING, _RAISED), *(copy for _, copy in arrays), *carried.leaves]
+    start = [wrap(lift(x)) for x in start]
+    with RegionTrace() as trace:
+        trace.paths.unmerged, trace.paths.shared = paths.unmerged, paths.shared
+        _, *inputs = map(trace.input, start)
+        saved = [
+            array.replace(lift(value)) for (array, _), value in zip(arrays, inputs, strict=False)
+        ]
+        carried.enter(inputs[len(arrays) :])
+        trace.paths.loop = loop = _Body(carried)
+        ending, reached = _trace_pass(flow, one_pass)
+        for where, error in trace.paths.raised:
+            loop.sums.append((where, lambda count, error=error: raise_where(count > 0, error)))
+        trace.paths.raised.clear()
+        results = [ending, *carried.arrays, *carried.results()]
+        start += [np.zeros(np.shape(x)) for x in results[len(start) :]]
+        for x in start[len(inputs) + 1 :]:
+            trace.input(x)
+        results += [trace.input(0.0) + term for term, _ in loop.sums]
+        region, operands = trace.close(results)
+    start += [0.0] * len(loop.sums)
+    ending, *values = map(
+        wrap, repeated(Repetition(region, location), *map(lift, start), *operands)
+    )
+    for array, old in zip(carried.arrays, saved, strict=True):
+        array.put_back(old)
+        array[...] = values.pop(0)
+    count = len(values) - len(loop.sums)
+    for (_, then), value in zip(loop.sums, values[count:], strict=True):
+        then(value)
+    carried.leave(values[:count])
+    raise_where(np.isnan(ending), OverflowError(f"{location}: this loop ran on with NaN"))
+    for number, target in reversed(list(reached.items())):
+        is_last = number == next(iter(reached))
+        others = [ending != other for other in reached if other != number]
+        paths.mask = (
+            functools.reduce(both, others, mask) if is_last else both(mask, ending == number)
+        )
+        flow.jump(target)
+    return True
+
+
+def _trace_pass(flow: Flow, one_pass: Block) -> tuple[Any, dict[float, Target]]:
+    """Run a pass, and merge all its paths. Return how it ends, and the targets by their numbers."""
+    paths, targets = current_paths(), list(flow.targets.items())
+    stand_ins = {kind: Target(None) for kind, _ in targets}
+    with flow.apart(stand_ins):
+        is_stopped = flow.attempt(one_pass, None)
+    ends, ending, reached = [], np.float64(_RUNNING), {}
+    for number, (kind, target) in enumerate(targets, 1):
+        if stand_ins[kind].is_reached:
+            cannot("the second pass always leaves")
+        for path in stand_ins[kind].paths:
+            ends.append(path)
+            ending, reached[float(number)] = np.where(path.mask, number, ending), target
+    if not is_stopped:
+        ends.append(Path(paths.mask, Snapshot(flow.roots), paths.mask))
+    flow.merge(ends)
+    if paths.raised:
+        has_raised = functools.reduce(operator.or_, (mask for mask, _ in paths.raised))
+        ending = np.where(has_raised, _RAISED, ending)
+    paths.mask = None
+    return ending, reached
