@@ -7,6 +7,7 @@ from scipy.special import logsumexp
 from ppl.compiler.recording import record
 from ppl.compiler.rolling import rolled, steps
 from ppl.compiler.rolling.loop import loop
+from ppl.primitives.elementwise import sqrt
 from ppl.primitives.graph import ancestors, replay
 from ppl.tracing import resolve
 from tests.compiler.checks import assert_agrees, prepared
@@ -137,3 +138,36 @@ def test_a_loop_compiles_to_what_its_vectorised_twin_does():
 
 def test_a_negative_variance_is_still_not_a_number():
     assert np.isnan(prepared(lambda x: np.sqrt(x[0]) ** 2, 1)(np.array([-1.0]))[0])
+
+
+def two_lags(x, n):
+    sigma = [np.exp(x[3]), 0.7]
+    for t in range(n):
+        sigma.append(np.sqrt(1 + (x[0] * data[t]) ** 2 + (sigma[-1] ** 2 + sigma[-2] ** 2) / 3))
+    return np.sum(np.log(sigma))
+
+
+def also_unsquared(x, n):
+    sigma, total = 1.0, 0.0
+    for t in range(n):
+        sigma = np.sqrt(np.exp(x[0]) + 0.5 * sigma**2 + np.tanh(x[1] * data[t]) ** 2 * sigma)
+        total += np.log(sigma)
+    return total
+
+
+@pytest.mark.parametrize("f", [volatility, two_lags, also_unsquared])
+def test_roots_that_are_only_squared_leave_the_loop(f):
+    [node] = [node for node in ancestors(graph_of(f, 200).outputs) if node.primitive is loop]
+    inside = [x for body in node.params["plan"].bodies for x in ancestors(body.graph.outputs)]
+    assert any(x.primitive is sqrt for x in inside) == (f is also_unsquared)
+    assert_agrees(lambda x: f(x, 200), 4)
+
+
+def test_a_negative_variance_in_a_loop_spoils_the_later_steps():
+    def f(x):
+        sigma = 1.0
+        for t in range(200):
+            sigma = np.sqrt(1 + x[0] * data[t] + 0.5 * sigma**2)
+        return sigma
+
+    assert np.isnan(prepared(f, 1)(np.array([1.0]))[0])

@@ -10,15 +10,14 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from ppl.compiler.recording import Recorded, Recording
+from ppl.compiler.rewriting import roots  # noqa: F401 (its rule)
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
-from ppl.compiler.rewriting.roots import without_squared_roots
 from ppl.compiler.rolling.places import Places
 from ppl.compiler.rolling.steps import roll_recurrence
 from ppl.compiler.rolling.sums import add_many, with_sums
 from ppl.compiler.verifier import verified
 from ppl.primitives.core import Array, shape_of
-from ppl.primitives.elementwise import sqrt, square, squared_root
 from ppl.primitives.graph import Graph, Node, batch
 from ppl.primitives.structure import concatenate, gather, positions, reduce_sum, reshaped, scatter
 
@@ -28,7 +27,7 @@ _SMALLEST_BATCH = 4
 
 def rolled(recording: Recording) -> Graph:
     """Return a simplified graph whose size does not grow with the length of Python loops."""
-    graph, nodes = with_sums(without_squared_roots(recording))
+    graph, nodes = with_sums(recording)
     builder, places = Builder(SIMPLIFY), Places()
     inputs = [builder.input(node.shape) for node in graph.inputs]
     for old, new in zip(graph.inputs, inputs, strict=True):
@@ -109,9 +108,6 @@ def _do_at_once(nodes: Sequence[Node], places: Places) -> None:
         index += starts.reshape(-1, *[1] * len(first.shape))
         batched = bool((index != index[0]).any())
         result = gather(pool, index if batched else index[0])
-    elif first.primitive is squared_root:  # Outside a recurrence, it is not worth its last digit.
-        variances, batched = places.stacked([node.args[0] for node in nodes])
-        result = square(sqrt(variances))
     else:
         columns = [
             places.stacked(column) for column in zip(*(node.args for node in nodes), strict=True)

@@ -12,9 +12,13 @@ import numpy as np
 
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
-from ppl.primitives.core import Array, Primitive, Shape, shape_of, size_of
+from ppl.primitives.core import Array, Primitive, Shape, add_all, shape_of, size_of
+from ppl.primitives.elementwise import chain
 from ppl.primitives.graph import Graph, Node, ancestors, batch, is_a, pull_back, replay, substitute
 from ppl.primitives.structure import concatenate, gather, positions, reshaped, starts_of
+
+# Each output of a step costs a pass to find its row of the Jacobian.
+_MOST_SEEDS = 2
 
 
 class Body(NamedTuple):
@@ -120,9 +124,7 @@ def _adjoint(body: Body, memory: Array, pieces: list[Array]) -> Body:
     builder.exact = False
     seeds = [builder.input(shape_of(y)) for y in outputs]
     slots = np.flatnonzero(body.active)
-    results = pull_back(
-        ancestors(outputs), zip(outputs, seeds, strict=True), [inputs[slot] for slot in slots]
-    )
+    results = _cotangents(outputs, seeds, [inputs[slot] for slot in slots])
 
     in_loop = set(seeds)
     partials: dict[Node, None] = {}
@@ -160,6 +162,36 @@ def _adjoint(body: Body, memory: Array, pieces: list[Array]) -> Body:
 
 def _is_among(x: Array, nodes: set[Node]) -> bool:
     return isinstance(x, Node) and x in nodes
+
+
+def _cotangents(
+    outputs: Sequence[Array], seeds: Sequence[Node], inputs: Sequence[Node]
+) -> list[Array]:
+    """Pull the seeds back, or multiply them by the step's Jacobian if that leaves less to do."""
+    nodes = ancestors(outputs)
+    direct = pull_back(nodes, zip(outputs, seeds, strict=True), inputs)
+    if len(seeds) > _MOST_SEEDS or any(seed.shape for seed in seeds):
+        return direct
+    rows = [pull_back(nodes, [(y, np.float64(1))], inputs) for y in outputs]
+    by_jacobian = [
+        add_all(
+            [
+                chain(seed, slope)
+                for seed, slope in zip(seeds, column, strict=True)
+                if slope is not None
+            ]
+        )
+        for column in zip(*rows, strict=True)
+    ]
+
+    def work(results: Sequence[Array]) -> int:
+        waiting = set(seeds)
+        for node in ancestors(results):
+            if any(isinstance(x, Node) and x in waiting for x in node.args):
+                waiting.add(node)
+        return sum(node.size for node in waiting)
+
+    return by_jacobian if work(by_jacobian) < work(direct) else direct
 
 
 def _all_steps(memory: Array, addresses: np.ndarray, shape: Shape) -> tuple[Array, bool]:
