@@ -10,14 +10,17 @@ import os
 import shutil
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 
+from benchmarks.peers.programs import parameters_among, stanli_data, stanli_program
 from benchmarks.suite import posteriors
 
 DRAWS = 1000
+INSTALLED_CACHE = "BENCHMARK_INSTALLED_CACHE"
 
 
 @dataclass
@@ -35,15 +38,19 @@ def run_ours(name, chains, seeds, scratch, data_rewrites=True):
     (seed,) = seeds  # A second fit would find the compiler loaded already.
     os.environ["TILDE_PPL_DATA_REWRITES"] = str(int(data_rewrites))
     arguments = posteriors.arguments(name)
+    # The sampler's machine code is made once for each install, but the model's must be new.
+    if installed := os.environ.get(INSTALLED_CACHE):
+        shutil.copytree(installed, scratch / "cache", ignore=shutil.ignore_patterns("models"))
+        os.environ["TILDE_PPL_CACHE"] = str(scratch / "cache")
     start = perf_counter()
     # `sample` would import xarray itself, in the middle of the sampling time.
     import xarray  # noqa: F401
 
     import ppl
-    from benchmarks.suite import models
 
+    function = posteriors.function(name)
     imported = perf_counter()
-    model = getattr(models, name)(*arguments)
+    model = function(*arguments)
     trace = ppl.sample(model, draws=DRAWS, chains=chains, seed=seed, cores=1, progress=False)
     finished = perf_counter()
     attrs = trace.posterior.attrs
@@ -103,6 +110,30 @@ def run_stan(name, chains, seeds, scratch):
             },
             table["n_leapfrog__"].sum(),
             table["divergent__"][:, -DRAWS:].sum(),
+        )
+
+
+def run_stanli(name, chains, seeds, scratch, metric="diag_e"):
+    program, data = stanli_program(name), stanli_data(name)
+    start = perf_counter()
+    import stanli
+
+    imported = perf_counter()
+    model = stanli.Model(stan_code=program, data=data, fast_math=True)
+    compiled = perf_counter()
+    for seed in seeds:
+        began = perf_counter()
+        fit = model.sample(
+            chains=chains, parallel_chains=1, seed=seed, save_warmup=True, refresh=0, metric=metric
+        )
+        sampled = perf_counter()
+        yield Run(
+            imported - start,
+            compiled - imported,
+            sampled - began,
+            {key: fit.draws(key)[:, -DRAWS:] for key in parameters_among(fit.variables, program)},
+            fit["n_leapfrog__"].sum(),
+            fit["divergent__"].reshape(chains, -1)[:, -DRAWS:].sum(),
         )
 
 
@@ -185,5 +216,21 @@ def run_numpyro(name, chains, seeds, scratch):
 
 
 OURS = {"ours": run_ours, "ours_no_rewrites": partial(run_ours, data_rewrites=False)}
-PEERS = {"stan": run_stan, "nutpie": run_nutpie, "numpyro": run_numpyro}
-ENGINES = OURS | PEERS | {"nutpie_low_rank": partial(run_nutpie, adaptation="low_rank")}
+PEERS = {"stanli": run_stanli, "stan": run_stan, "nutpie": run_nutpie, "numpyro": run_numpyro}
+TUNED_PEERS = {
+    "stanli_dense": partial(run_stanli, metric="dense_e"),
+    "nutpie_low_rank": partial(run_nutpie, adaptation="low_rank"),
+}
+ENGINES = OURS | PEERS | TUNED_PEERS
+
+
+def is_installed(engine: str) -> bool:
+    library = engine.partition("_")[0]
+    return engine in OURS or find_spec("cmdstanpy" if library == "stan" else library) is not None
+
+
+def can_fit(engine: str, name: str) -> bool:
+    """Tell whether an engine has a program for a posterior."""
+    if name in posteriors.LOOPS:
+        return engine == "ours"
+    return name in posteriors.FIRST or engine in ("ours", "stanli")

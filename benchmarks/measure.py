@@ -20,6 +20,7 @@ def figures(run: Run) -> dict:
     from arviz_stats.base import array_stats
 
     x = np.concatenate([v.reshape(*v.shape[:2], -1) for v in run.draws.values()], axis=2)
+    x = x[..., np.ptp(x, axis=(0, 1)) > 0]  # A Cholesky factor has constant entries.
     ess = float(array_stats.ess(x, chain_axis=0, draw_axis=1, method="bulk").min())
     if len(x) == 1:  # R-hat needs two chains: compare the halves.
         x = x.reshape(2, DRAWS // 2, -1)
@@ -28,6 +29,7 @@ def figures(run: Run) -> dict:
         "import_s": run.import_s,
         "compile_s": run.compile_s,
         "sample_s": run.sample_s,
+        "answer_s": run.compile_s + run.sample_s,
         "total_s": run.import_s + run.compile_s + run.sample_s,
         "gradients": gradients,
         "us_per_step": 1e6 * run.sample_s / gradients,
@@ -47,6 +49,6 @@ if __name__ == "__main__":
         runs = ENGINES[engine](model, int(chains), seeds, Path(scratch))
         for seed, run in zip(seeds, runs, strict=True):
             head = {"engine": engine, "model": model, "chains": int(chains), "seed": seed}
-            print(json.dumps(head | figures(run)))
+            print(json.dumps(head | figures(run)), flush=True)
             if run.sample_s > float(short):
                 break

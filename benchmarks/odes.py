@@ -5,48 +5,31 @@ POSTERIORDB=FOLDER python -m benchmarks.odes [MODEL...]
 Times are CPU seconds on one core, for 2 chains of 1,000 draws, and leave out imports.
 """
 
-import os
 import sys
-import tempfile
 import warnings
-from pathlib import Path
 from time import process_time
 
 import numpy as np
 
+from benchmarks.peers.programs import stanli_data, stanli_program
 from benchmarks.suite import odes
-from benchmarks.suite.posteriors import read, read_json
+from benchmarks.suite.posteriors import arguments, function, posterior
+from benchmarks.suite.wider import WIDER
 from ppl import LogDensity, sample
 
-# Each model's data set, its arguments, and the `rtol` and `atol` of its Stan program.
-POSTERIORS = {
-    "lotka_volterra": ("hudson_lynx_hare", "ts y_init y", 1e-5, 1e-3),
-    "sir": ("sir", "t y0 stoi_hat B_hat", 1e-6, 1e-6),
-    "soil_incubation": ("soil_carbon", "totalC_t0 ts eCO2mean", 1e-6, 1e-6),
-    "one_comp_mm_elim_abs": ("one_comp_mm_elim_abs", "D V times C_hat", 1e-10, 1e-10),
-}
+POSTERIORS = [name for name, entry in WIDER.items() if entry.module == "odes"]
 CHAINS, DRAWS, SEED = 2, 1000, 1
 
 
-def timed(function, *args, **kwargs):
+def timed(task, *args, **kwargs):
     start = process_time()
-    return function(*args, **kwargs), process_time() - start
-
-
-def bound(name: str, **tolerances):
-    data_name, keys, *_ = POSTERIORS[name]
-    data = read(data_name)
-    return getattr(odes, name)(*(data[key] for key in keys.split()), tolerances)
+    return task(*args, **kwargs), process_time() - start
 
 
 def stan_model(name: str):
     import stanli
 
-    folder = Path(os.environ["POSTERIORDB"])
-    programs = next(p for p in (folder / "stan", folder / "../../models/stan") if p.is_dir())
-    with tempfile.TemporaryDirectory() as scratch:
-        (data := Path(scratch, "data.json")).write_bytes(read_json(POSTERIORS[name][0]))
-        return stanli.Model(stan_file=programs / f"{name}.stan", data=str(data), fast_math=True)
+    return stanli.Model(stan_code=stanli_program(name), data=stanli_data(name), fast_math=True)
 
 
 def microseconds(gradient, points) -> float:
@@ -56,12 +39,11 @@ def microseconds(gradient, points) -> float:
 
 
 def beside_stan(name: str) -> None:
-    rtol, atol = POSTERIORS[name][2:]
-    m, options = bound(name, rtol=rtol, atol=atol), {"chains": CHAINS, "seed": SEED}
+    m, options = posterior(name), {"chains": CHAINS, "seed": SEED}
     trace, ours = timed(sample, m, draws=DRAWS, cores=1, progress=False, **options)
     stan, building = timed(stan_model, name)
     fit, theirs = timed(stan.sample, parallel_chains=1, refresh=0, **options)
-    density, default = LogDensity(m), LogDensity(bound(name))
+    density, default = LogDensity(m), LogDensity(function(name)(*arguments(name)[:-1], {}))
     latents = density.constrain(np.zeros(density.dim))
     draws = {key: trace.posterior[key].values[0] for key in latents}
     points = [density.unconstrain({k: v[i] for k, v in draws.items()}) for i in range(0, DRAWS, 5)]
@@ -91,7 +73,7 @@ def alone(name: str, m) -> None:
 
 def main(names: list[str]) -> None:
     warnings.simplefilter("ignore")
-    sample(bound("sir"), draws=10, chains=1, progress=False)  # for the imports
+    sample(posterior("sir"), draws=10, chains=1, progress=False)  # for the imports
     print("| Model | µs a gradient | stanli | ratio | Answer, s | stanli | ratio ", end="")
     print("| µs at default tolerances | their gradient's error | shift of medians, in sd |")
     print("|---" * 10 + "|")

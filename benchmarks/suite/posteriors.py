@@ -4,12 +4,15 @@ The environment variable POSTERIORDB names the folder of zipped data sets, which
 `posterior_database/data/data` in a clone of stan-dev/posteriordb.
 """
 
+import importlib
 import json
 import os
 import zipfile
 from pathlib import Path
 
 import numpy as np
+
+from benchmarks.suite.wider import WIDER
 
 # From Rubin (1981), so that one posterior runs without the data folder.
 EIGHT_SCHOOLS = {
@@ -71,26 +74,37 @@ ARGUMENTS = {
     "gp_poisson": ("gp_pois_regr", lambda d: (d["x"], d["k"])),
 }
 LOOPS = ["wells_loop", "radon_loop"]
+FIRST = list(ARGUMENTS)
 NAMES = [*ARGUMENTS, *LOOPS]
 
 
 def data_set(name: str) -> str:
     """Return posteriordb's name for the data of a model."""
-    return ARGUMENTS[name.removesuffix("_loop")][0]
+    return WIDER[name].data if name in WIDER else ARGUMENTS[name.removesuffix("_loop")][0]
 
 
 def arguments(name: str) -> tuple:
     """Return the data that the named model takes."""
+    if entry := WIDER.get(name):
+        data = read(entry.data)
+        own = (
+            data[key[:-2]] - 1 if key.endswith("-1") else data[key] for key in entry.keys.split()
+        )
+        return *entry.first, *own, *entry.last
     _, select = ARGUMENTS[name.removesuffix("_loop")]
     return select(read(data_set(name)))
 
 
+def function(name: str):
+    """Return the named model function."""
+    # The benchmark reads data through this module before it starts to time `import ppl`.
+    module = WIDER[name].module if name in WIDER else "models"
+    return getattr(importlib.import_module(f"benchmarks.suite.{module}"), name)
+
+
 def posterior(name: str):
     """Return the named model with its data."""
-    # The benchmark reads data through this module before it starts to time `import ppl`.
-    from benchmarks.suite import models
-
-    return getattr(models, name)(*arguments(name))
+    return function(name)(*arguments(name))
 
 
 def reference(name: str) -> dict:
