@@ -82,7 +82,7 @@ class Graph(Setting):
         return inside + (t - near) * np.where(t < 0, *series.deriv()([-1, 1]))
 
     @cached_property
-    def _log_det_series(self) -> np.polynomial.Chebyshev:
+    def _log_det_series(self) -> "np.polynomial.Chebyshev":
         def exact(points: np.ndarray) -> np.ndarray:
             matrices = map(self._precision, np.tanh(_REACH * points))
             return np.array([_log_det(_factorised(matrix)) for matrix in matrices])

@@ -4,7 +4,6 @@ import functools
 import math
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from distributions.arrays import Array, choose
 from distributions.special.gamma import gammaln
@@ -51,7 +50,7 @@ def log_bessel_series(order: Array, q: Array) -> Array:
 @functools.cache
 def _debye_polynomials() -> list[list[float]]:
     """Return each u_k(p) / p**k as a polynomial in p**2, with the highest k and power first."""
-    u, p = Polynomial([1.0]), Polynomial([0.0, 1.0])
+    u, p = np.polynomial.Polynomial([1.0]), np.polynomial.Polynomial([0.0, 1.0])
     polynomials = []
     for k in range(_DEBYE_TERMS):
         polynomials.append(u.coef[k::2][::-1].tolist())

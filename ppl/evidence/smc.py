@@ -24,7 +24,7 @@ from ppl.language.running.layout import LATENT, RECORDED
 from ppl.language.running.run import Run
 from ppl.language.running.sources import Unconstrained
 from ppl.traces import Trace, build_trace
-from ppl.traces.diagnostics import mixing, suspects
+from ppl.traces.diagnostics import worst_mixing
 from ppl.traces.memory import require_memory
 from samplers.density import Density
 from samplers.settings import require_count
@@ -32,7 +32,8 @@ from samplers.start import StartError, generator
 from samplers.tempering import Path, Population
 from samplers.threads import available_cores, single_threaded_blas, take_turns
 
-_RHAT_LIMIT = 1.05
+# With fewer draws, chance alone would pass this limit.
+_RHAT_LIMIT, _FEWEST_DRAWS = 1.05, 100
 _EVIDENCE_SPREAD = 0.5
 _FEWEST_ANCESTORS = 50
 _STUCK_SHARE = 0.05
@@ -195,12 +196,9 @@ def _problems(populations: Sequence[Population], draws: Mapping[str, np.ndarray]
     estimates = [population.log_evidence for population in populations]
     if len(estimates) > 1 and np.std(estimates, ddof=1) > _EVIDENCE_SPREAD:
         yield f"The chains' log evidences range from {min(estimates):.1f} to {max(estimates):.1f}."
-    unmixed = []
-    for name, values in draws.items():
-        flat = values.reshape(*values.shape[:2], -1) if values.size else np.zeros((1, 0, 0))
-        if flat.shape[1] >= 100 and (mixing(flat[..., suspects(flat)]).rhat > _RHAT_LIMIT).any():
-            unmixed.append(name)
-    if unmixed:
+    checked = worst_mixing({name: values for name, values in draws.items() if values.size})
+    unmixed = [name for name, (_, found) in checked.items() if (found.rhat > _RHAT_LIMIT).any()]
+    if unmixed and next(iter(draws.values())).shape[1] >= _FEWEST_DRAWS:
         yield f"R-hat is above {_RHAT_LIMIT} for {', '.join(unmixed)}: the chains disagree."
     if (least := min(p.least_ancestors for p in populations)) < _FEWEST_ANCESTORS:
         yield f"At one stage the data left only about {least:.0f} particles."

@@ -64,7 +64,7 @@ def contain(datasets: Mapping[str, "xr.Dataset"]) -> Trace:
     import xarray as xr
 
     if arviz_reads_trees():
-        return xr.DataTree.from_dict(datasets)
+        return xr.DataTree(children={group: xr.DataTree(data) for group, data in datasets.items()})
     return load("arviz").InferenceData(**datasets)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.traces.causes import Arrays, Background, find_cause, label_of
-from ppl.traces.diagnostics import FEWEST_DRAWS, bfmi, mixing, suspects
+from ppl.traces.diagnostics import FEWEST_DRAWS, bfmi, worst_mixing
 
 RHAT_LIMIT = 1.01
 ESS_PER_CHAIN = 100
@@ -78,10 +78,8 @@ def _poor_mixing(draws: Arrays) -> Iterator[Symptom]:
     enough = ESS_PER_CHAIN * chains
     deviate = _chance_deviate(draws)
     high_rhats, low_sizes = [], []
-    for name, values in draws.items():
-        flat = values.reshape(chains, length, -1)
-        elements = suspects(flat)
-        rhat, ess = mixing(flat[..., elements])
+    for name, (elements, (rhat, ess)) in worst_mixing(draws).items():
+        values = draws[name]
         # A low ESS may be the very fault that R-hat shows, so it is no excuse. A high one is
         # no guide, because the spread of the draws mixes more slowly than their location.
         healthy_ess = np.minimum(np.maximum(ess, enough), chains * length / 3)

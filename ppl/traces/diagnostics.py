@@ -4,6 +4,7 @@ The figures are ArviZ's. They are computed here, for all elements at once, becau
 ArviZ takes longer than sampling most models.
 """
 
+from collections.abc import Mapping
 from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
@@ -42,6 +43,20 @@ def mixing(draws: np.ndarray) -> Mixing:
         for block in blocks_of(elements, chains * length):
             rhat[block], ess[block] = _diagnose(_halves(np.moveaxis(draws[..., block], -1, 0)))
     return Mixing(rhat, ess)
+
+
+def worst_mixing(draws: Mapping[str, np.ndarray]) -> dict[str, tuple[np.ndarray, Mixing]]:
+    """Return the `suspects` of each (chain, draw, ...) array, and how they mix.
+
+    They are diagnosed together, which for a small model is much quicker than one by one.
+    """
+    if not draws:
+        return {}
+    flat = [values.reshape(*values.shape[:2], -1) for values in draws.values()]
+    chosen = list(map(suspects, flat))
+    together = np.concatenate([v[..., at] for v, at in zip(flat, chosen, strict=True)], axis=-1)
+    parts = np.split(np.array(mixing(together)), np.cumsum(list(map(len, chosen)))[:-1], axis=1)
+    return {name: (at, Mixing(*part)) for name, at, part in zip(draws, chosen, parts, strict=True)}
 
 
 def effective_size(values: np.ndarray) -> np.ndarray:

@@ -61,7 +61,8 @@ def test_ppl_is_the_only_import_that_a_user_needs():
 def test_importing_loads_no_slow_library(run_script):
     loaded = run_script("import sys, ppl; print(*sys.modules)").stdout.split()
     assert "ppl" in loaded
-    assert not {"scipy", "pandas", "xarray", "arviz", "numba", "tqdm", "matplotlib"} & set(loaded)
+    slow = "scipy pandas xarray arviz numba llvmlite tqdm matplotlib numpy.polynomial".split()
+    assert not set(slow) & set(loaded)
 
 
 @pytest.mark.parametrize("path", ["distributions.py", "samplers.py", "samplers/__init__.py"])
