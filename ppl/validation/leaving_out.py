@@ -53,9 +53,9 @@ def loo(
     refits = _like(trace, sampler, executor, progress, {"seed": seed, **options})
     with refits.warning_once():
         scores, name = _scores(m, trace, var_name)
-    terms = scores.observed[name].reshape(scores.fit.count, -1)
+    terms = scores.summed(name)
     result = psis(scores, name, terms)
-    marginal = integrated(scores, name, np.ones(terms.shape[1], bool), is_unreliable(result))
+    marginal = integrated(scores, name, terms, np.ones(terms.shape[1], bool), is_unreliable(result))
     if not np.array_equal(marginal, terms):
         result = psis(scores, name, marginal)
     rows = np.flatnonzero(is_unreliable(result))
@@ -93,7 +93,7 @@ def cross_validate(
         scores, name = _scores(m, trace, var_name)
     parts = folds_of(scores, name, folds, groups, np.random.default_rng(seed))
     exact = _held_out_scores(refits, scores, name, parts)
-    terms = scores.observed[name].reshape(scores.fit.count, -1)
+    terms = scores.summed(name)
     result = amended(psis(scores, name, terms), np.concatenate(parts), exact, terms)
     return as_folds(result, len(parts))
 
@@ -168,10 +168,10 @@ def _score_part(
     trace = refit(model._overriding({name: Override(held_out=marks)}))
     scores = Scores(model, Fit(trace), held_out={name: marks})
     is_held = np.isin(np.arange(scores.observed[name][0].size), rows)
-    terms = scores.observed[name].reshape(scores.fit.count, -1)[:, rows]
-    if np.any(_effective_draws(terms) < len(terms) / 4):
-        terms = integrated(scores, name, is_held, is_held)[:, rows]
-    return np.array([log_mean(terms), _effective_draws(terms)])
+    terms = scores.summed(name, apart=is_held)
+    if np.any(_effective_draws(terms[:, rows]) < len(terms) / 4):
+        terms = integrated(scores, name, terms, is_held, is_held)
+    return np.array([log_mean(terms[:, rows]), _effective_draws(terms[:, rows])])
 
 
 def _effective_draws(terms: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Integrate out the latents that belong to one row, such as its own random effect.
+"""Integrate out the continuous latents that belong to one row, such as its own random effect.
 
 Without its row, such a latent is known only by its prior. Averaging the row's likelihood over a few
 thousand draws of it is then far too noisy, and reweighting the fitted draws fails outright.
@@ -18,26 +18,26 @@ from ppl.workflow.scoring import Key, Scorer
 Owners = dict[Key, np.ndarray]
 _NONE, _SEVERAL = -1, -2
 _PROBED_DRAWS = 4
-_MOST_INTEGERS = 300
 # The trapezoid rule in t, for a value sinh(t) widths from the mode. It reaches heavy tails too.
 _STEP = 0.3
 _NODES = _STEP * np.arange(-14, 15)
 _TOLERANCE = 0.02
 
 
-def integrated(scores: Scores, name: str, wanted: np.ndarray, needed: np.ndarray) -> np.ndarray:
-    """Return the terms of `name`, flattened, each `wanted` one with its own latent integrated out.
+def integrated(
+    scores: Scores, name: str, terms: np.ndarray, wanted: np.ndarray, needed: np.ndarray
+) -> np.ndarray:
+    """Return the flat `terms` of `name`, each `wanted` one with its own latent integrated out.
 
-    A continuous latent is left alone unless it belongs to some `needed` row. An integer never is:
-    if its draws never vary, no diagnostic shows the need. A row whose integral fails is kept.
+    A latent is left alone unless some `needed` row has it. A row whose integral fails is kept.
     """
     target, left = (OBSERVED, name), wanted.copy()
-    terms = scores.observed[name].reshape(scores.fit.count, -1).copy()
+    terms = terms.copy()
     for variable, owners in () if name in scores.split else _owners(scores).items():
         own = owners[target]
         sharing = np.bincount(own[own >= 0], minlength=own.max(initial=0) + 1)
         rows = np.flatnonzero(left & (own >= 0) & (sharing[np.maximum(own, 0)] == 1))
-        if len(rows) and (needed[rows].any() or variable.dtype.kind == "i"):
+        if len(rows) and needed[rows].any():
             with np.errstate(all="ignore"):
                 found = Integrand(scores, variable, owners, own[rows]).predictive(target)
             is_sound = np.isfinite(found).all(axis=0)
@@ -55,7 +55,7 @@ def _owners(scores: Scores) -> dict[Variable, Owners]:
         variable
         for variable in reversed(scores.layout.having(LATENT))
         if variable.roles == {LATENT} and not variable.has_data and np.size(variable.value) > 1
-        if variable.distribution and not variable.distribution.event_shape
+        if variable.distribution and not variable.distribution.event_shape and variable.span
     ]
     if not variables:
         return {}
@@ -83,8 +83,7 @@ def _owners(scores: Scores) -> dict[Variable, Owners]:
 
 def _others(rows: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """Return values that differ from those of some draws, and that some draw has."""
-    axis = None if rows.dtype.kind == "i" else 0  # One integer may have the same value throughout.
-    low, high = rows.min(axis), rows.max(axis)
+    low, high = rows.min(0), rows.max(0)
     return np.where(rows[draws] == low, high, low)
 
 
@@ -125,11 +124,10 @@ class Integrand:
         """Return the log density of each element's `target` term, given all others; or NaN."""
         if not self._is_separable():
             return np.full(self._draws.shape, np.nan)
-        integral = self._sum if self._support.discrete else self._integral
         keys = [key for key, adder in self._sums.items() if adder.nnz]
         others = [key for key in keys if key != target]
         is_prior_alone = sum(self._sums[key].nnz for key in others) == len(self._elements)
-        return integral(keys) - (0.0 if is_prior_alone else integral(others))
+        return self._integral(keys) - (0.0 if is_prior_alone else self._integral(others))
 
     def _terms(self, values: Any) -> dict[Key, np.ndarray]:
         self._values[:, self._elements] = values
@@ -145,18 +143,6 @@ class Integrand:
         before, after = self._terms(self._draws), self._terms(self._draws[::-1])
         rest = {key: adder.sum(axis=1) == 0 for key, adder in self._sums.items()}
         return not any(_differ(before[k][:, x], after[k][:, x]).any() for k, x in rest.items())
-
-    def _sum(self, keys: list[Key]) -> np.ndarray:
-        low, high = int(self._draws.min()), int(self._draws.max())
-        reach = 10 + high - low
-        first = int(np.clip(np.min(self._support.lower), low - reach, low))
-        last = int(np.clip(np.max(self._support.upper), high, high + reach))
-        total = np.full(self._draws.shape, -np.inf if last - first < _MOST_INTEGERS else np.nan)
-        for value in range(first, last + 1) if last - first < _MOST_INTEGERS else ():
-            total = np.logaddexp(total, self._log(value, keys))
-        if last == high + reach:  # The support goes on, so the last term must be negligible.
-            total[:, np.exp(self._log(last, keys) - total).mean(axis=0) > 1e-4] = np.nan
-        return total
 
     def _integral(self, keys: list[Key]) -> np.ndarray:
         start, forward = self._unconstrained()

@@ -13,6 +13,7 @@ from ppl.workflow.constants import constant_data
 from ppl.workflow.fit import Axes, Fit, Group
 from ppl.workflow.matching import Match
 from ppl.workflow.naming import axes_of, event_axes
+from ppl.workflow.row_integers import RowIntegers
 from ppl.workflow.scoring import Key, Scorer, Split
 
 _UNSEEN = "A group that the fit did not see has no draws, and so no likelihood."
@@ -23,6 +24,7 @@ def pointwise_loglikelihood(m: Model, trace: Trace) -> Trace:
 
     The first has an entry for each observed batch element, with loops assembled and missing entries
     dropped, and the terms of each named factor. `m` may hold other data than was fitted.
+    Discrete latents that belong to a row are summed out.
     """
     scores = Scores(require_model(m), Fit(trace), (OBSERVED, LATENT))
     groups = {"log_likelihood": scores.group(OBSERVED), "log_prior": scores.group(LATENT)}
@@ -44,13 +46,24 @@ class Scores:
         held_out: Split | None = None,
     ) -> None:
         match = Match(model, fit, _UNSEEN)
-        self.model, self.fit, self.layout, self.rows = model, fit, match.layout, match.latents()
+        self.model, self.fit, self.layout = model, fit, match.layout
+        # New rows have integers of their own, which need no draws if they are summed out.
+        new = [v for v in self.layout.having(LATENT) if _is_resized_integer(v, fit)]
+        stand_ins = {
+            v.name: v.typed(np.resize(fit.draws(v.name), (fit.count, *v.shape))) for v in new
+        }
+        self.rows = match.latents(stand_ins)
+        self._integers = RowIntegers(model, self.layout, self.rows)
+        for variable in new:
+            if variable.name in self._integers.relied_on:
+                match.latent(variable, "Its draws are needed, as it belongs to no single row.")
         vectors = [] if held_out is None else filter(_can_split, self.layout.having(OBSERVED))
         self.split = {
             v.name: (held_out or {}).get(v.name, np.zeros(v.shape, bool)) for v in vectors
         }
         scorer = Scorer(model, self.layout, self.rows, fit.count, roles, self.split)
-        self.terms, self.run = scorer(), scorer.run
+        self.terms = {key: x for key, x in scorer().items() if key[1] not in stand_ins}
+        self.run = scorer.run
         self.observed = {name: x for (role, name), x in self.terms.items() if role == OBSERVED}
         self._check()
         self.axes = axes_of(model, self.layout, fit)
@@ -58,10 +71,18 @@ class Scores:
     def group(self, role: int) -> Group:
         """Return the terms of one role with their axes. Imputed data is no part of the prior."""
         return {
-            name: (terms, self.axes_of((role, name)))
+            name: (
+                self.summed(name).reshape(terms.shape) if role == OBSERVED else terms,
+                self.axes_of((role, name)),
+            )
             for (own, name), terms in self.terms.items()
             if own == role and (role == OBSERVED or not self.layout.variables[name].has_data)
         }
+
+    def summed(self, name: str, apart: np.ndarray | None = None) -> np.ndarray:
+        """Return the flat terms of an observation, with the integers of each row summed out."""
+        terms = self.observed[name].reshape(self.fit.count, -1)
+        return terms if name in self.split else self._integers.summed(name, terms, apart)
 
     def axes_of(self, key: Key) -> Axes:
         name, run = key[1], self.run
@@ -105,3 +126,8 @@ def _can_split(variable: Variable) -> bool:
     return (
         marginal(variable.distribution, variable.value, np.ones(variable.shape, bool)) is not None
     )
+
+
+def _is_resized_integer(variable: Variable, fit: Fit) -> bool:
+    is_discrete = variable.dtype.kind == "i" and not variable.has_data
+    return is_discrete and variable.name in fit and fit.shape_of(variable.name) != variable.shape

@@ -70,10 +70,12 @@ class Match:
         sizes = {size for name in redraw for size in self.fit.shape_of(name) or ()}
         return all(len(own.labels) - len(new) in sizes for own, new in unseen.items())
 
-    def latents(self) -> Rows:
-        """Return the draws of all latents, and of missing data if it is what was fitted."""
-        rows = {}
+    def latents(self, given: Rows | None = None) -> Rows:
+        """Return the draws of all latents not `given`, and of missing data if it was fitted."""
+        rows = dict(given or {})
         for variable in self.layout.having(LATENT):
+            if variable.name in rows:
+                continue
             if not variable.has_data:
                 advice = "Pass the model that was fitted, and a trace that keeps all its latents."
                 rows[variable.name] = self.latent(variable, advice)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution
+from ppl.compiler import Recording
 from ppl.errors import Location, user_location
 from ppl.language.data.arrays import snapshot, stack
 from ppl.language.model import Model
@@ -17,7 +18,7 @@ from ppl.language.running.sources import Values
 from ppl.language.running.terms import Entry, Terms, deferrable, marginal, merge, total
 from ppl.primitives.structure import is_identity, positions
 from ppl.tracing.control.effects import add_up, is_conditional
-from ppl.workflow.stages import Rows, evaluator
+from ppl.workflow.stages import Rows, evaluator, recorded
 
 #: A role, and the name of a variable or a factor.
 Key = tuple[int, str]
@@ -46,22 +47,27 @@ class Scorer:
         split: Split,
     ) -> None:
         self._model, self._layout, self._roles, self._split = model, layout, roles, split
-        self._shapes: dict[Key, tuple[int, ...]] = {}
+        self.shapes: dict[Key, tuple[int, ...]] = {}
+        self._rows = rows
         self._evaluate = evaluator(self._terms, rows, count)
 
     def __call__(self) -> dict[Key, np.ndarray]:
-        return dict(zip(self._shapes, self._evaluate(), strict=True))
+        return dict(zip(self.shapes, self._evaluate(), strict=True))
+
+    def recording(self) -> Recording:
+        """Return the terms as a function of one draw, or raise `OneAtATime`."""
+        return recorded(self._terms, self._rows)
 
     def _terms(self, values: dict[str, Any]) -> list[Any]:
         run = Scoring(self._layout, values, Pointwise(self._roles, self._split))
         run.execute(self._model)
         arrays = run.arrays()
         shapes = {key: np.shape(array) for key, array in arrays.items()}
-        if not self._shapes:
-            self.run, self._shapes = run, shapes
-        for (_, name), _ in self._shapes.items() ^ shapes.items():
+        if not self.shapes:
+            self.run, self.shapes = run, shapes
+        for (_, name), _ in self.shapes.items() ^ shapes.items():
             raise changed(user_location(), f"{name} has its terms")
-        return [arrays[key] for key in self._shapes]
+        return [arrays[key] for key in self.shapes]
 
 
 class Pointwise(Terms):
