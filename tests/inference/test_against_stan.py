@@ -45,6 +45,6 @@ def test_the_log_density_and_its_slope_are_stans(name):
     # Stan drops constants. The two maps onto each support have one Jacobian, up to a constant.
     expected = np.diff([theirs(x) for x in points])
     assert np.diff(values) == pytest.approx(expected, abs=tolerance * np.abs(expected).max())
-    along = [theirs(points[0] + 1e-3 * step * direction) for step in (-2, -1, 1, 2)]
-    slope = np.dot(along, [1, -8, 8, -1]) / 12e-3
+    along = [theirs(points[0] + 1e-4 * step * direction) for step in (-2, -1, 1, 2)]
+    slope = np.dot(along, [1, -8, 8, -1]) / 12e-4
     assert gradients[0] @ direction == pytest.approx(slope, rel=max(10 * tolerance, 1e-5))
