@@ -105,8 +105,7 @@ def _differences(checkpoint: Checkpoint, now: dict[str, Any], process: Process) 
     for name in {**then["data"], **now["data"]}:
         if then["data"].get(name) != now["data"].get(name):
             yield f"other data: {name} differs"
-    # An argument that a later release adds is no difference.
-    if any(now["sampler"].get(name) != value for name, value in then["sampler"].items()):
+    if not _agrees(then["sampler"], now["sampler"]):
         yield f"another sampler: {_call(**then['sampler'])}, not {_call(**now['sampler'])}"
     for name in ("seed", "chains", "thin", "keep", "keep_warmup"):
         if then[name] != now[name]:
@@ -121,6 +120,15 @@ def _differences(checkpoint: Checkpoint, now: dict[str, Any], process: Process) 
         ):
             what = "the log density" if name == _DENSITY else name
             yield f"another model or other data: where its chains stand, {what} has changed"
+
+
+def _agrees(then: object, now: object) -> bool:
+    """Compare settings, in Gibbs's blocks too. An argument that a later release adds may differ."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return all(_agrees(value, now.get(name)) for name, value in then.items())
+    if isinstance(then, list) and isinstance(now, list):
+        return len(then) == len(now) and all(map(_agrees, then, now))
+    return then == now
 
 
 def _checksum(values: np.ndarray) -> int:
