@@ -81,7 +81,7 @@ class Joint(Unconstrained):
         self._continuous, self._jacobians = continuous, continuous._jacobians
         self._integers, self._places = integers, places
         self._strict = strict and not isinstance(integers, Traced)
-        self._bounds = [writable(np.zeros(places.size)) for _ in range(2)]
+        self._bounds: list[tuple[Any, ...]] = []
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
         if not self._places.has(statement):
@@ -94,16 +94,22 @@ class Joint(Unconstrained):
         if statement.shape:
             parts = (np.broadcast_to(part, statement.shape) for part in parts)  # type: ignore[assignment]
             parts = [np.ravel(x) if statement.roles is None else x[_free(statement)] for x in parts]  # type: ignore[assignment]
-        collect(self._keep_bounds, *parts)
+        collect(lambda *rows: self._bounds.append(rows), *parts, has_heeded_mask=True)
         return value
 
-    def _keep_bounds(self, where: Any, *bounds: Any) -> None:
-        for kept, bound in zip(self._bounds, bounds, strict=True):
-            kept[where] = bound
-
     def bounds(self) -> list[Any]:
-        """Return the least and the greatest value that each integer may take, after the run."""
-        return [np.ceil(self._bounds[0]), np.floor(self._bounds[1])]
+        """Return the least and the greatest value that each integer may take, after the run.
+
+        One that is declared in several arms of a branch gets the bounds that cover them all.
+        """
+        lower, upper = (writable(np.zeros(self._places.size)) for _ in range(2))
+        is_seen = np.zeros(self._places.size, bool)
+        for where, least, most in self._bounds:
+            if np.any(seen := is_seen[where]):
+                least = np.where(seen, np.fmin(least, lower[where]), least)
+                most = np.where(seen, np.fmax(most, upper[where]), most)
+            lower[where], upper[where], is_seen[where] = least, most, True
+        return [np.ceil(lower), np.floor(upper)]
 
 
 class WeighedJoint(Joint):

@@ -10,6 +10,7 @@ from ppl.compiler.program import MapProgram
 from ppl.density.joint import JointDensity
 from ppl.primitives.graph import Graph, Node
 from ppl.summing.dependence import NOTHING, colours_of, dependence
+from ppl.summing.terms import summands
 
 # How often a NaN is followed up with a plain run, which is slow.
 _INQUIRIES = 8
@@ -38,7 +39,8 @@ class Conditionals:
         if (graph := density.graph) is None or not density.places.size:
             return
         with np.errstate(all="ignore"):
-            terms, touched, entangled = dependence(graph.outputs[0], graph.inputs[1])
+            parts = summands(graph.outputs[0], graph.inputs[1])
+            terms, touched, entangled = dependence(parts, graph.inputs[1])
             if not isinstance(terms, Node):
                 return
             self._program = MapProgram(Graph(graph.inputs, [terms]))

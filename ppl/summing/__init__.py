@@ -1,6 +1,6 @@
 """Summing integers out of a recorded log density, by variable elimination.
 
-`dependence` splits the density into terms, and finds the integers of each. `ranges` says which
+`terms` splits the density, and `dependence` finds the integers of each term. `ranges` says which
 values those take, and `tables` evaluates the terms at all of them, in the arrays of `pooling`.
 `order` plans the sums and `elimination` does them, within `limits`. `summation` joins these.
 """

@@ -1,26 +1,31 @@
 """Which terms of a recorded log density each integer can change.
 
-The density is split into a sum of terms, and the integers are followed through the primitives
-element by element. The answer may list too much but never too little: a primitive with no rule
-here makes each of its results depend on all of its arguments.
+The integers are followed through the primitives element by element. The answer may list too much
+but never too little: a primitive with no rule here makes each of its results depend on all of its
+arguments.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from ppl.compiler.rewriting.algebra import SIMPLIFY
+from ppl.compiler.rewriting.builder import Builder
+from ppl.compiler.rolling.loop import Body, Plan, loop
 from ppl.primitives.core import Array, shape_of, size_of
-from ppl.primitives.elementwise import Elementwise, add, chain, divide, multiply, subtract, where
-from ppl.primitives.graph import Node, ancestors, is_a
+from ppl.primitives.elementwise import Elementwise, where
+from ppl.primitives.graph import Node, ancestors, is_a, replay
 from ppl.primitives.linalg import cholesky, matmul, solve_lower
 from ppl.primitives.structure import (
     broadcast,
     concatenate,
+    cumprod,
+    cumsum,
     gather,
+    positions,
     reduce_max,
     reduce_sum,
     reshape,
@@ -31,7 +36,6 @@ from ppl.primitives.structure import (
 
 # Integers that meet more others than this in one number are no longer followed.
 _WIDEST = 32
-_MOST_PARTS = 1000
 NOTHING = -1
 
 
@@ -47,9 +51,9 @@ class Dependence(NamedTuple):
     entangled: np.ndarray
 
 
-def dependence(density: Array, integers: Node) -> Dependence:
-    """Analyse a scalar of a graph, of which `integers` is an input."""
-    parts, reach = summands(density, integers), Reach(integers)
+def dependence(parts: Sequence[Array], integers: Node) -> Dependence:
+    """Analyse the `summands` of a density, of which `integers` is an input."""
+    reach = Reach(integers)
     reach.follow(parts)
     terms: list[Array] = [np.zeros(1)]
     rows = [np.full((1, 1), NOTHING)]
@@ -80,66 +84,6 @@ def colours_of(touched: np.ndarray, integers: Iterable[int], count: int) -> np.n
         for used in rows_of[integer]:
             used.add(colour)
     return colours
-
-
-def summands(density: Array, integers: Node) -> list[Array]:
-    """Undo the sums at the top of a graph, and the factors that have been taken out of them.
-
-    The elements of the arrays that are returned add up to `density`.
-    """
-    varying = {integers}
-    for node in ancestors([density]):
-        if any(isinstance(x, Node) and x in varying for x in node.args):
-            varying.add(node)
-
-    def parts(x: Array) -> list[Array]:
-        return cached(x) if isinstance(x, Node) and x in varying else [x]
-
-    @cache
-    def cached(node: Node) -> list[Array]:
-        found = split(node)
-        return found if len(found) <= _MOST_PARTS else [node]
-
-    def split(node: Node) -> list[Array]:
-        if is_a(node, reshape, reduce_sum) or _has_fixed_index(node, scatter):
-            return parts(node.args[0])
-        if is_a(node, concatenate):
-            return [part for piece in node.args for part in parts(piece)]
-        if _has_fixed_index(node, gather):
-            return split_selection(node.args[0], np.sort(node.args[1], axis=None))
-        if node.size > 1:
-            return [node]
-        if is_a(node, add, subtract):
-            first, second = map(parts, node.args)
-            return [*first, *(part if is_a(node, add) else -part for part in second)]
-        if is_a(node, multiply, chain, divide):
-            core, scale = node.args
-            if not is_a(node, divide) and breadth(scale) > breadth(core):
-                core, scale = scale, core
-            return [node.primitive(part, scale) for part in parts(core)]
-        if is_a(node, where):
-            test, first, second = node.args
-            return [
-                *(where(test, part, 0.0) for part in parts(first)),
-                *(where(test, 0.0, part) for part in parts(second)),
-            ]
-        return [node]
-
-    def split_selection(source: Array, index: np.ndarray) -> list[Array]:
-        pieces = source.args if is_a(source, concatenate) else [source]
-        found = []
-        for piece, start in zip(pieces, starts_of(pieces), strict=True):
-            own = index[(index >= start) & (index < start + size_of(piece))] - start
-            if np.array_equal(own, np.arange(size_of(piece))):
-                found += parts(piece)
-            elif own.size:
-                found.append(gather(piece, own))
-        return found
-
-    def breadth(x: Array) -> int:
-        return sum(size_of(part) for part in parts(x) if isinstance(part, Node) and part in varying)
-
-    return parts(density)
 
 
 class Reach:
@@ -180,7 +124,7 @@ class Reach:
             return first.reshape(*node.shape, -1)
         if is_a(node, concatenate):
             return _stacked([_rows(sets) for sets in args])
-        if _has_fixed_index(node, gather):
+        if has_fixed_index(node, gather):
             return _rows(first)[np.asarray(node.args[1], np.intp)]
         if is_a(node, gather):
             if (first == NOTHING).all() or (choices := self.choices(node.args[1])) is None:
@@ -189,10 +133,14 @@ class Reach:
             return self._union(
                 self._tidied(np.moveaxis(read, 0, -2).reshape(*node.shape, -1)), args[1]
             )
-        if _has_fixed_index(node, scatter):
+        if has_fixed_index(node, scatter):
             return self._scattered(_rows(first), np.ravel(node.args[1]).astype(np.intp), node.size)
         if is_a(node, reduce_sum, reduce_max):
             return self._along(first, node.params["axes"])
+        if is_a(node, cumsum, cumprod):
+            return self._along(first, (-1,))
+        if is_a(node, loop) and not (plan := node.params["plan"]).accumulate:
+            return self._looped(_stacked([_rows(sets) for sets in args]), plan)
         if is_a(node, matmul):
             return self._union(self._along(first, (-1,)), self._along(args[1], (-2,)))
         if is_a(node, solve_lower):
@@ -230,6 +178,31 @@ class Reach:
         table[index[order], turn] = rows[order]
         return self._tidied(table.reshape(size, -1))
 
+    def _looped(self, sets: np.ndarray, plan: Plan) -> np.ndarray:
+        """Give each cell that a loop writes all the integers of the recurrence that it is in."""
+        from scipy.sparse import coo_array, csgraph
+
+        size, seeds = len(sets), np.flatnonzero((sets != NOTHING).any(axis=1))
+        sources, targets = np.concatenate([_flow(body) for body in plan.bodies], axis=1)
+
+        def network(sources: np.ndarray, targets: np.ndarray) -> coo_array:
+            return coo_array((np.ones(len(sources)), (sources, targets)), (size + 1,) * 2)
+
+        # Recurrences that only share a parameter stay apart.
+        rooted = network(np.r_[sources, 0 * seeds + size], np.r_[targets, seeds]).tocsr()
+        is_live = np.isin(sources, csgraph.breadth_first_order(rooted, size)[0])
+        count, labels = csgraph.connected_components(
+            network(sources[is_live], targets[is_live]), directed=False
+        )
+        cells, slots = np.nonzero(sets != NOTHING)
+        pairs = np.unique(labels[cells] * np.int64(len(self.entangled)) + sets[cells, slots])
+        owners, members = np.divmod(pairs, len(self.entangled))
+        is_crowded = np.bincount(owners)[owners] > _WIDEST
+        self.entangled[members[is_crowded]] = True
+        if is_crowded.all():
+            return np.full(1, NOTHING)
+        return self._scattered(members[~is_crowded, None], owners[~is_crowded], count)[labels[:-1]]
+
     def _tidied(self, sets: np.ndarray) -> np.ndarray:
         """Drop repeats, and give up on the members of sets that are too large."""
         if not sets.size:
@@ -243,8 +216,27 @@ class Reach:
         return np.sort(sets)[..., -max(1, (sets != NOTHING).sum(-1).max()) :]
 
 
-def _has_fixed_index(node: Node, primitive: object) -> bool:
+def has_fixed_index(node: Node, primitive: object) -> bool:
     return is_a(node, primitive) and not isinstance(node.args[1], Node)
+
+
+def _flow(body: Body) -> np.ndarray:
+    """Return a row of the addresses that steps read, over those that they may thereby change."""
+    builder, inputs = Builder(SIMPLIFY), body.graph.inputs
+    flat = builder.input((sum(map(size_of, inputs)),))
+    pieces = zip(inputs, starts_of(inputs), strict=True)
+    outputs = replay(body.graph, *(gather(flat, start + positions(x.shape)) for x, start in pieces))
+    reach = Reach(flat)
+    reach.follow(outputs)
+    sets = _stacked([_rows(reach.sets(y)) for y in outputs])
+    everywhere = np.flatnonzero(reach.entangled)
+    sets = np.hstack([sets, np.broadcast_to(everywhere, (len(sets), len(everywhere)))])
+    reads, writes = (
+        np.hstack([at[:, None] + np.arange(size_of(x)) for x, at in zip(xs, table.T, strict=True)])
+        for xs, table in ((inputs, body.reads), (outputs, body.writes))
+    )
+    written, slots = np.nonzero(sets != NOTHING)
+    return np.array([reads[:, sets[written, slots]].ravel(), writes[:, written].ravel()])
 
 
 def _rows(sets: np.ndarray) -> np.ndarray:

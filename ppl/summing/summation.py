@@ -11,9 +11,9 @@ from ppl.primitives.core import add_all
 from ppl.primitives.elementwise import equal, less, where
 from ppl.primitives.graph import Graph, replay
 from ppl.primitives.structure import total
-from ppl.summing.dependence import summands
 from ppl.summing.elimination import Elimination
 from ppl.summing.tables import Ranges, Tables, Tabulator, possible_values
+from ppl.summing.terms import summands
 from ppl.summing.thresholds import grid_by_thresholds
 
 

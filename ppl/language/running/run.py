@@ -21,6 +21,7 @@ from ppl.language.data.rows import INDEXERS
 from ppl.language.data.table import BoundFrame, Table
 from ppl.language.messages import fault, subscript
 from ppl.language.model import Model
+from ppl.language.running.arms import Arms
 from ppl.language.running.conditional import (
     Conditional,
     as_one,
@@ -85,7 +86,7 @@ class Run:
         self.values: dict[Statement, Any] = {}
         #: The array or list that holds each variable declared by parts.
         self.holders: dict[str, Any] = {}
-        self._conditional = Conditional()
+        self._conditional, self._arms = Conditional(), Arms()
         self._calls: Counter[str] = Counter()
         self._entries: Counter[str] = Counter()
         self._observing: dict[str, object] = {}
@@ -229,6 +230,9 @@ class Run:
             value = Factor(value, levels)
         elif not keys and isinstance(holder, Factor):
             value = Factor(value, holder.levels)
+        if keys and type(value) is type(holder) is Traced and traced_mask() is not None:
+            with self._arms.joined(statement, value, holder):
+                return _put(value, holder, keys)
         return _put(value, holder, keys)
 
     def submodel(

@@ -11,7 +11,7 @@ from distributions.arrays import Array as Numbers
 from distributions.flattening import flatten
 from distributions.supports import Support
 from ppl.errors import user_location
-from ppl.primitives.core import Array
+from ppl.primitives.core import Array, Value
 from ppl.primitives.elementwise import add, subtract, where
 from ppl.primitives.graph import is_a
 from ppl.tracing.array import (
@@ -23,6 +23,7 @@ from ppl.tracing.array import (
     lift,
     wrap,
 )
+from ppl.tracing.control.passes import are_equal
 from ppl.tracing.control.snapshots import contents_of, is_users
 from ppl.tracing.runs import CannotCompile, refuse, state
 
@@ -98,6 +99,8 @@ def _numbers(test: Traced, a: Any, b: Any) -> Any:
 
 def _either(test: Array, a: Array, b: Array) -> Array:
     """Keep a running total one chain of additions, which the compiler makes a sum."""
+    if isinstance(a, Value) and are_equal(a, b):
+        return a
     (start_a, term_a), (start_b, term_b) = _as_sum(a), _as_sum(b)
     if start_a is b:
         return b + where(test, term_a(), 0.0)

@@ -122,6 +122,20 @@ def table_in(x: PerPass, space: Space) -> np.ndarray:
     return x.table if x.space is space else x.table[space.rows_in(x.space)]
 
 
+def are_equal(a: Array, b: Array, depth: int = 8) -> bool:
+    """Tell whether two values are plainly the same computation."""
+    if not (isinstance(a, Value) and isinstance(b, Value)):
+        return not isinstance(a, Value) and not isinstance(b, Value) and np.array_equal(a, b)
+    if a is b or not (isinstance(a, Node) and isinstance(b, Node)):
+        return a is b
+    if is_table(a) or is_table(b):
+        is_alike = is_table(a) and is_table(b) and a.space is b.space  # type: ignore[attr-defined]
+        return is_alike and np.array_equal(a.table, b.table)  # type: ignore[attr-defined]
+    is_alike = (a.primitive, a.params, len(a.args)) == (b.primitive, b.params, len(b.args))
+    pairs = zip(a.args, b.args, strict=False)
+    return bool(is_alike and depth and a.primitive and all(are_equal(*p, depth - 1) for p in pairs))
+
+
 def require_small(count: int, shape: Shape) -> None:
     if count * math.prod(shape) > MAX_TABLE:
         refuse(CannotCompile("a loop needs too large a table", user_location()))

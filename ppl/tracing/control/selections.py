@@ -12,10 +12,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ppl.errors import user_location
-from ppl.primitives.graph import Node
 from ppl.primitives.structure import positions
 from ppl.tracing.array import Traced, call, lift, wrap
-from ppl.tracing.control.passes import Passes
+from ppl.tracing.control.passes import Passes, are_equal
 from ppl.tracing.registry import implements
 from ppl.tracing.runs import CannotCompile, refuse, state
 
@@ -93,7 +92,7 @@ class Masked(Selection):
 
     def values_under(self, mask: Any) -> Any:
         """Return the values, if they are selected by an equal mask."""
-        if type(mask) is not Traced or not _are_equal(mask.read(), self.mask.read(), 6):
+        if type(mask) is not Traced or not are_equal(mask.read(), self.mask.read()):
             _refuse()
         return self.values
 
@@ -110,18 +109,6 @@ class Masked(Selection):
         return NotImplemented  # It is a copy, so Python may as well make a new one.
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _in_place
-
-
-def _are_equal(a: Any, b: Any, depth: int) -> bool:
-    """Tell whether two values are plainly the same computation."""
-    if not (isinstance(a, Node) and isinstance(b, Node)):
-        return not isinstance(a, Node) and not isinstance(b, Node) and np.array_equal(a, b)
-    if a is b or not (depth and a.primitive and len(a.args) == len(b.args)):
-        return a is b
-    is_alike = (a.primitive, a.params) == (b.primitive, b.params)
-    return is_alike and all(
-        _are_equal(x, y, depth - 1) for x, y in zip(a.args, b.args, strict=True)
-    )
 
 
 class Ragged(Selection):
