@@ -15,8 +15,8 @@ from ppl.traces.labelling import labels_for
 from ppl.validation.ranks import Calibration
 from ppl.validation.refits import Refit, Refits
 from ppl.workflow.drawing import simulate
+from ppl.workflow.evaluation import Rows, require_room
 from ppl.workflow.fit import Fit
-from ppl.workflow.stages import Rows, require_room
 from samplers.settings import require_count
 
 # Ranks are uniform only among independent draws, so each fit is thinned to about this many.

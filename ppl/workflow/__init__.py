@@ -1,8 +1,8 @@
 """After the fit: run a model at each draw of a trace.
 
-`fit` reads the trace and writes its copy. `stages` evaluates one recording of the model for all
-draws. Between its stages `drawing` draws what a `forward` run wanted, in the groups of a
-`schedule`, from distributions that are rebuilt from their templates.
+`fit` reads the trace and writes its copy. `evaluation` records the model once, and `stages` runs
+that for all draws. A `forward` run is recorded in the same way, as `chance` makes drawing a
+primitive.
 """
 
 from ppl.workflow.likelihood import pointwise_loglikelihood

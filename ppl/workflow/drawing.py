@@ -5,12 +5,9 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution
-from ppl.compiler import compiling
 from ppl.language.checking.exceptions import is_numerical
-from ppl.language.data.arrays import as_numbers
 from ppl.language.model import Model
 from ppl.language.running.layout import (
-    FIXED,
     LATENT,
     LEFT_OUT,
     OBSERVED,
@@ -19,15 +16,14 @@ from ppl.language.running.layout import (
     Statement,
     Variable,
 )
-from ppl.language.running.run import Run
 from ppl.language.running.sources import draw
-from ppl.tracing import Traced
-from ppl.tracing.array import is_live
-from ppl.tracing.cells import CONSTANT, Ledger
+from ppl.workflow.chance import Chance, OneAtATime
+from ppl.workflow.evaluation import Rows, Together, row
 from ppl.workflow.forward import Forward, ForwardRun, Masks
 from ppl.workflow.overflow import Overflows
-from ppl.workflow.schedule import Schedule
-from ppl.workflow.stages import OneAtATime, Rows, Stages, recorded, row
+
+# The input that tells the draws apart. No variable can have this name.
+_NUMBER = ""
 
 
 def random_entries(variable: Variable) -> np.ndarray:
@@ -56,17 +52,24 @@ def draw_all(
 ) -> Rows:
     """Return the variables that `masks` names and the deterministics, for every draw.
 
-    `rows` holds each random variable, and is written to where `masks` is true.
+    `rows` holds each random variable, of which the entries where `masks` is true are drawn anew.
     """
     overflows = Overflows()
     try:
-        results = _draw_together(model, layout, rows, masks, rng, overflows)
-        results = {name: rows[name] for name in masks} | results
+        results = _draw_together(model, layout, rows, masks, Chance(rng, overflows))
     except OneAtATime:
         overflows = Overflows()
         results = _draw_in_turn(model, layout, rows, masks, rng, overflows)
-    overflows.report(len(next(iter(rows.values()))))
+    overflows.report(_count(rows))
     return results
+
+
+def _count(rows: Rows) -> int:
+    return len(next(iter(rows.values())))
+
+
+def _wanted(layout: Layout, masks: Masks) -> list[Variable]:
+    return [v for v in layout.variables.values() if v.name in masks or RECORDED in v.roles]
 
 
 def _draw_in_turn(
@@ -77,43 +80,47 @@ def _draw_in_turn(
     rng: np.random.Generator,
     overflows: Overflows,
 ) -> Rows:
-    variables = [v for v in layout.variables.values() if v.name in masks or RECORDED in v.roles]
-    columns: dict[Variable, list[Any]] = {variable: [] for variable in variables}
-    for index in range(len(next(iter(rows.values())))):
-        run = SingleDraw(layout, row(rows, index), masks, rng, overflows, index)
+    columns: dict[Variable, list[Any]] = {variable: [] for variable in _wanted(layout, masks)}
+    for index in range(_count(rows)):
+        run = _SingleDraw(layout, _Plain(row(rows, index), masks, rng, overflows, index))
         run.execute(model)
         for variable, column in columns.items():
             column.append(run.value_of(variable))
     return {variable.name: variable.typed(column) for variable, column in columns.items()}
 
 
-class SingleDraw(ForwardRun):
-    """A plain run that draws. If an overflow stops it, the variables that remain are NaN."""
+class _Plain(Forward):
+    """Makes the draw that has this index."""
 
     def __init__(
         self,
-        layout: Layout,
         values: dict[str, Any],
         masks: Masks,
         rng: np.random.Generator,
         overflows: Overflows,
         index: int,
     ) -> None:
-        super().__init__(layout, Forward(values, masks, self._draw))
-        self._rng, self._overflows, self._index = rng, overflows, index
-        self._has_overflowed = self._is_spoiled = False
+        super().__init__(values, masks)
+        self._rng, self.overflows, self.index = rng, overflows, index
+        self.has_overflowed = False
 
-    def _draw(self, statement: Statement, distribution: Distribution) -> Any:
-        draws = range(self._index, self._index + 1)
-        mended = self._overflows.mended(distribution, statement.variable, draws)
+    def draw(self, statement: Statement, distribution: Distribution, is_needed: Any) -> Any:
+        mended = self.overflows.mended(distribution, statement.variable, np.array([self.index]))
         if mended is not distribution:
-            self._has_overflowed |= not (faults := mended.invalid_parameters())
-            if self._has_overflowed and any(np.isnan(fault.value).any() for fault in faults):
+            self.has_overflowed |= not (faults := mended.invalid_parameters())
+            if self.has_overflowed and any(np.isnan(fault.value).any() for fault in faults):
                 raise OverflowError
         return draw(statement, mended, self._rng)
 
+
+class _SingleDraw(ForwardRun):
+    """A plain run that draws. If an overflow stops it, the variables that remain are NaN."""
+
+    source: _Plain
+    _is_spoiled = False
+
     def _note(self, *event: object) -> None:
-        self._has_overflowed = True
+        self.source.has_overflowed = True
 
     def enter(self, model: Model, prefix: str) -> Any:
         with np.errstate(over="call", under="call", call=self._note):
@@ -124,86 +131,40 @@ class SingleDraw(ForwardRun):
             super().execute(model)
         except Exception as error:
             if not isinstance(error, OverflowError) and not (
-                self._has_overflowed and is_numerical(error)
+                self.source.has_overflowed and is_numerical(error)
             ):
                 raise
             self._is_spoiled = True
 
     def value_of(self, variable: Variable) -> Any:
         if self._is_spoiled and not self.values.keys() >= set(variable.statements.values()):
-            self._overflows.spoiled[variable].add(self._index)
+            self.source.overflows.spoiled[variable].add(self.source.index)
             return np.full(variable.shape, np.nan)
         return super().value_of(variable)
 
 
-class Tracing(ForwardRun):
-    """A run whose observed arrays, even of integers, can hold traced draws."""
+class _Traced(Forward):
+    """Draws by the primitive, in the draw whose number is among the values."""
 
-    def lend(self, array: Any, label: str) -> Any:
-        array, variable = super().lend(array, label), self.layout.variables.get(label)
-        if variable and variable.has_data and type(array) is np.ndarray:
-            return Traced.of_cells(Ledger(), np.full_like(array, CONSTANT, np.intp), array)
-        return array
+    def __init__(self, values: dict[str, Any], masks: Masks, chance: Chance) -> None:
+        super().__init__(values, masks)
+        self._chance = chance
 
-
-def _is_computed(variable: Variable, run: Run, rows: Rows) -> bool:
-    """Tell whether a variable must be read off the run's end. If not, fill in its constants."""
-    if RECORDED in variable.roles:
-        return True
-    others = ~random_entries(variable)
-    if not others.any():
-        return False
-    if FIXED in variable.roles or variable.value.dtype != variable.dtype:
-        return True
-    if is_live(as_numbers(run.holders[variable.name])[others]):
-        return True
-    rows[variable.name][:, others] = variable.value[others]
-    return False
+    def draw(self, statement: Statement, distribution: Distribution, is_needed: Any) -> Any:
+        return self._chance.traced(self.values[_NUMBER], statement, distribution, is_needed)
 
 
-@compiling()
-def _draw_together(
-    model: Model,
-    layout: Layout,
-    rows: Rows,
-    masks: Masks,
-    rng: np.random.Generator,
-    overflows: Overflows,
-) -> Rows:
-    """Draw into `rows`, and return the variables that the model computes, in whole or in part."""
-    wanted = [v for v in layout.variables.values() if v.name in masks or RECORDED in v.roles]
-    computed: list[Variable] = []
-    schedules = []
+def _draw_together(model: Model, layout: Layout, rows: Rows, masks: Masks, chance: Chance) -> Rows:
+    variables = _wanted(layout, masks)
 
-    def trace(values: dict[str, Any]) -> list[Any]:
-        source = Forward(values, masks)
-        run = Tracing(layout, source)
+    def simulation(values: dict[str, Any]) -> list[Any]:
+        run = ForwardRun(layout, _Traced(values, masks, chance))
         run.execute(model)
-        computed.extend(variable for variable in wanted if _is_computed(variable, run, rows))
-        schedules.append(schedule := Schedule(source))
-        live = [x for stage in schedule.groups.values() for group in stage for x in group.live]
-        return [*(run.value_of(variable) for variable in computed), *map(Traced, live)]
+        return list(map(run.value_of, variables))
 
-    recording = recorded(trace, rows)
-    [schedule] = schedules
-    for output in recording.graph.outputs:
-        schedule.depth(output)
-    groups = [schedule.groups[stage] for stage in range(len(schedule.groups))]
-    outputs = [[x for group in stage for x in group.live] for stage in groups]
-    outputs.append(list(recording.graph.outputs[: len(computed)]))
-    stages = Stages(recording, outputs, schedule.depths, rows)
-    count = len(next(iter(rows.values())))
-    results = [np.empty((count, *variable.shape)) for variable in computed]
-
-    def fill(block: slice, rng: np.random.Generator) -> None:
-        turns = stages.run(block)
-        for stage in groups:
-            live = iter(next(turns))
-            for group in stage:
-                group.draw(live, rng, rows[group.variable.name], block, overflows)
-        for result, values in zip(results, next(turns), strict=True):
-            result[block] = values
-
-    seeds = rng.integers(2**63, size=(len(stages.blocks()), 2))
-    stages.for_each(fill, [np.random.Generator(np.random.SFC64(seed)) for seed in seeds])
-    return {v.name: v.typed(result) for v, result in zip(computed, results, strict=True)}
+    together = Together(simulation, rows | {_NUMBER: np.arange(_count(rows), dtype=float)})
+    # What is not drawn may be NaN, which integers cannot hold.
+    together.dtypes = [
+        v.dtype if v.name in masks and masks[v.name].all() else np.dtype(float) for v in variables
+    ]
+    return {v.name: v.typed(result) for v, result in zip(variables, together(), strict=True)}

@@ -1,69 +1,64 @@
 """A run that goes forwards, drawing some entries and keeping the others."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from distributions import Distribution
 from distributions.combinators.conditional import conditional
-from distributions.flattening import Flattened, flatten
 from ppl.language.data.arrays import snapshot
 from ppl.language.data.binding import member
 from ppl.language.messages import fault, first_position
+from ppl.language.running.conditional import cannot_follow
 from ppl.language.running.layout import Statement
-from ppl.language.running.run import Run
 from ppl.language.running.sources import Source
-from ppl.primitives.structure import gather
-from ppl.tracing import Traced
+from ppl.tracing import Traced, indexed
+from ppl.tracing.cells import CONSTANT, Ledger
+from ppl.tracing.control.flow import truth
+from ppl.tracing.runs import state
+from ppl.workflow.evaluation import DrawRun
 
 #: For each variable that has any, the mask of the entries to draw.
 Masks = Mapping[str, np.ndarray]
-Draw = Callable[[Statement, Distribution], Any]
 
 
 class Forward(Source):
-    """Takes every value from a dict, after drawing into it if it can `draw`.
+    """Takes every value from a dict, apart from the entries that `masks` marks."""
 
-    If not, it lists in `wanted` what would be drawn: statement, distribution and value.
-    """
+    redraws = takes_conditional = True
 
-    redraws = True
-
-    def __init__(self, values: dict[str, Any], masks: Masks, draw: Draw | None = None) -> None:
-        self.values, self.masks, self.draw = values, masks, draw
-        self.wanted: list[tuple[Statement, Flattened | None, Any]] = []
+    def __init__(self, values: dict[str, Any], masks: Masks) -> None:
+        self.values, self.masks = values, masks
         self._flat = {name: np.reshape(value, -1) for name, value in values.items()}
+
+    def draw(self, statement: Statement, distribution: Distribution, is_needed: Any) -> Any:
+        """Return a new value. `is_needed` is True, or in a loop that is traced once a table."""
+        raise NotImplementedError
+
+    def kept(self, statement: Statement) -> Any:
+        name, cells = statement.variable.name, statement.cells
+        return snapshot(self.values[name] if cells is None else indexed(self._flat[name], cells))
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
         variable, cells = statement.variable, statement.cells
         if not variable.statements:  # An observation that only some runs make has no place.
             return np.zeros(statement.shape)
-        mask = self.masks.get(variable.name)
-        if mask is not None and cells is not None:
-            mask = mask.ravel()[cells]
-        value = self.values[variable.name] if cells is None else self._flat[variable.name][cells]
-        if mask is None or not (mask.any() if statement.shape else mask):
-            return snapshot(value)
-        if distribution.event_shape and not mask.all():
+        if (mask := self.masks.get(variable.name)) is None:
+            return self.kept(statement)
+        mask = mask if cells is None else indexed(mask.ravel(), cells)
+        if truth(mask.all()) is True and mask.size:
+            return self.draw(statement, distribution, True)
+        value = self.kept(statement)
+        if (is_needed := truth(mask.any())) is False:
+            return value
+        if distribution.event_shape:
             distribution = _given_the_rest(statement, distribution, value, mask)
-        if self.draw is not None:
-            return np.where(mask, self.draw(statement, distribution), value)[()]
-        if isinstance(value, Traced) and (cells is None or statement.shape):
-            # One node of its own, as a scalar cell has, by which its readers can be told.
-            whole = self.values[variable.name].read()
-            node = whole * np.float64(1) if cells is None else gather(whole, cells)
-            value = Traced(node, value.dtype)
-        self.want(statement, distribution, value)
-        return value
-
-    def want(self, statement: Statement, distribution: Distribution, value: Any) -> None:
-        if flat := flatten(distribution):
-            flat.arrays[:] = map(snapshot, flat.arrays)
-        self.wanted.append((statement, flat, value))
+        new = np.where(mask, self.draw(statement, distribution, is_needed), value)
+        return new if statement.shape or isinstance(new, Traced) else new[()]
 
 
-class ForwardRun(Run):
+class ForwardRun(DrawRun):
     """A run whose data can hold the new draws.
 
     Boolean data is redrawn as booleans, so that `~y` and `x[y]` keep their meaning.
@@ -74,9 +69,12 @@ class ForwardRun(Run):
             types = {name: self._dtype(array[name], member(label, name)) for name in names}
             return array.astype([(name, types[name], array.dtype[name].shape) for name in names])
         variable = self.layout.variables.get(label)
-        if variable and variable.has_data:
-            return array.astype(self._dtype(array, label))
-        return super().lend(array, label)
+        if not variable or not variable.has_data:
+            return super().lend(array, label)
+        array = array.astype(self._dtype(array, label))
+        if state.run and type(array) is np.ndarray:  # Even integers must take traced values.
+            return Traced.of_cells(Ledger(), np.full_like(array, CONSTANT, np.intp), array)
+        return array
 
     def _dtype(self, array: Any, label: str) -> np.dtype:
         variable = self.layout.variables.get(label)
@@ -101,15 +99,17 @@ class ForwardRun(Run):
 
 
 def _given_the_rest(
-    statement: Statement, distribution: Distribution, value: Any, mask: np.ndarray
+    statement: Statement, distribution: Distribution, value: Any, mask: Any
 ) -> Distribution:
     """Return the distribution of the entries to draw, given those of their event that are kept."""
     axes = tuple(range(-len(distribution.event_shape), 0))
     is_split = mask.any(axis=axes) != mask.all(axis=axes)
-    if not is_split.any():
+    if truth(is_split.any()) is False:
         return distribution
     if (given := conditional(distribution, value, ~mask)) is not None:
         return given
+    if statement.members:
+        cannot_follow("part of a vector is drawn")
     raise fault(
         statement.location,
         f"{statement.label(first_position(is_split))} is one draw of "

@@ -18,8 +18,8 @@ from ppl.language.running.layout import LATENT, OBSERVED, Layout, Statement, Var
 from ppl.language.running.run import Run
 from ppl.language.running.sources import Values
 from ppl.language.running.terms import Terms
+from ppl.workflow.evaluation import Rows, row
 from ppl.workflow.forward import Forward, ForwardRun, Masks
-from ppl.workflow.stages import Rows, row
 
 
 class Scored(Forward):
@@ -29,10 +29,11 @@ class Scored(Forward):
         super().__init__(values, masks)
         self.names, self.terms = names, Terms()
 
-    def want(self, statement: Statement, distribution: Distribution, value: Any) -> None:
+    def draw(self, statement: Statement, distribution: Distribution, is_needed: Any) -> Any:
+        value = self.kept(statement)
         if statement.variable.name in self.names:
-            with np.errstate(all="ignore"):
-                self.terms.add(statement, distribution, value)
+            self.terms.add(statement, distribution, value)
+        return value
 
 
 class Swapped(ForwardRun):

@@ -16,9 +16,9 @@ from ppl.language.messages import brief, fault, quote
 from ppl.language.model import Model
 from ppl.language.running.layout import LATENT, OBSERVED, Layout, Variable
 from ppl.workflow.drawing import blank
+from ppl.workflow.evaluation import Rows
 from ppl.workflow.fit import Fit
 from ppl.workflow.rows import fitted_rows, other_rows
-from ppl.workflow.stages import Rows
 
 Unseen = dict[Levels, list[Label]]
 

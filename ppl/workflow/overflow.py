@@ -21,7 +21,9 @@ class Overflows:
         self.saturated: dict[Variable, set[int]] = defaultdict(set)
         self.spoiled: dict[Variable, set[int]] = defaultdict(set)
 
-    def mended(self, distribution: Distribution, variable: Variable, draws: range) -> Distribution:
+    def mended(
+        self, distribution: Distribution, variable: Variable, draws: np.ndarray
+    ) -> Distribution:
         """Return a distribution that can be drawn from. A first axis may run over `draws`."""
         faults = distribution.invalid_parameters()
         if not faults or not (flat := flatten(distribution)):
@@ -31,7 +33,7 @@ class Overflows:
             rows = (
                 fault.bad.reshape(len(draws), -1).any(axis=1) if has_rows else [True] * len(draws)
             )
-            self.saturated[variable].update(np.array(draws)[rows].tolist())
+            self.saturated[variable].update(draws[rows].tolist())
         return flat.build(map(_saturated, flat.template.slots(), flat.arrays))
 
     def report(self, count: int) -> None:

@@ -16,13 +16,13 @@ from ppl.traces import Trace
 from ppl.traces.container import WITH_GAPS
 from ppl.workflow.constants import constant_data, events_seen
 from ppl.workflow.drawing import blank, draw_all, random_entries
+from ppl.workflow.evaluation import Rows, require_room
 from ppl.workflow.fit import Axes, Fit, Group
 from ppl.workflow.forward import Masks
 from ppl.workflow.lookahead import warn_of_ignored_data, warn_of_surprising_reads
 from ppl.workflow.matching import Match
 from ppl.workflow.naming import axes_of, event_axes
 from ppl.workflow.rows import other_rows
-from ppl.workflow.stages import Rows, require_room
 
 _UNSEEN = (
     "For a group that the fit did not see, make its variable longer, as .expand(levels(...)) does, "

@@ -10,13 +10,12 @@ from ppl.language.data.arrays import NotNumeric, as_numbers, snapshot
 from ppl.language.messages import fault
 from ppl.language.model import Model, require_model
 from ppl.language.running.layout import LATENT
-from ppl.language.running.run import Run
 from ppl.language.running.sources import Values
 from ppl.language.running.terms import Terms
 from ppl.traces import Trace
+from ppl.workflow.evaluation import DrawRun, evaluator
 from ppl.workflow.fit import Fit
 from ppl.workflow.matching import Match
-from ppl.workflow.stages import evaluator
 
 _UNSEEN = "A group that the fit did not see has no draws: use predict, with extend=."
 
@@ -38,7 +37,7 @@ def returned(m: Model, trace: Trace) -> Any:
             found.append(_as_array(leaf))
             return str(np.shape(found[-1]))
 
-        outline = _mapped(note, Run(layout, Values(layout, values), _NoTerms()).execute(m))
+        outline = _mapped(note, DrawRun(layout, Values(layout, values), _NoTerms()).execute(m))
         outlines.extend([] if outlines else [outline])
         if outline != outlines[0]:
             problem = f"{m._name} returns shapes {outlines[0]} at one draw, {outline} at another."
@@ -59,6 +58,8 @@ def returned(m: Model, trace: Trace) -> Any:
 
 
 class _NoTerms(Terms):
+    only_adds = heeds_masks = True
+
     def add(self, *entry: Any) -> None:  # type: ignore[override]
         """The density is not needed."""
 

@@ -19,8 +19,9 @@ from ppl.language.running.layout import LATENT, OBSERVED, Layout, Variable
 from ppl.primitives.core import Array, Shape, size_of
 from ppl.primitives.structure import gather, positions
 from ppl.summing.dependence import NOTHING, Reach
+from ppl.workflow.chance import OneAtATime
+from ppl.workflow.evaluation import Rows
 from ppl.workflow.scoring import Key, Scorer
-from ppl.workflow.stages import OneAtATime, Rows
 
 # A group may have this many observations; and this many combinations, or values if it is one.
 MOST_OBSERVATIONS, MOST_COMBINATIONS, MOST_VALUES = 32, 64, 512

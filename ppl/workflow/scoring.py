@@ -11,14 +11,14 @@ from ppl.compiler import Recording
 from ppl.errors import Location, user_location
 from ppl.language.data.arrays import snapshot, stack
 from ppl.language.model import Model
-from ppl.language.running.conditional import cannot_follow
+from ppl.language.running.conditional import added, passes_here
 from ppl.language.running.layout import OBSERVED, Layout, Statement
-from ppl.language.running.run import Run, changed
+from ppl.language.running.run import changed
 from ppl.language.running.sources import Values
 from ppl.language.running.terms import Entry, Terms, deferrable, marginal, merge, total
-from ppl.primitives.structure import is_identity, positions
-from ppl.tracing.control.effects import add_up, is_conditional
-from ppl.workflow.stages import Rows, evaluator, recorded
+from ppl.primitives.structure import positions
+from ppl.tracing.control.effects import add_up, collect, is_conditional, traced_mask
+from ppl.workflow.evaluation import DrawRun, Rows, evaluator, recorded
 
 #: A role, and the name of a variable or a factor.
 Key = tuple[int, str]
@@ -73,11 +73,13 @@ class Scorer:
 class Pointwise(Terms):
     """Lists the terms of the entries that have one of `roles`, and adds nothing up."""
 
+    heeds_masks = True
+
     def __init__(self, roles: tuple[int, ...], split: Split) -> None:
         super().__init__()
         self._roles, self._split = roles, split
         #: Log densities, with the first cell of each one's event, or -1 if its role is another.
-        self.scores: dict[Key, list[tuple[Any, np.ndarray]]] = defaultdict(list)
+        self.scores: dict[Key, list[tuple[Any, ...]]] = defaultdict(list)
         #: The scalar statements, which are scored together.
         self.loops: dict[Key, list[Entry]] = defaultdict(list)
         self.events: dict[Key, set[tuple[int, ...]]] = defaultdict(set)
@@ -110,26 +112,32 @@ class Pointwise(Terms):
         if is_split:
             seen = variable.entry_roles() == OBSERVED
             terms = distribution._each_given(value, seen & ~self._split[variable.name])
-            self.scores[key].append((terms, np.where(seen, np.arange(len(seen)), -1)))
-        elif statement.cells is not None and (flat := deferrable(statement, distribution)):
-            self.loops[key].append((statement, flat, snapshot(value)))
-        else:
-            self.scores[key].append(_scored(role, statement, distribution, value))
+            return self._note(key, terms, np.where(seen, np.arange(len(seen)), -1))
+        can_wait = statement.cells is not None and not is_conditional()
+        if can_wait and (flat := deferrable(statement, distribution)):
+            return self.loops[key].append((statement, flat, snapshot(value)))
+        return self._note(key, *_scored(role, statement, distribution, value))
 
-    def scored(self, key: Key) -> Iterator[tuple[Any, np.ndarray]]:
+    def _note(self, key: Key, terms: Any, cells: Any) -> None:
+        if (mask := traced_mask()) is not None:  # The other arm adds its own to the same cells.
+            terms = np.where(mask, terms, 0.0)
+        collect(lambda *rows: self.scores[key].append(rows), terms, cells, has_heeded_mask=True)
+
+    def scored(self, key: Key) -> Iterator[tuple[Any, ...]]:
         yield from self.scores[key]
         for group, merged in merge(self.loops[key]):
             statements, _, values = zip(*group, strict=True)
             yield merged.logpdf(stack(values)), np.array([s.cells for s in statements])
 
 
-class Scoring(Run):
+class Scoring(DrawRun):
     """A run at given latent values that keeps each term."""
 
     terms: Pointwise
 
     def __init__(self, layout: Layout, values: dict[str, Any], terms: Pointwise) -> None:
         super().__init__(layout, Values(layout, values), terms)
+        #: The terms of each named factor, in arrays that have a row for each call.
         self.factors: dict[str, list[Any]] = defaultdict(list)
         self.unnamed_factors: dict[Location, None] = {}
         self._unnamed: list[Any] = []
@@ -137,27 +145,31 @@ class Scoring(Run):
         self.cells: dict[Key, np.ndarray] = {}
 
     def factor(self, name: str | None, location: Location, terms: Any) -> None:
-        if name and is_conditional():
-            cannot_follow("a named factor is added")
-        if name:
-            self.factors[self.scope.prefix + name].append(snapshot(terms))
-        else:
+        if not name:
             self.unnamed_factors[location] = None
-            add_up(np.sum(terms), self._unnamed.append)
+            return add_up(np.sum(terms), self._unnamed.append)
+        label = self.scope.prefix + name
+        if is_conditional():
+            self.count_calls(label, "a named factor is added")
+        if (mask := traced_mask()) is not None:
+            collect(self.reject, ~mask, has_heeded_mask=True)
+        terms = snapshot(terms) if passes_here() else np.expand_dims(snapshot(terms), 0)
+        return collect(self.factors[label].append, terms, has_heeded_mask=True)
 
     def arrays(self) -> dict[Key, Any]:
         """Return the terms of each variable, in order of its cells, and of each factor."""
         arrays = {}
         for key in self.terms.events:
             terms, cells = map(_concatenated, zip(*self.terms.scored(key), strict=True))
-            order = np.argsort(cells, kind="stable")[np.count_nonzero(cells < 0) :]
-            arrays[key] = terms if is_identity(order, len(cells)) else terms[order]
-            self.cells[key] = cells[order]
+            if (cells < 0).any():
+                terms, cells = terms[cells >= 0], cells[cells >= 0]
+            self.cells[key], places = np.unique(cells, return_inverse=True)
+            arrays[key] = added(len(self.cells[key]), places, terms)
         for name, parts in self.factors.items():
-            if len(set(map(np.shape, parts))) > 1:
-                arrays[OBSERVED, name] = _concatenated(parts)
-            else:
-                arrays[OBSERVED, name] = stack(parts) if len(parts) > 1 else parts[0]
+            terms, shapes = _concatenated(parts), {np.shape(part)[1:] for part in parts}
+            calls = sum(map(len, parts))
+            shape = (calls,) * (calls > 1) + shapes.pop()
+            arrays[OBSERVED, name] = terms if shapes else np.reshape(terms, shape)
         return arrays | {UNNAMED: total(self._unnamed)}
 
 

@@ -189,7 +189,7 @@ class Conditional:
         executions = [x for some in self._executions.values() for x in some]
         index = [statement.order for x in executions for statement in x.statements]
         rows = [np.broadcast_to(np.ravel(x.rows), len(x.statements)) for x in executions]
-        return (counts + _added(len(counts), index, np.concatenate(rows)))[orders] != 1
+        return (counts + added(len(counts), index, np.concatenate(rows)))[orders] != 1
 
     def has(self, variable: Variable) -> bool:
         return variable in self._values
@@ -203,7 +203,7 @@ class Conditional:
             for some, _ in parts
         ]
         values = np.concatenate([np.ravel(rows) for _, rows in parts])
-        flat = _added(int(np.prod(variable.shape)), np.concatenate(cells, axis=None), values)
+        flat = added(int(np.prod(variable.shape)), np.concatenate(cells, axis=None), values)
         if (is_undeclared := variable.entry_roles().ravel() < 0).any():
             rest = np.reshape(as_numbers(holder), -1)
             rest = rest if variable.blank is None else np.where(variable.blank, np.nan, rest)
@@ -212,9 +212,9 @@ class Conditional:
         return Traced(flat.read(), variable.dtype) if is_live(flat) else flat
 
 
-def _added(size: int, index: Any, values: Any) -> Any:
+def added(size: int, index: Any, values: Any) -> Any:
     """Add values into a vector of zeros."""
     index = np.asarray(index)
-    if len(index) == size and np.bincount(index).max() == 1:
+    if len(index) == size and np.bincount(index).max(initial=1) == 1:
         return wrap(picked(lift(values), np.argsort(index)))
     return wrap(scatter(lift(values), index, size=size))

@@ -78,6 +78,8 @@ class Run:
     scope: Scope
     #: In the run that checks the model: what to warn of, each with its line and advice.
     deferred_warnings: dict[str, tuple[Location, str]] | None = None
+    #: Whether it takes a call under a traced test to be made, and hears by `miscount` where not.
+    expects_all = False
 
     def __init__(self, layout: Layout, source: Source, terms: Terms | None = None) -> None:
         self.layout = layout
@@ -109,6 +111,10 @@ class Run:
     def reject(self, mask: Any) -> None:
         """Give no density to the points at which a plain run would fail numerically."""
         self.terms.add_factor(np.where(mask, -np.inf, 0.0), "", Location("", 0), 0)
+
+    def miscount(self, mask: Any, error: ModelError) -> None:
+        """Refuse the points at which a statement is not executed just once."""
+        raise_where(mask & (self.likelihood > -np.inf), error)
 
     def value_of(self, variable: Variable) -> Any:
         """Return the whole of a variable, after the run."""
@@ -273,7 +279,8 @@ class Run:
     def _only_adds(self, name: str) -> bool:
         """Tell whether all that matters of the calls of `observe` with this name is their sum."""
         variable = self.layout.variables.get(name)
-        return self.terms.heeds_masks and (not variable or variable.roles == {OBSERVED})
+        is_data = not variable or (variable.roles == {OBSERVED} and not self.source.redraws)
+        return self.terms.only_adds and is_data
 
     def _observe_conditional(self, name: str, location: Location, operand: Any, value: Any) -> None:
         variable, count = self.layout.variables.get(name), passes_here()
@@ -282,18 +289,22 @@ class Run:
             statement = Statement(rows, location, 0, shape, None, OBSERVED, None, True)
             statement.members = [statement] * count if count else None
             return self._add(statement, operand, as_numbers(value))
-        # The calls are told apart by their numbers, which must be known.
-        if (
-            not (variable and count)
-            or traced_mask() is not None
-            or self._observing.get(name) is state.run
-        ):
-            cannot_follow("observe is called")
-        self._observing[name], first = state.run, self._calls[name] + 1
+        count, first = self.count_calls(name, "observe is called"), self._calls[name] + 1
         self._calls[name] += count
+        if not variable or self._calls[name] > len(variable.statements):
+            cannot_follow("observe is called")
         for statement in representatives([variable.statements[first + n] for n in range(count)]):
             self.evaluate(statement, operand, value)
         return None
+
+    def count_calls(self, name: str, what: str) -> int:
+        """Count the calls that a conditional line stands for, or refuse if their order is lost."""
+        count = passes_here()
+        is_in_doubt = traced_mask() is not None and not self.expects_all
+        if is_in_doubt or count == 0 or (count and self._observing.get(name) is state.run):
+            cannot_follow(what)
+        self._observing[name] = state.run
+        return count or 1
 
     def unnamed(self, prefix: str, location: Location) -> str:
         return self.layout.unnamed.get((prefix, location), "")
@@ -401,7 +412,7 @@ class Run:
             error = changed(first.location, f"{first.variable.name} or another is declared")
             is_miscounted = self._conditional.miscounted(self.values)
             if is_live(is_miscounted) or is_miscounted.any():
-                raise_where(is_miscounted & (self.likelihood > -np.inf), error)
+                self.miscount(is_miscounted, error)
         count = sum(s not in self.values and bool(s.size or not s.variable.is_call) for s in others)
         if self._required + count != self.layout.required:
             if not is_live(self.likelihood) and self.likelihood == -np.inf:

@@ -34,8 +34,8 @@ class Suspect(NamedTuple):
 class Terms:
     """The prior and the likelihood of one run. With `suspects`, it lists what is not finite."""
 
-    #: Whether it only adds up, and so can take terms under a traced test.
-    heeds_masks = property(lambda self: type(self) is Terms)
+    #: Whether it needs nothing but sums, and whether it can take terms under a traced test.
+    only_adds = heeds_masks = property(lambda self: type(self) is Terms)
 
     def __init__(self, suspects: list[Suspect] | None = None) -> None:
         self.suspects = suspects

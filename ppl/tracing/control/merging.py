@@ -137,23 +137,23 @@ def _distributions(test: Traced, a: Distribution, b: Distribution) -> Distributi
         pairs = zip(first.arrays, second.arrays, strict=True)
         arrays = [x if x is y else np.where(test, x, y) for x, y in pairs]
         return first._replace(arrays=arrays).build()
-    return _Either(test, a, b)
+    return Either(test, a, b)
 
 
-class _Either(Distribution):
+class Either(Distribution):
     """One of two distributions of different families."""
 
     def __init__(self, test: Traced, a: Distribution, b: Distribution) -> None:
-        self._test, self._a, self._b = test, a, b
+        self.test, self.a, self.b = test, a, b
         self.batch_shape = np.broadcast_shapes(a.batch_shape, b.batch_shape)
         self.event_shape = a.event_shape
 
     @property
     def support(self) -> Support:
-        if self._a.support is not self._b.support:
+        if self.a.support is not self.b.support:
             reason = "a parameter chooses between distributions with different supports"
             refuse(CannotCompile(reason, user_location()))
-        return self._a.support
+        return self.a.support
 
     def logpdf(self, x: Numbers) -> Numbers:
-        return np.where(self._test, self._a.logpdf(x), self._b.logpdf(x))
+        return np.where(self.test, self.a.logpdf(x), self.b.logpdf(x))

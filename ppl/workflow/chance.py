@@ -1,0 +1,137 @@
+"""The primitive that draws from a distribution, with which a simulation can be recorded.
+
+Loops that are traced once, branches and rolling therefore serve it as they serve a density.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distributions import Distribution
+from distributions.flattening import Slot, Template, flatten
+from ppl.language.running.conditional import cannot_follow
+from ppl.language.running.layout import Statement, Variable
+from ppl.language.running.sources import CANNOT_DRAW
+from ppl.primitives.core import Array, Primitive, Shape, broadcast_shapes, shape_of
+from ppl.primitives.structure import reshaped
+from ppl.tracing import Traced
+from ppl.tracing.array import lift
+from ppl.tracing.control.flow import current_paths
+from ppl.tracing.control.merging import Either
+from ppl.workflow.overflow import Overflows
+
+
+class OneAtATime(Exception):
+    """The draws cannot be made or evaluated together."""
+
+
+class Chance:
+    """The random numbers of a simulation. Each block of draws has its own, whatever its thread."""
+
+    def __init__(self, rng: np.random.Generator, overflows: Overflows) -> None:
+        self._seed, self._overflows = rng.integers(2**63, size=2).tolist(), overflows
+        self._generators: dict[int, np.random.Generator] = {}
+
+    def generator(self, first: int) -> np.random.Generator:
+        """Return that of the block which starts with this draw."""
+        if first not in self._generators:
+            self._generators[first] = np.random.Generator(np.random.SFC64([*self._seed, first]))
+        return self._generators[first]
+
+    def traced(
+        self, number: Traced, statement: Statement, distribution: Distribution, is_needed: Any
+    ) -> Traced:
+        """Record a statement's value in the draw of this number."""
+        if isinstance(either := distribution, Either):
+            a, b = (
+                self.traced(number, statement, part.expand(either.batch_shape), test & is_needed)
+                for part, test in ((either.a, either.test), (either.b, ~either.test))
+            )
+            return a + b
+        if not (flat := flatten(distribution)):
+            cannot_follow(f"{type(distribution).__name__} is drawn from")
+        if (mask := current_paths().mask) is not None:
+            is_needed = mask if is_needed is True else mask & is_needed
+        cell = 0 if statement.cells is None else np.min(statement.cells)
+        kind = _Kind(self, statement.variable, flat.template, flat.batch_shape, statement.shape)
+        node = random(*map(lift, (number, cell, is_needed, *flat.arrays)), kind=kind, depth=0)
+        return Traced(node, statement.variable.dtype)
+
+    def sample(
+        self, distribution: Distribution, variable: Variable, first: int, draws: np.ndarray
+    ) -> np.ndarray:
+        """Draw from a distribution whose first axis runs over `draws`."""
+        try:
+            return distribution.sample(self.generator(first))
+        except CANNOT_DRAW:
+            mended = self._overflows.mended(distribution, variable, draws.astype(int))
+            if mended is distribution or mended.invalid_parameters():
+                raise OneAtATime from None  # A plain run finds the draw at fault, and its line.
+            return mended.sample(self.generator(first))
+
+
+class _Kind(NamedTuple):
+    """What the statements that are drawn in one call have in common."""
+
+    chance: Chance
+    variable: Variable
+    template: Template
+    batch_shape: Shape
+    shape: Shape
+
+
+class Random(Primitive):
+    """Draw where it is needed, and give zeros elsewhere.
+
+    The arguments are the draw's number, the statement's first cell, whether it is needed, and the
+    template's arrays. The first two keep any two values from being taken for the same. All lead
+    with `depth` axes, which broadcast.
+    """
+
+    differentiable = False
+
+    def evaluate(self, *args: Array, kind: _Kind, depth: int) -> Array:
+        number, _, is_needed, *arrays = map(np.asarray, args)
+        leading, chosen = _leading(args, depth), None
+        if not is_needed.all():
+            result = np.zeros(leading + kind.shape)
+            if not is_needed.any():
+                return result[()]
+            chosen = np.broadcast_to(is_needed != 0, leading)
+
+        def rows(x: np.ndarray) -> np.ndarray:
+            return x if chosen is None else np.broadcast_to(x, leading + x.shape[depth:])[chosen]
+
+        def aligned(slot: Slot, x: np.ndarray) -> np.ndarray:
+            if x.shape[:depth] == (1,) * depth:
+                return x.reshape(x.shape[depth:])
+            x = rows(x)
+            return slot.align(x, x.shape[: numbers.ndim], len(kind.batch_shape))
+
+        numbers = rows(number)
+        arrays = list(map(aligned, kind.template.slots(), arrays))
+        batch_shape = (leading if chosen is None else numbers.shape) + kind.batch_shape
+        distribution = kind.template.build(arrays).expand(batch_shape)
+        values = kind.chance.sample(
+            distribution, kind.variable, int(number.flat[0]), numbers.ravel()
+        )
+        if chosen is None:
+            return np.asarray(values, float)[()]
+        result[chosen] = values
+        return result
+
+    def shape(self, *args: Array, kind: _Kind, depth: int) -> Shape:
+        return _leading(args, depth) + kind.shape
+
+    def batch(self, batched: Sequence[bool], *args: Array, kind: _Kind, depth: int) -> Array:
+        pairs = zip(args, batched, strict=True)
+        rows = [x if has_rows else reshaped(x, (1, *shape_of(x))) for x, has_rows in pairs]
+        return self(*rows, kind=kind, depth=depth + 1)
+
+
+def _leading(args: Sequence[Array], depth: int) -> Shape:
+    return broadcast_shapes(*(shape_of(x)[:depth] for x in args))
+
+
+random = Random("random", listed=False)
