@@ -44,16 +44,23 @@ class NativeTarget:
     def __init__(self, density: NativeDensity) -> None:
         self._density = density  # It may be all that keeps the machine code alive.
         self._workspace = density.workspace()
-        self.address = density.address
+        self.address, self._function = density.address, _SIGNATURE(density.address)
         self.workspace_address = self._workspace.ctypes.data
         self.cost = density.cost
 
     def evaluate(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the value and gradient at a contiguous float64 vector."""
         gradient = np.zeros_like(position)
-        function = _SIGNATURE(self.address)
-        value = function(position.ctypes.data, gradient.ctypes.data, self.workspace_address)
+        value = self._function(position.ctypes.data, gradient.ctypes.data, self.workspace_address)
         return value, gradient
+
+    def gradients(self, positions: np.ndarray) -> np.ndarray:
+        """Return the gradient at each row."""
+        rows, gradients = np.ascontiguousarray(positions, float), np.zeros(positions.shape)
+        source, target = rows.ctypes.data, gradients.ctypes.data
+        for offset in range(0, rows.nbytes, rows[0].nbytes):
+            self._function(source + offset, target + offset, self.workspace_address)
+        return gradients
 
     def raise_pending(self) -> None:
         """Do nothing: machine code has no exceptions."""

@@ -75,7 +75,7 @@ class Compiled(Prepared):
 
     @cached_property
     def _map(self) -> RowMap:
-        return self._computation[1:].map()
+        return self._computation[1:].map(few_rows=True)
 
     def outputs(self, xs: np.ndarray, *inputs: np.ndarray) -> list[np.ndarray]:
         return self._map(xs, *inputs)

@@ -86,8 +86,9 @@ class FormedDensity:
     def gradients(self, positions: np.ndarray, table: np.ndarray) -> np.ndarray:
         """Return that density's gradient at each row."""
         density = self.in_forms(table)
-        at = NativeTarget(density).evaluate if isinstance(density, NativeDensity) else density
-        return np.array([at(u)[1] for u in np.ascontiguousarray(positions)])
+        if isinstance(density, NativeDensity):
+            return NativeTarget(density).gradients(positions)
+        return np.array([density(u)[1] for u in positions])
 
     def read(
         self,
@@ -96,15 +97,19 @@ class FormedDensity:
         gradients: np.ndarray | None = None,
         other: np.ndarray | None = None,
     ) -> Reading:
-        """Read rows of positions in the forms of `table`, and score them in those of `other`."""
+        """Read rows of positions in the forms of `table`, and score them in those of `other`.
+
+        The scores are empty without `other`, and the evidence without `gradients`.
+        """
         shape = (len(positions), *table.shape)
         tables = [np.broadcast_to(x, shape) for x in (table, table if other is None else other)]
         inputs = positions, tables[0], positions if gradients is None else gradients, tables[1]
         step = 1 + _BATCH // self._density.dim
-        batches = [
-            self._prepared.outputs(*(x[start : start + step] for x in inputs))
-            for start in range(0, len(positions), step)
-        ]
+        wanted = [True, True, other is not None, *[gradients is not None] * len(Evidence._fields)]
+        batches = []
+        for start in range(0, len(positions), step):
+            found = self._prepared.outputs(*(x[start : start + step] for x in inputs))
+            batches.append([x.copy() if w else () for x, w in zip(found, wanted, strict=True)])
         points, log_jacobians, scores, *evidence = map(np.concatenate, zip(*batches, strict=True))
         return Reading(points, log_jacobians, scores, Evidence(*evidence))
 

@@ -3,20 +3,26 @@
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Self
 
 import numpy as np
 
+from ppl.compiler.emission.arithmetic import is_native
 from ppl.compiler.program import GradientProgram, MapProgram
 from ppl.compiler.recording import Recording, Traceable, record
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.compiler.rolling import rolled
-from ppl.primitives.core import Array, Primitive
-from ppl.primitives.graph import Graph, Node, every_node, replay
+from ppl.primitives.core import Array, Primitive, shape_of
+from ppl.primitives.graph import Graph, Node, ancestors, batch, every_node, is_a, replay
+from ppl.primitives.structure import Linear, concatenate, reduce_max
 
 #: From arrays with a row for each point to arrays with a row for each point.
 RowMap = Callable[..., list[np.ndarray]]
+
+# NumPy takes a few thousand rows through a graph of this size sooner than LLVM compiles it.
+_NUMPY_NODES, _NUMPY_ELEMENTS = 48, 600
 
 
 @contextmanager
@@ -78,20 +84,44 @@ class Computation:
         return GradientProgram(graph, past_poles=True) if has_poles else program
 
     @compiling()
-    def map(self) -> RowMap:
-        """Compile the outputs, for many rows of the inputs at once."""
-        outputs = self.graph.outputs
-        is_constant = not any(isinstance(output, Node) for output in outputs)
-        program = None if is_constant else MapProgram(self.graph)
+    def map(self, few_rows: bool = False) -> RowMap:
+        """Compile the outputs, for many rows of the inputs at once.
 
-        def run(*rows: np.ndarray) -> list[np.ndarray]:
-            if program:
-                arrays = program(*rows)
-            else:
-                arrays = [np.asarray(x)[None].repeat(len(rows[0]), 0) for x in outputs]
-            return [_as(dtype, x) for dtype, x in zip(self.dtypes, arrays, strict=True)]
+        For `few_rows`, a few thousand in all, the time to compile counts as well.
+        """
+        nodes = ancestors(self.graph.outputs)
+        if not nodes or (few_rows and _is_quicker_in_numpy(nodes)):
+            program: RowMap = partial(_in_numpy, self.graph)
+        else:
+            program = MapProgram(self.graph, few_rows)
+        return lambda *rows: list(map(_as, self.dtypes, program(*rows)))
 
-        return run
+
+def _is_quicker_in_numpy(nodes: Sequence[Node]) -> bool:
+    def is_plain(node: Node) -> bool:
+        if isinstance(node.primitive, Linear):  # An index that is computed may be out of range.
+            return not any(isinstance(x, Node) for x in node.args[1:])
+        return is_native(node.primitive) or is_a(node, None, concatenate, reduce_max)
+
+    is_small = len(nodes) <= _NUMPY_NODES and sum(node.size for node in nodes) <= _NUMPY_ELEMENTS
+    return is_small and all(map(is_plain, nodes))
+
+
+@np.errstate(all="ignore")
+def _in_numpy(graph: Graph, *rows: np.ndarray) -> list[np.ndarray]:
+    values = {
+        x: (np.asarray(x_rows, float), True) for x, x_rows in zip(graph.inputs, rows, strict=True)
+    }
+
+    def column(x: Array) -> tuple[Array, bool]:
+        return values[x] if isinstance(x, Node) else (x, False)
+
+    for node in ancestors(graph.outputs, graph.inputs):
+        values[node] = batch(node, list(map(column, node.args)))
+    results = [np.empty((len(rows[0]), *shape_of(y))) for y in graph.outputs]
+    for result, y in zip(results, graph.outputs, strict=True):
+        result[...] = column(y)[0]
+    return results
 
 
 def _as(dtype: np.dtype, array: np.ndarray) -> np.ndarray:

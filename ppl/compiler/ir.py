@@ -50,14 +50,11 @@ class Lanes:
     Arithmetic is exact IEEE: nothing is reordered or fused unless `fma` asks for it.
     """
 
-    __slots__ = ("code", "element", "name", "width")
+    __slots__ = ("code", "element", "name", "type", "width")
 
     def __init__(self, code: Code, name: str, element: str, width: int) -> None:
         self.code, self.name, self.element, self.width = code, name, element, width
-
-    @property
-    def type(self) -> str:
-        return type_name(self.element, self.width)
+        self.type = type_name(element, width)
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -210,11 +207,11 @@ class Code:
         self.lines.append(line)
 
     def assign(self, instruction: str, element: str, width: int = 1) -> Lanes:
-        name = self._fresh("%r")
-        self.lines.append(f"{name} = {instruction}")
-        self._types[name] = type_name(element, width)
+        result = Lanes(self, self._fresh("%r"), element, width)
+        self.lines.append(f"{result.name} = {instruction}")
+        self._types[result.name] = result.type
         self.work += self.repeats * (1 + width // 9)
-        return Lanes(self, name, element, width)
+        return result
 
     def argument(self, name: str, element: str = "ptr") -> Lanes:
         """Refer to one of the function's arguments."""

@@ -42,55 +42,69 @@ def vector_width() -> int:
 
 
 class MachineCode:
-    """A linked module. `address`, that of its function `main`, is valid while this lives."""
+    """A linked module. `address`, that of its function `main`, is valid while this lives.
 
-    def __init__(self, module: Module) -> None:
+    Code that is not `optimised` takes half as long to make, and about three times as long to run.
+    """
+
+    def __init__(self, module: Module, optimised: bool = True) -> None:
         import llvmlite.binding as llvm
 
-        features = ",".join(f"{'+' if on else '-'}{name}" for name, on in _features().items())
-        host = llvm.get_process_triple(), llvm.get_host_cpu_name(), features
-        code = llvm.ObjectFileRef.from_data(_object_code(module.text, host))
+        level = 2 if optimised and module.text.count("\n") < _OPTIMISED_LINES else 0
+        code = llvm.ObjectFileRef.from_data(_object_code(module.text, level))
         self._numbers = module.numbers
         with _linking:
             for symbol, address in module.addresses.items():
                 llvm.add_symbol(symbol, address)
             blank = llvm.parse_assembly("")
-            self._engine = llvm.create_mcjit_compiler(blank, _machine(host))
+            self._engine = llvm.create_mcjit_compiler(blank, _machine(0))
             self._engine.remove_module(blank)  # or it would be compiled, which takes a millisecond
             self._engine.add_object_file(code)
             self._engine.finalize_object()
             self.address: int = self._engine.get_function_address("main")
 
 
-def _machine(host: tuple[str, str, str], opt: int = 2) -> "TargetMachine":
+@cache
+def _host() -> tuple[str, str, str]:
     import llvmlite.binding as llvm
 
-    triple, cpu, features = host
-    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt, jit=True)
+    features = ",".join(f"{'+' if on else '-'}{name}" for name, on in _features().items())
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+def _machine(level: int) -> "TargetMachine":
+    import llvmlite.binding as llvm
+
+    triple, cpu, features = _host()
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, level, jit=True)
+
+
+# An engine takes its machine with it, but assembling can keep one, whose tables are then made once.
+_kept_machine = cache(_machine)
 
 
 @lru_cache(maxsize=32)
-def _object_code(text: str, host: tuple[str, str, str]) -> bytes:
+def _object_code(text: str, level: int) -> bytes:
     import llvmlite
 
-    digest = hashlib.sha256(f"{llvmlite.__version__}{host}{text}".encode()).hexdigest()
+    digest = hashlib.sha256(f"{llvmlite.__version__}{_host()}{level}{text}".encode()).hexdigest()
     path = cache_folder() / "models" / f"{digest[:32]}.bin"
     with suppress(OSError):
         if code := unseal(path.read_bytes()):
             with suppress(OSError):
                 os.utime(path)
             return code
-    code = _assemble(text, host)
+    code = _assemble(text, level)
     with suppress(OSError):  # The sampler's own code reports a folder that cannot be written to.
         save(path, code)
         _prune(path.parent)
     return code
 
 
-def _assemble(text: str, host: tuple[str, str, str]) -> bytes:
+def _assemble(text: str, level: int) -> bytes:
     import llvmlite.binding as llvm
 
-    machine = _machine(host, opt=2 if text.count("\n") < _OPTIMISED_LINES else 0)
+    machine = _kept_machine(level)
     # The global context would keep every constant of every model for ever.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)

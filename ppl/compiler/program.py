@@ -3,6 +3,7 @@
 import ctypes
 import math
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from ppl.primitives.structure import gather, starts_of
 
 _POINTERS = [ctypes.c_void_p] * 3
 _NANOSECONDS_PER_INSTRUCTION = 0.2
+# Over a few thousand rows, optimising pays only if each line runs more often than this in a row.
+_RUNS_WORTH_OPTIMISING = 4
 
 
 class _Program:
@@ -31,12 +34,12 @@ class _Program:
         self._code = Code()
         self._memory = Memory(self._code, self._code.argument("workspace"))
 
-    def _compile(self, result: str, more_arguments: str = "") -> int:
+    def _compile(self, result: str, more_arguments: str = "", optimised: bool = True) -> int:
         module = self._code.module(
             f"{result} @main(ptr %x, ptr %out, ptr %workspace{more_arguments})"
         )
         self._code.lines.clear()
-        self._machine_code = MachineCode(module)
+        self._machine_code = MachineCode(module, optimised)
         return self._machine_code.address
 
     def raise_pending(self) -> None:
@@ -116,14 +119,14 @@ def _reuse_by_products(gradient: Array) -> None:
 
 
 class MapProgram(_Program):
-    """A graph's outputs, for each row of its inputs."""
+    """A graph's outputs, for each row of its inputs. `few_rows` means a few thousand in all."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, few_rows: bool = False) -> None:
         super().__init__()
         code, graph = self._code, lowered(graph, exact_nodes(graph.outputs, graph.outputs))
         self._input_shapes = [node.shape for node in graph.inputs]
         self._output_shapes = [shape_of(output) for output in graph.outputs]
-        self._ends = np.cumsum([size_of(output) for output in graph.outputs])
+        self._edges = [0, *accumulate(map(size_of, graph.outputs))]
 
         def row_pointers(name: str, arrays: Sequence[Array]) -> list[Array]:
             first = code.argument(name).offset(row * sum(map(size_of, arrays)))
@@ -136,8 +139,9 @@ class MapProgram(_Program):
             ):
                 frame.write(output, target)
         code.write("ret void")
+        optimised = not few_rows or code.work > _RUNS_WORTH_OPTIMISING * len(code.lines)
         self._function = ctypes.CFUNCTYPE(None, *_POINTERS, ctypes.c_int64)(
-            self._compile("void", ", i64 %count")
+            self._compile("void", ", i64 %count", optimised)
         )
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
@@ -145,8 +149,9 @@ class MapProgram(_Program):
         _require_shapes(
             [x.shape for x in inputs], [(count, *shape) for shape in self._input_shapes]
         )
-        rows = np.hstack([x.reshape(count, math.prod(x.shape[1:])) for x in inputs], dtype=float)
-        rows, out = np.ascontiguousarray(rows), np.empty((count, self._ends[-1]))
+        columns = [x.reshape(count, math.prod(x.shape[1:])) for x in inputs]
+        rows = np.ascontiguousarray(np.concatenate(columns, axis=1, dtype=float))
+        out = np.empty((count, self._edges[-1]))
         workspace = aligned(self._memory.size)
         # In slices of about a tenth of a second, so that Ctrl-C is heard.
         step = 1 + int(1e8 / (1 + self._code.work * _NANOSECONDS_PER_INSTRUCTION))
@@ -154,10 +159,8 @@ class MapProgram(_Program):
             pointers = (array.ctypes.data for array in (rows[start:], out[start:], workspace))
             self._function(*pointers, min(step, count - start))
             self.raise_pending()
-        columns = np.split(out, self._ends[:-1], axis=1)
-        return [
-            x.reshape(count, *shape) for x, shape in zip(columns, self._output_shapes, strict=True)
-        ]
+        spans = zip(pairwise(self._edges), self._output_shapes, strict=True)
+        return [out[:, start:stop].reshape(count, *shape) for (start, stop), shape in spans]
 
 
 def _require_shapes(given: Sequence[tuple[int, ...]], expected: Sequence[tuple[int, ...]]) -> None:

@@ -75,10 +75,10 @@ def sample_posterior(model: Model, sampler: MarkovSampler | None, options: Optio
         destination.begin(plan)
 
         try:
-            with single_threaded_blas(), ProgressBar(options.progress) as bar:
-                driver = Driver(process, options, plan, destination, earlier, compile_time)
-                driver.run(bar)
             with single_threaded_blas():
+                with ProgressBar(options.progress) as bar:
+                    driver = Driver(process, options, plan, destination, earlier, compile_time)
+                    driver.run(bar)
                 driver.audit()
             background = background_of(process, driver.visited())
             problems = convergence_problems(*destination.to_check(), background)

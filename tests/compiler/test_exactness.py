@@ -8,6 +8,7 @@ from scipy import special
 
 from ppl import Flat, LogDensity, Normal, grad, model
 from ppl.backends import prepare
+from ppl.compiler import Computation
 from ppl.tracing import resolve
 
 TRACED = ("forward", "reverse", "compiled")
@@ -20,8 +21,8 @@ def compiled_rows(f, rows):
     """Return a function's array for each row, by machine code and by NumPy."""
     rows = np.array(rows, float)
     with np.errstate(all="ignore"):
-        backend = prepare("compiled", lambda x: (0.0, [resolve(f)(x)]), rows[0])
-        return backend.outputs(rows)[0], np.array([f(row) for row in rows])
+        program = Computation.of(lambda x: [resolve(f)(x)], [rows[0]]).map()
+        return program(rows)[0], np.array([f(row) for row in rows])
 
 
 def running(terms):

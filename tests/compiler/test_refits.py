@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from ppl import LogDensity, Normal, Poisson, model
-from ppl.compiler import machine
+from ppl.compiler import Computation, machine
 
 SHIFT = 0.3
 
@@ -43,6 +43,19 @@ def test_new_data_share_code_and_keep_their_own_numbers(assembled):
     for density, expected in [assert_right(seed) for seed in range(3)]:
         assert density([0.4]) == pytest.approx(expected)
     assert len(assembled) == 1
+
+
+@pytest.mark.parametrize(("size", "programs"), [(3, 0), (1000, 1)])
+def test_few_short_rows_are_mapped_with_no_machine_code(assembled, size, programs):
+    def f(x):
+        return [np.exp(x[0]), np.cumsum(x[::-1]) / x.max(), x[1] > 0, np.arange(2.0)]
+
+    rows = np.random.default_rng(0).normal(size=(5, size))
+    found = Computation.of(f, [rows[0]]).map(few_rows=True)(rows)
+    for column, expected in zip(found, zip(*map(f, rows), strict=True), strict=True):
+        assert column.dtype == np.array(expected).dtype
+        np.testing.assert_allclose(column, expected, 1e-12)
+    assert len(assembled) == programs
 
 
 def test_a_changed_global_or_helper_is_seen(assembled, monkeypatch):

@@ -43,6 +43,8 @@ def view(frame: Frame, node: Node) -> Lanes | Stored | Scattered:
             source.pointer, node.shape, tuple(next(strides) if n > 1 else 0 for n in node.shape)
         )
     offsets = source.offsets(node.args[1] if is_a(node, gather) else positions(node.shape))
+    if node.size == 1:
+        return source.pointer.offset(offsets.item()).load()
     steps = [np.diff(offsets, axis=axis) for axis in range(offsets.ndim)]
     if any(step.size and (step != step.flat[0]).any() for step in steps):
         return _few_slices(frame, source.pointer, offsets) or Scattered(source.pointer, offsets)

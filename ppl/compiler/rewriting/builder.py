@@ -1,6 +1,7 @@
 """Building a graph in which nothing is computed twice and every rule has had its say."""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,12 @@ class Rules:
     def on(self, *keys: Primitive | type, loose: bool = False) -> Callable[[Rule], Rule]:
         def register(rule: Rule) -> Rule:
             self._entries += [(key, rule, loose) for key in keys]
+            Rules.of.cache_clear()
             return rule
 
         return register
 
+    @lru_cache(maxsize=1024)  # noqa: B019 (the sets of rules last for ever)
     def of(self, primitive: Primitive, exact: bool) -> list[Rule]:
         return [rule for other in self._others for rule in other.of(primitive, exact)] + [
             rule
@@ -56,7 +59,6 @@ class Builder(Trace):
         super().__init__()
         self.exact = True  # whether the last digit of the next node matters
         self._rules = rules
-        self._by_primitive: dict[tuple[Primitive, bool], list[Rule]] = {}
         self._made: dict[Hashable, tuple[Array, Node]] = {}
 
     def input(self, shape: Shape) -> Node:
@@ -64,26 +66,20 @@ class Builder(Trace):
 
     def apply(self, primitive: Primitive, args: Sequence[Array], params: dict[str, Any]) -> Array:
         args = [np.float64(x) if type(x) is float else x for x in args]
-        key = (
-            primitive,
-            *params.items(),
-            *(x if isinstance(x, Node) else constant_key(x) for x in args),
-        )
-        if key not in self._made:
+        keys = [x if isinstance(x, Node) else constant_key(x) for x in args]
+        key = primitive, *params.items(), *keys
+        if (made := self._made.get(key)) is None:
             node = Node(self, primitive, args, params, primitive.shape(*args, **params))
             # The first entry ends any circle of rules. Keeping the node keeps its constants
             # where their keys say they are.
             self._made[key] = node, node
-            self._made[key] = self._rewritten(node), node
-        return self._made[key][0]
+            self._made[key] = made = self._rewritten(node), node
+        return made[0]
 
     def _rewritten(self, node: Node) -> Array:
         if not node.size:
             return np.zeros(node.shape)
-        kind = node.primitive, self.exact
-        if kind not in self._by_primitive:
-            self._by_primitive[kind] = self._rules.of(*kind)
-        for rule in self._by_primitive[kind]:
+        for rule in self._rules.of(node.primitive, self.exact):
             if (result := rule(node, *node.args, **node.params)) is not None:
                 return broadcasted(
                     np.float64(result) if type(result) is float else result, node.shape

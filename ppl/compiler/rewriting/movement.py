@@ -47,9 +47,13 @@ def thin(x: Array) -> Array:
     return reshaped(x, shape)
 
 
+def _is_thin(x: Array) -> bool:
+    return not x.shape or (isinstance(x, Node) and x.shape[0] > 1 and x.primitive is not broadcast)
+
+
 @MOVEMENT.on(Elementwise)
 def _broadcast_last(node: Node, *args: Array) -> Array:
-    if not node.shape:
+    if not node.shape or all(map(_is_thin, args)):
         return None
     thinned = [thin(x) for x in args]
     if any(a.shape != b.shape for a, b in zip(args, thinned, strict=True)):
