@@ -7,11 +7,14 @@ error counts only if it exceeds a tolerance, and stays about the same over sever
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl.backends.prepared import Function, Gradient
+from ppl.compiler import new_skim
+from ppl.errors import ModelError
 from ppl.tracing.precision import precisely
 from ppl.tracing.runs import state
 
@@ -123,6 +126,10 @@ def disagreement(
 
     if state.is_precise and traced:
         found = float(traced(x))
+    with suppress(ModelError):  # The plain run below raises it in better words, if it is real.
+        expected = new_skim().run(lambda: plain(x))
+        if abs(found - expected) <= VALUE.allowed(expected) < math.inf:
+            return None
     expected = plain(x)
     if not math.isfinite(expected) or abs(found - expected) <= VALUE.allowed(expected):
         return None

@@ -6,6 +6,13 @@ operations and loops. `rewriting` simplifies the graph, differentiates it and lo
 """
 
 from ppl.compiler.computation import Computation, RowMap, compiling
+from ppl.compiler.passes.assembly import assembled
 from ppl.compiler.recording import Recording, record
+from ppl.tracing.control.skimming import Skim
 
-__all__ = ["Computation", "Recording", "RowMap", "compiling", "record"]
+__all__ = ["Computation", "Recording", "RowMap", "compiling", "new_skim", "record"]
+
+
+def new_skim() -> Skim:
+    """Return what runs plain functions without running their long loops in Python."""
+    return Skim(assembled)

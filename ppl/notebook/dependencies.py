@@ -77,7 +77,7 @@ class _Flow:
             return at.file == file and tree.lineno <= at.line <= (tree.end_lineno or at.line)
 
         for variable in layout.variables.values():
-            for at in {statement.location for statement in variable.statements.values()}:
+            for at in {statement.location for statement in variable.statements.examples()}:
                 if is_own(at):
                     self._by_line.setdefault(at.line, []).append(variable)
                 else:

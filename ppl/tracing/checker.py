@@ -33,3 +33,12 @@ class Checker(Protocol):
 
     def passes(self, items: Iterable[Any]) -> Iterable[Any]:
         """Pass on what a loop goes through."""
+
+    def skim_tested(self, value: Any) -> None:
+        """Hear of what `tested` would get, in the passes of a loop that is skimmed."""
+
+    def skim_read(self, key: Any) -> None:
+        """Hear of the key that `read` would get there."""
+
+    def rebound(self, old: Any, new: Any) -> None:
+        """Hear what a variable held before those passes, and after them."""

@@ -37,7 +37,7 @@ def resolve(function: Any) -> Any:
     if state.checker:
         if stand_in := state.checker.stand_in(function):
             return stand_in
-    elif state.run is None and state.trial is None and not state.is_precise:
+    elif state.run is None and state.trial is None and not (state.is_precise or state.skim):
         return function
     if state.run and (rule := rule_for(function)):
         return lambda *args, **kwargs: call(function, args, kwargs, rule)
@@ -72,7 +72,7 @@ def _rewritten(function: FunctionType) -> FunctionType:
 
 def has_flow() -> bool:
     """Tell whether functions need the version in which a `Flow` runs their blocks."""
-    return state.run is not None and state.run.merges
+    return state.run.merges if state.run else bool(state.skim and state.skim.is_on)
 
 
 def _intercept_with_flow(tree: Definition) -> Definition:
@@ -161,6 +161,8 @@ def _transposed(holder: Any) -> Any:
 
 
 def _tested(value: Any) -> Any:
+    if state.skim and state.skim.checker:
+        state.skim.checker.skim_tested(value)
     return state.checker.tested(value) if state.checker else value
 
 
@@ -176,6 +178,8 @@ def _getitem(container: Any, key: Any, container_text: str, key_text: str) -> An
     """Index a plain container by a key that may be traced."""
     if state.checker:
         return state.checker.read(container, key, container_text, key_text)
+    if state.skim and state.skim.checker:
+        state.skim.checker.skim_read(key)
     return indexed(container, key)
 
 

@@ -65,6 +65,8 @@ class _Runaway(BaseException):
 
 def passes(items: Iterable[Any], place: Hashable) -> Iterable[Any]:
     """Return what the rewritten loop at `place` goes through. A `while` has an endless `repeat`."""
+    if state.skim and not (state.run or state.trial or isinstance(items, ENDLESS)):
+        return state.skim.counted(items, state.checker.passes(items) if state.checker else items)
     if state.checker:
         return state.checker.passes(items)
     if state.trial and state.trial[0] == place:

@@ -9,12 +9,15 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from ppl.errors import Location, ModelError, user_location
 from ppl.primitives.core import Array, Trace, Value
 from ppl.tracing.checker import Checker
 from ppl.tracing.control.paths import Hints, Paths
+
+if TYPE_CHECKING:
+    from ppl.tracing.control.skimming import Skim
 
 
 class DerivativeError(ModelError):
@@ -40,6 +43,7 @@ class _State(threading.local):
     run: TracedRun | None = None
     trial: tuple[Hashable, float] | None = None  # a loop's place and cost; see `limits.py`
     checker: Checker | None = None
+    skim: Skim | None = None
     is_precise = False  # see `precision.py`
 
 

@@ -54,14 +54,14 @@ class _Stretch:
         self.totals: dict[int, Lanes] = {}  # output: the running total for its one address
 
     def _pointer(self, column: np.ndarray, row: Lanes) -> Lanes:
-        gaps = np.unique(np.diff(column))
-        if len(gaps) > 1:
+        gaps = np.diff(column)
+        if (gaps != gaps[:1]).any():
             return self.cells.offset(look_up(self.memory.table(column), row))
-        return self.cells.offset(row * int(gaps.sum()) + int(column[0]))
+        return self.cells.offset(row * int(gaps[:1].sum()) + int(column[0]))
 
     def begin(self, start: Lanes, first_rows: np.ndarray) -> None:
         reads, writes = self.body.reads, self.body.writes
-        later = np.setdiff1d(np.arange(len(reads)), first_rows)
+        later = np.delete(np.arange(len(reads)), first_rows)
         for output, y in enumerate(self.graph.outputs):
             if size_of(y) > TINY or not len(later):
                 continue

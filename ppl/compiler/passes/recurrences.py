@@ -13,6 +13,7 @@ import numpy as np
 
 from ppl.compiler.passes.values import Values
 from ppl.compiler.passes.wiring import Wiring
+from ppl.compiler.program import MapProgram
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.compiler.rewriting.lowering import SCALARS, TINY
@@ -27,6 +28,7 @@ from ppl.tracing.runs import CannotCompile
 # A larger array is never read or written an element at a time.
 _MOST_ELEMENTS = 64
 _FEWEST_LANES = 4
+_WORTH_COMPILING = 8000  # operations
 
 
 def compute_recurrence(
@@ -42,11 +44,21 @@ def compute_recurrence(
     ]
     numbers = np.repeat(np.arange(len(bodies)), list(map(len, times)))
     plan = Plan(bodies, numbers[np.argsort(np.concatenate(times))], accumulate=False)
-    result = loop(*memory.pieces, plan=plan)
+    result = _run(memory.pieces, plan)
     for node in kept:
         values.place(
             node, result, memory.addresses(node, np.arange(node.space.count)), memory.lanes
         )
+
+
+def _run(pieces: Sequence[Array], plan: Plan) -> Array:
+    """Apply the loop. A long one of constants is worth compiling, though it runs but once."""
+    work = sum(len(body.reads) * len(ancestors(body.graph.outputs)) for body in plan.bodies)
+    if work < _WORTH_COMPILING or any(isinstance(piece, Value) for piece in pieces):
+        return loop(*pieces, plan=plan)
+    memory = concatenate(*pieces)
+    start = Builder(SIMPLIFY).input(memory.shape)
+    return MapProgram(Graph([start], [loop(start, plan=plan)]))(memory[None])[0][0]
 
 
 class _Operand(NamedTuple):
@@ -118,7 +130,7 @@ class _Cycle:
     def read_by(self, stretch: Sequence[PerPass]) -> set[PerPass]:
         """Return the nodes that a step reads from memory."""
         found = [x.members[~self.at_hand(x, stretch)] for _, x in self.operands(stretch)]
-        return {self.nodes[n] for n in np.unique(np.concatenate([[-1], *found])) if n >= 0}
+        return {self.nodes[n] for members in found for n in _present(members)}
 
     def lanes(self) -> int:
         """Count the passes of an outer loop that do not depend on each other and are all alike."""
@@ -147,11 +159,15 @@ class _Cycle:
         return True
 
 
+def _present(members: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.bincount(members.ravel() + 1)[1:])
+
+
 def _divides(outer: Space, space: Space) -> bool:
     """Tell whether each pass of a loop holds equally many passes of another."""
     if not space.lies_in(outer):
         return False
-    return len(set(np.bincount(space.rows_in(outer), minlength=outer.count))) == 1
+    return not np.ptp(np.bincount(space.rows_in(outer), minlength=outer.count))
 
 
 class _Memory:
@@ -181,7 +197,7 @@ class _Memory:
         steps = len(operand.ids) // self.lanes
         members, passes, elements = (x[:steps] for x in operand[1:])
         addresses = np.empty(members.shape, np.intp)
-        for number in np.unique(members[members >= 0]):
+        for number in _present(members):
             own, node = members == number, self._cycle.nodes[number]
             if node in self.starts:
                 addresses[own] = self.addresses(node, passes[own]) + elements[own] * self.lanes

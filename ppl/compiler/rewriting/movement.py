@@ -143,7 +143,11 @@ def _is_fixed_gather(x: Array) -> bool:
 
 @MOVEMENT.on(scatter)
 def _scatter_as_permutation(node: Node, values: Array, index: Array, size: int) -> Array:
-    if isinstance(index, Node) or index.size != size or len(np.unique(index)) != size:
+    if (
+        isinstance(index, Node)
+        or index.size != size
+        or not np.bincount(np.ravel(index), minlength=size).all()
+    ):
         return None
     return picked(values, np.argsort(index, axis=None))
 

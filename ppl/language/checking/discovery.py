@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
+from typing import cast
 
 import numpy as np
 
+from ppl.compiler import new_skim
 from ppl.errors import Location, ModelError
 from ppl.language.checking import model_warnings
 from ppl.language.checking.diagnosis import as_error, findings
 from ppl.language.checking.exceptions import as_model_error, is_numerical, is_read_only
+from ppl.language.checking.skimmed_survey import SkimmedSurvey
 from ppl.language.checking.survey import Fills, Survey
 from ppl.language.context import current_run
 from ppl.language.data.arrays import untraced
@@ -80,12 +83,18 @@ def _surveys(
 ) -> Iterator[Survey]:
     """Yield a survey for each point at which the model runs to its end."""
     copies = completed = False
-    failure = None
+    failure, skim, survey = None, new_skim(), cast(Survey, None)
     regions = [*_NEAR, *_FAR]
+
+    def attempt() -> None:
+        nonlocal survey
+        survey = SkimmedSurvey(Choice(rng, regions[0]), recoder, copies, complete, fills)
+        survey.skim = skim
+        survey.execute(model)
+
     while regions:
-        survey = Survey(Choice(rng, regions[0]), recoder, copies, complete, fills)
         try:
-            survey.execute(model)
+            skim.run(attempt)
         except SharedLevels as shared:
             other = survey.labelled_data.factors.get(shared.axis.source)
             if other is None or other.levels.axis is not shared.axis:  # It was counted outside.
@@ -95,15 +104,25 @@ def _surveys(
             continue
         except Exception as error:
             if is_read_only(error) and not copies:
-                copies = True
+                copies, skim = True, new_skim()
                 continue
-            failure = failure or error
+            if skim.is_on and not is_numerical(error):
+                skim.stop()
+                continue
+            failure = failure if skim.is_on else failure or error
             if not completed and not is_numerical(error):
                 break
         else:
-            completed = True
-            yield survey
+            if skim.is_on and not skim.has_skimmed:
+                skim.stop()
+            if not skim.is_on or np.isfinite(survey.prior + survey.likelihood):
+                completed = True
+                yield survey
         del regions[0]
+        # Only a plain run can say what is amiss, where no skimmed one has found a density.
+        if skim.is_on and not completed and len(regions) <= len(_FAR):
+            skim.stop()
+            regions = [*_NEAR, *_FAR]
     if failure and not completed:
         _check_columns(survey, has_failed=True)
         restated = as_model_error(failure, model)
@@ -127,7 +146,8 @@ def _most_usable(surveys: Iterator[Survey]) -> Survey:
     for survey in surveys:
         if not survey.suspects:
             return survey
-        found = {finding.key: finding for finding in findings(survey.suspects)} if recurring else {}
+        orders = {finding.suspect.order for finding in recurring}
+        found = {f.key: f for f in findings([s for s in survey.suspects if s.order in orders])}
         recurring = [f for f in recurring if f.key in found and f.recurs_in(found[f.key])]
         if is_hopeless and not recurring:
             break
@@ -192,8 +212,12 @@ def _check_columns(survey: Survey, has_failed: bool = False) -> None:
 def _check_repeatable(model: Model, survey: Survey) -> None:
     """Refuse a model that gives two answers at one point."""
     layout = survey.layout
-    again = Run(layout, Replay(survey.values))
-    again.execute(model)
+
+    def repeat() -> Run:
+        (run := Run(layout, Replay(survey.values))).execute(model)
+        return run
+
+    again = survey.skim.run(repeat)
     code = model._definition._function.__code__
     where = Location(code.co_filename, code.co_firstlineno)
     pairs = [

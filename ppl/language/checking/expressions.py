@@ -17,6 +17,8 @@ from ppl.language.checking.calls import stand_in
 from ppl.language.checking.indexes import entry_of, refuse_index, refuse_level
 from ppl.language.data.factors import Factor
 from ppl.language.messages import brief, fault, first_position
+from ppl.tracing.array import Traced, is_live, plain_of
+from ppl.tracing.control.effects import doubt
 
 
 class NegativeIndex(NamedTuple):
@@ -160,6 +162,22 @@ class ExpressionChecker:
         if has_nan and self.tested_nan is None:
             self.tested_nan = calling_location(), np.isnan(value)
         return value
+
+    def skim_tested(self, value: Any) -> None:
+        value = value.raw if isinstance(value, Factor) else value
+        if not is_live(value):
+            self.tested(plain_of(value))
+        elif type(value) is Traced and value.dtype.kind == "f" and not self.tests_for_nan:
+            doubt(np.isnan(value))
+
+    def skim_read(self, key: Any) -> None:
+        for part in key if type(key) is tuple else (key,):
+            if type(part) is Traced and part.dtype.kind == "i" and not part.is_python:
+                doubt(part < 0)
+
+    def rebound(self, old: Any, new: Any) -> None:
+        if isinstance(new, np.ndarray) and new.shape == getattr(old, "shape", None):
+            self.tracker.put(new, self.tracker.of(old))
 
     def compare(self, test: Callable[..., Any], /, *operands: Any, **options: Any) -> Any:
         """Refuse to look for a label among codes, where it is never found."""

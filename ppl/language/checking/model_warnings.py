@@ -59,7 +59,7 @@ def warn_of_gaps_without_formula(layout: Layout, consequence: str) -> None:
         distribution = variable.distribution
         if distribution is None or not variable.has_data or not (event := distribution.event_shape):
             continue
-        if all(s.known_parts(len(event)) is None for s in variable.statements.values()):
+        if all(s.known_parts(len(event)) is None for s in variable.statements.examples()):
             continue
         shape = distribution.batch_shape + event
         if marginal(distribution, np.zeros(shape), np.ones(shape, bool)) is None:

@@ -36,6 +36,7 @@ from ppl.language.running.run import Recorded, Run, pick
 from ppl.language.running.sources import Choice
 from ppl.language.running.terms import Suspect, Terms
 from ppl.tracing import Traced
+from ppl.tracing.control.skimming import Skim
 from ppl.tracing.runs import checked_by
 
 #: Whether missing discrete values are latent, or in which variables they are.
@@ -50,6 +51,8 @@ class Survey(Run):
     """
 
     source: Choice
+    #: What ran it.
+    skim: Skim
 
     def __init__(
         self, source: Choice, recoder: Recoder, copies: bool, complete: frozenset[str], fills: Fills
@@ -177,7 +180,8 @@ class Survey(Run):
             variable.shape = statement.shape = shape
         variable.statements[statement_key(keys)] = statement
         if is_random:
-            self._settle(statement, operand, data, holder)
+            self._settle(statement, operand, data)
+            self._find_origin(statement, holder)
         else:
             statement.role = RECORDED
             variable.roles.add(RECORDED)
@@ -212,7 +216,8 @@ class Survey(Run):
         data = _numbers(value, name, location)
         statement = Statement(variable, location, len(self.values), np.shape(data), reads_data=True)
         variable.statements[number] = statement
-        self._settle(statement, operand, data, value)
+        self._settle(statement, operand, data)
+        self._find_origin(statement, value)
         return statement
 
     def factor(self, name: str | None, location: Location, terms: Any) -> None:
@@ -290,10 +295,13 @@ class Survey(Run):
             self.labelled_data.matched(given, variable, is_data, coded) for given in givens
         ]
 
-    def _settle(
-        self, statement: Statement, distribution: Distribution, data: Any, holder: Any
-    ) -> None:
-        """Check a random statement's shape, and give its entries their values and roles."""
+    def _find_origin(self, statement: Statement, holder: Any) -> None:
+        if statement.reads_data and len((variable := statement.variable).statements) == 1:
+            array = holder.base if isinstance(holder, Column) else holder
+            variable.is_computed = all(array is not lent for _, lent in self.arrays.values())
+
+    def _settle(self, statement: Statement, distribution: Distribution, data: Any) -> int:
+        """Check a random statement's shape, give its entries values and roles, and count gaps."""
         variable = statement.variable
         if distribution.batch_shape + distribution.event_shape not in ((), statement.shape):
             check_shape(statement.label(), statement.location, distribution, statement.shape)
@@ -315,17 +323,15 @@ class Survey(Run):
             hold_out(statement, distribution, override.held_out[cells])
         if missing:
             self.missing[variable.name] += missing
-        if statement.reads_data and len(variable.statements) == 1:
-            array = holder.base if isinstance(holder, Column) else holder
-            variable.is_computed = all(array is not lent for _, lent in self.arrays.values())
         if statement.roles is None:
             variable.roles.add(statement.role)
         else:
             variable.roles.update(np.unique(statement.roles).tolist())
         variable.has_data |= OBSERVED in variable.roles
+        return missing
 
-    def _count(self, location: Location, is_part: bool = False) -> None:
-        self._executed[is_part] += 1
+    def _count(self, location: Location, is_part: bool = False, times: int = 1) -> None:
+        self._executed[is_part] += times
         if self._executed[is_part] > (limit := MAX_PARTS if is_part else MAX_STATEMENTS):
             raise fault(
                 location,

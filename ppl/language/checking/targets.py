@@ -10,6 +10,7 @@ from ppl.language.checking.expressions import ExpressionChecker
 from ppl.language.data.arrays import is_missing
 from ppl.language.messages import brief, fault, first_position, quote, subscript
 from ppl.language.model import Model
+from ppl.language.running.conditional import cannot_follow, in_passes
 from ppl.language.running.layout import Shape, Statement
 from ppl.language.running.run import Recorded, pick
 
@@ -47,6 +48,15 @@ class Parts:
             earlier = location._replace(line=int(owners[position]))
             raise twice(statement.label(position), earlier, location)
         self._owners[cells] = location.line
+
+    def claim_rows(self, holder: Any, keys: tuple[Any, ...], line: int) -> np.ndarray:
+        """Do the same in each pass of a loop that is traced once, and return the cells."""
+        cells = in_passes(pick(self._cells, keys))
+        is_taken = self._owners[cells].any() or np.bincount(cells.ravel()).max() > 1
+        if is_taken or len(holder) != self._length:
+            cannot_follow("an entry is declared again")
+        self._owners[cells] = line
+        return cells
 
     def check_holds(self, statement: Statement, operand: Any, holder: Any) -> None:
         """Refuse an array that would round the values written into it."""

@@ -1,5 +1,6 @@
 """What a model declares: its variables, their statements, and their place in a flat vector."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,8 @@ from ppl.language.data.axes import Axes, Axis
 from ppl.language.data.coding import Coding, Recoder
 from ppl.language.data.overrides import Override
 from ppl.language.messages import element, first_position
+from ppl.language.running.alike import Alike, Statements
+from ppl.primitives.structure import positions
 
 Shape = tuple[int, ...]
 
@@ -51,7 +54,9 @@ class Statement:
     size: int = 0
     start: int = 0
     #: In a loop that is traced once, those that it stands for. Its cells and start are tables.
-    members: "list[Statement] | None" = None
+    members: Alike | None = None
+    #: Its place among the statements of its variable.
+    number: int = 0
 
     def known(self, data: Any) -> Any:
         """Return the data, overlaid with what is given."""
@@ -101,7 +106,7 @@ class Variable:
     distribution: Distribution | None
     shape: Shape = ()
     dtype: Any = None
-    statements: dict[Hashable, Statement] = field(default_factory=dict)
+    statements: Statements = field(default_factory=Statements)
     #: Whether it comes of `observe`, whose statements are counted rather than indexed.
     is_call: bool = False
     #: The roles that any entry has.
@@ -153,29 +158,31 @@ class Variable:
 
     def join_calls(self) -> None:
         """Make one array of the calls of `observe` on one line: stacked, or else end to end."""
-        statements = list(self.statements.values())
-        shapes = {statement.shape for statement in statements}
-        if len(statements) == 1:
-            self.shape = statements[0].shape
+        singles, skimmed = self.statements.singles.values(), self.statements.skimmed
+        shapes = {statement.shape for statement in self.statements.examples()}
+        if (count := len(self.statements)) == 1:
+            self.shape = shapes.pop()
             return
-        end = 0
-        for statement in statements:
-            if statement.shape:
-                size = int(np.prod(statement.shape))
-                statement.cells = np.arange(end, end + size).reshape(statement.shape)
-            else:
-                size, statement.cells = 1, end
-            end += size
-        self.shape = (len(statements), *shapes.pop()) if len(shapes) == 1 else (end,)
+        sizes = np.zeros(count, int)
+        sizes[[s.number for s in singles]] = [math.prod(s.shape) for s in singles]
+        for alike in skimmed:
+            sizes[alike.number] = math.prod(alike.first.shape)
+        starts, within = np.cumsum(sizes) - sizes, {shape: positions(shape) for shape in shapes}
+        for statement in singles:
+            statement.cells = starts[statement.number] + within[statement.shape]
+        for alike in skimmed:
+            alike.cells = np.add.outer(starts[alike.number], within[alike.first.shape])
+        self.shape = (count, *shapes.pop()) if len(shapes) == 1 else (int(sizes.sum()),)
 
     def entry_roles(self) -> np.ndarray:
         """Return the role of each entry, or -1 where no statement declares it."""
         roles = np.full(int(np.prod(self.shape)), -1, np.int8)
-        for statement in self.statements.values():
+        parts = [(statement, statement.cells) for statement in self.statements.singles.values()]
+        for statement, cells in parts + [(x.first, x.cells) for x in self.statements.skimmed]:
             role = statement.role if statement.roles is None else statement.roles
-            if statement.cells is None:
+            if cells is None:
                 return np.broadcast_to(role, self.shape)
-            roles[statement.cells] = role
+            roles[cells] = role
         return roles.reshape(self.shape)
 
     def first(self, role: int) -> str:
@@ -222,21 +229,44 @@ class Layout:
         """Give each continuous latent one stretch of the flat vector, in order of its entries."""
         end = 0
         for variable in self.having(LATENT):
-            start = end
-            statements = [s for s in variable.statements.values() if s.size]
-            if len(statements) > 1:
-                statements.sort(key=lambda s: s.cells.flat[0] if s.shape else s.cells)
-            for statement in statements:
-                statement.start, end = end, end + statement.size
-            variable.span = slice(start, end) if statements else None
+            start, end = end, _place(variable.statements, end)
+            variable.span = slice(start, end) if end > start else None
         self.point = np.zeros(end)
 
     def flatten(self, coordinates: dict[Statement, Any]) -> np.ndarray:
         """Return the flat vector that holds each statement's free unconstrained values."""
         point = np.zeros(len(self.point))
         for statement, values in coordinates.items():
-            point[statement.start : statement.start + statement.size] = np.ravel(values)
+            if members := statement.members:
+                point[np.add.outer(members.start, np.arange(statement.size))] = values
+            else:
+                point[statement.start : statement.start + statement.size] = np.ravel(values)
         return point
+
+
+def _place(statements: Statements, start: int) -> int:
+    """Set where each statement starts in the flat vector, and return where the last one ends."""
+    singles = [s for s in statements.singles.values() if s.size]
+    skimmed = [alike for alike in statements.skimmed if alike.first.size]
+    if len(singles) < 2 and not skimmed:
+        for statement in singles:
+            statement.start, start = start, start + statement.size
+        return start
+    firsts, sizes = np.zeros((2, len(statements)), int)
+    numbers = [s.number for s in singles]
+    firsts[numbers] = [s.cells.flat[0] if s.shape else s.cells for s in singles]
+    sizes[numbers] = [s.size for s in singles]
+    for alike in skimmed:
+        firsts[alike.number] = alike.cells.reshape(len(alike), -1)[:, 0]
+        sizes[alike.number] = alike.first.size
+    order = np.argsort(firsts, kind="stable")
+    starts = np.empty_like(sizes)
+    starts[order] = start + np.cumsum(sizes[order]) - sizes[order]
+    for statement in singles:
+        statement.start = int(starts[statement.number])
+    for alike in skimmed:
+        alike.start = starts[alike.number]
+    return start + int(sizes.sum())
 
 
 def is_smooth(distribution: Distribution) -> bool:

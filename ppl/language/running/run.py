@@ -21,14 +21,15 @@ from ppl.language.data.rows import INDEXERS
 from ppl.language.data.table import BoundFrame, Table
 from ppl.language.messages import fault, subscript
 from ppl.language.model import Model
+from ppl.language.running.alike import Alike, Kinds, Statements
 from ppl.language.running.arms import Arms
 from ppl.language.running.conditional import (
     Conditional,
     as_one,
     cannot_follow,
+    first_of,
     passes_here,
     representatives,
-    statements_at,
 )
 from ppl.language.running.layout import (
     FIXED,
@@ -47,6 +48,7 @@ from ppl.language.syntax.rewrite import beneath_decorators
 from ppl.tracing import Traced, indexed, writable
 from ppl.tracing.array import is_live
 from ppl.tracing.control.effects import caught, is_conditional, raise_where, traced_mask
+from ppl.tracing.control.passes import Passes
 from ppl.tracing.control.selections import Masked
 from ppl.tracing.runs import state
 
@@ -205,17 +207,12 @@ class Run:
         """Return the value of a whole variable, or write that of a part into its holder."""
         if isinstance(operand, Model):
             return _put(self.submodel(name, line, operand, holder, keys, is_data), holder, keys)
-        if not is_conditional():
+        if not isinstance(state.run, Passes):
             statement = self.locate(name, line, operand, holder, keys, is_data)
-            self._required += 1
+            self._required += not is_conditional()
             return self._declare(statement, operand, holder, keys)
-        try:
-            statements = statements_at(self.layout.variables[name], keys)
-        except KeyError:
-            raise changed(Location(self.scope.file, line), f"{name} is declared") from None
-        for statement in representatives(statements):
-            if isinstance(operand, Recorded) != (statement.role == RECORDED):
-                raise changed(Location(self.scope.file, line), f"{name} is random")
+        kinds = self.locate_kinds(name, line, operand, holder, keys, is_data)
+        for statement in representatives(kinds):
             value = self._declare(statement, operand, holder, keys)
         return value
 
@@ -251,13 +248,27 @@ class Run:
     ) -> Statement:
         """Return the layout's record of the statement that is being executed."""
         try:
-            statement = self.layout.variables[name].statements[statement_key(keys)]
-        except KeyError:
+            statements = self.layout.variables[name].statements
+            statement = statements.singles.get(statement_key(keys)) or _skimmed(statements, keys)
+        except LookupError:
             name += "".join(f"[{subscript(key)}]" for key in keys)
             raise changed(Location(self.scope.file, line), f"{name} is declared") from None
         if isinstance(operand, Recorded) != (statement.role == RECORDED):
             raise changed(Location(self.scope.file, line), f"{name} is random")
         return statement
+
+    def locate_kinds(
+        self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
+    ) -> Kinds:
+        """Return those that a statement stands for, in a loop that is traced once."""
+        try:
+            statements = self.layout.variables[name].statements
+            kinds = statements.kinds(first_of(pick(statements.owners, keys)))
+        except LookupError:
+            raise changed(Location(self.scope.file, line), f"{name} is declared") from None
+        if any(isinstance(operand, Recorded) != (x.first.role == RECORDED) for x, _ in kinds):
+            raise changed(Location(self.scope.file, line), f"{name} is random")
+        return kinds
 
     def observe(self, name: str | None, location: Location, operand: Any, value: Any) -> None:
         prefix = self.scope.prefix
@@ -269,7 +280,7 @@ class Run:
         ):
             self.factor(None, location, np.where(value.mask, operand.logpdf(value.values), 0.0))
         elif is_conditional():
-            self._observe_conditional(name, location, operand, value)
+            self.observe_conditional(name, location, operand, value)
         else:
             self._calls[name] += 1
             statement = self.locate_call(name, location, operand, value, self._calls[name])
@@ -282,18 +293,18 @@ class Run:
         is_data = not variable or (variable.roles == {OBSERVED} and not self.source.redraws)
         return self.terms.only_adds and is_data
 
-    def _observe_conditional(self, name: str, location: Location, operand: Any, value: Any) -> None:
+    def observe_conditional(self, name: str, location: Location, operand: Any, value: Any) -> None:
         variable, count = self.layout.variables.get(name), passes_here()
         if self._only_adds(name):
             shape, rows = np.shape(as_numbers(value)), Variable(name, location, operand)
             statement = Statement(rows, location, 0, shape, None, OBSERVED, None, True)
-            statement.members = [statement] * count if count else None
+            statement.members = Alike(statement, *np.zeros((2, count), int)) if count else None
             return self._add(statement, operand, as_numbers(value))
-        count, first = self.count_calls(name, "observe is called"), self._calls[name] + 1
+        count, first = self.count_calls(name, "observe is called"), self._calls[name]
         self._calls[name] += count
         if not variable or self._calls[name] > len(variable.statements):
             cannot_follow("observe is called")
-        for statement in representatives([variable.statements[first + n] for n in range(count)]):
+        for statement in representatives(variable.statements.kinds(first + np.arange(count))):
             self.evaluate(statement, operand, value)
         return None
 
@@ -406,17 +417,16 @@ class Run:
 
     def finish(self) -> None:
         """Make sure that no variable was left out."""
-        others = self._conditional.statements
-        if others:
-            first = next(iter(others))
+        count = 0
+        if first := self._conditional.first:
             error = changed(first.location, f"{first.variable.name} or another is declared")
-            is_miscounted = self._conditional.miscounted(self.values)
+            is_miscounted, count = self._conditional.tally(self.values)
             if is_live(is_miscounted) or is_miscounted.any():
                 self.miscount(is_miscounted, error)
-        count = sum(s not in self.values and bool(s.size or not s.variable.is_call) for s in others)
         if self._required + count != self.layout.required:
             if not is_live(self.likelihood) and self.likelihood == -np.inf:
                 raise Rejected
+            others = self._conditional.statements()
             for variable in self.layout.variables.values():
                 for statement in variable.statements.values():
                     is_required = statement.size or not variable.is_call
@@ -436,6 +446,17 @@ def pick(holder: Any, keys: tuple[Any, ...]) -> Any:
     for key in keys:
         holder = indexed(holder, key)
     return holder
+
+
+def _skimmed(statements: Statements, keys: tuple[Any, ...]) -> Statement:
+    """Find a statement that the survey did not meet by itself."""
+    if not statements.skimmed:
+        raise KeyError
+    numbers = pick(statements.owners, keys)
+    statement = statements[int(numbers.flat[0]) + 1]
+    if statement.shape != numbers.shape:
+        raise KeyError
+    return statement
 
 
 def _put(value: Any, holder: Any, keys: tuple[Any, ...]) -> Any:

@@ -12,6 +12,7 @@ from ppl.language.data.arrays import NotNumeric, as_numbers
 from ppl.language.data.axes import axes_of
 from ppl.language.data.given import Given, canonical
 from ppl.language.messages import brief, fault
+from ppl.language.running.conditional import cannot_follow, tabled
 from ppl.language.running.layout import FIXED, LATENT, OBSERVED, Layout, Statement, Variable
 from ppl.language.running.terms import total
 from ppl.tracing import Traced, indexed
@@ -113,6 +114,8 @@ class Choice(Source):
     with no bounds drawn from the prior.
     """
 
+    takes_conditional = True
+
     def __init__(
         self, rng: np.random.Generator, bounds: Bounds | None, values: Values | None = None
     ) -> None:
@@ -120,6 +123,8 @@ class Choice(Source):
         self.coordinates: dict[Statement, Any] = {}
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
+        if statement.members:
+            return self._take_rows(statement, distribution, len(statement.members))
         value = self.values and self.values.take(statement, distribution)
         if value is not None:
             self.coordinates[statement] = _inverse(statement, distribution, value, strict=True)
@@ -137,15 +142,27 @@ class Choice(Source):
         part = embed(statement, part if statement.unconstrained_shape else part[0])
         return distribution.support.bijector.forward(part)
 
+    def _take_rows(self, statement: Statement, distribution: Distribution, count: int) -> Any:
+        if self.values or not statement.size:
+            cannot_follow(f"{statement.variable.name} is drawn")
+        rows = self.rng.uniform(*(self.bounds or NEAR_ORIGIN), (count, statement.size))
+        self.coordinates[statement] = rows
+        part = tabled(rows if statement.unconstrained_shape else rows[:, 0])
+        return distribution.support.bijector.forward(embed(statement, part))
+
 
 class Replay(Source):
-    """Repeats the values that another run recorded."""
+    """Repeats the values of the survey. Those that it skimmed are in the layout."""
+
+    takes_conditional = True
 
     def __init__(self, values: dict[Statement, Any]) -> None:
         self.values = values
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
-        return self.values[statement]
+        if statement in self.values:
+            return self.values[statement]
+        return indexed(np.ravel(statement.variable.value), statement.cells)
 
 
 def draw(statement: Statement, distribution: Distribution, rng: np.random.Generator) -> Any:

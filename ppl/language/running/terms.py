@@ -72,8 +72,8 @@ class Terms:
 
     def add_factor(self, terms: Any, name: str, location: Location, order: int) -> None:
         add_up(_sum(terms), self._sums[OBSERVED].append)
-        if self.suspects is not None and not np.isfinite(terms).all():
-            self.suspects.append(Suspect(order, location, name, np.array(terms)))
+        if self._are_suspect(terms):
+            self.suspects.append(Suspect(order, location, name, np.array(terms)))  # type: ignore[union-attr]
 
     def totals(self) -> tuple[Any, Any]:
         """Return the log prior and the log likelihood."""
@@ -91,8 +91,12 @@ class Terms:
 
     def _add(self, role: int, terms: Any, *entry: Any) -> None:
         add_up(_sum(terms), self._sums[role].append)
-        if self.suspects is not None and not np.isfinite(terms).all():
+        if self._are_suspect(terms):
             self._suspect(terms, *entry)
+
+    def _are_suspect(self, terms: Any) -> bool:
+        """Those of a loop that is traced once show only in the totals."""
+        return self.suspects is not None and not is_conditional() and not np.isfinite(terms).all()
 
     def _suspect(
         self, terms: Any, statement: Statement, distribution: Distribution, value: Any

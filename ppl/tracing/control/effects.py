@@ -69,6 +69,12 @@ def raise_where(test: Any, error: Exception) -> None:
         state.run.paths.raised.append(Raised(test, error))
 
 
+def doubt(test: Any) -> None:
+    """Have a loop that is being skimmed run pass by pass, if any of some tests holds in it."""
+    mask = state.run.paths.mask if state.run else None
+    raise_where(test if mask is None else mask & test, CannotCompile("a check fails"))
+
+
 def caught(is_expected: Callable[[Exception], bool]) -> list[Traced]:
     """Return the masks of the expected exceptions, and forget those exceptions."""
     raised = state.run.paths.raised if state.run else []

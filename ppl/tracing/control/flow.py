@@ -47,7 +47,7 @@ class Target:
 
 
 def current_paths() -> Paths:
-    return state.run.paths if state.run else _PLAIN
+    return run.paths if (run := state.run or state.skim) else _PLAIN
 
 
 _PLAIN = Paths(Hints())

@@ -11,6 +11,7 @@ from ppl.tracing.control.carrying import LoopFacts
 from ppl.tracing.control.flow import Block, Flow, current_paths
 from ppl.tracing.control.once import can_trace_once, trace_once
 from ppl.tracing.control.sequences import Indexable, indexable, plain
+from ppl.tracing.control.skimming import Skim
 from ppl.tracing.control.whiles import trace_while
 from ppl.tracing.limits import passes
 from ppl.tracing.runs import state
@@ -37,6 +38,8 @@ def _repeat(flow: Flow, facts: LoopFacts, one_pass: Block, body: Block, *cells: 
 
 def for_loop(flow: Flow, fields: tuple[Any, ...], items: Iterable[Any], body: Block) -> bool | None:
     facts, paths = LoopFacts(*fields), current_paths()
+    if not state.run and state.skim and state.skim.is_on:
+        return _skim(flow, facts, items, body, state.skim)
     sequence = indexable(items) if state.run and state.run.merges else None
     if sequence and state.run:
         sequence = sequence._replace(length=state.run.decided(sequence.length))
@@ -56,6 +59,28 @@ def for_loop(flow: Flow, fields: tuple[Any, ...], items: Iterable[Any], body: Bl
             with _or_else(facts, "mask"):
                 return _count(flow, facts, sequence, body, done)  # type: ignore[arg-type]
     return False
+
+
+def _skim(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block, skim: Skim) -> bool:
+    """Run a plain loop, but trace the rest of it once if that is long."""
+    sequence, since = (
+        None if facts.peeled or "unroll" in facts.hints else indexable(items),
+        skim.passes,
+    )
+    for done, item in enumerate(passes(plain(items), facts.place), 1):
+        if flow.until("continue", partial(body, item)):
+            return True
+        left = sequence.length - done if sequence else 0
+        if skim.is_due(since, done, left) and sequence:
+            break
+    else:
+        return False
+    rest = sequence._replace(length=left, at=lambda i: sequence.at(i + done))
+    cells = zip(body.__code__.co_freevars, body.__closure__ or (), strict=True)
+    rebound = [cell for name, cell in cells if name in facts.rebound]
+    skim.passes += (skim.passes - since) // done * left
+    with _or_else(facts, "unroll"), skim.tracing([body, *flow.roots], rebound):
+        return can_trace_once(facts, left) and bool(trace_once(flow, facts, rest, body))
 
 
 def _is_long(length: Any) -> bool:

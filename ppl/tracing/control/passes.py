@@ -215,7 +215,8 @@ class Passes(TracedRun):
             require_small(space.count, node.shape)
             columns = [table_in(x, space) if self.owns(x) else x for x in args]
             table = primitive.batch(list(map(self.owns, args)), *columns, **params)
-            node.table, node.args = np.broadcast_to(table, (space.count, *node.shape)), ()
+            node.table = np.broadcast_to(table, (space.count, *node.shape))
+            node.primitive, node.args = None, ()
         else:
             space.events.append(node)
         return node

@@ -17,6 +17,7 @@ from ppl.tracing.control.effects import add_up, raise_where
 from ppl.tracing.control.flow import Block, Flow, Path, Target, both, current_paths
 from ppl.tracing.control.snapshots import Snapshot
 from ppl.tracing.regions import RegionTrace
+from ppl.tracing.runs import state
 
 # The first number of the state says how the loop has ended: by target 1, 2, ..., or by neither.
 _RUNNING, _RAISED = 0.0, -1.0
@@ -44,6 +45,8 @@ def trace_while(
     flow: Flow, facts: LoopFacts, one_pass: Block, body: Block, *cells: CellType
 ) -> bool:
     """Run the remaining passes. Every path ends at one of the flow's targets."""
+    if state.skim and state.skim.is_tracing:  # Compiling it would cost more than the skim saves.
+        cannot("a plain run is skimmed")
     paths, location = current_paths(), user_location()
     mask, carried = paths.mask, Carried(facts, body, flow.result, *cells)
     arrays = [(array, array.copy()) for array in carried.arrays]

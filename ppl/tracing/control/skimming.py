@@ -1,0 +1,162 @@
+"""Plain runs that skim long loops: the first passes run in Python, and the rest are traced once.
+
+The parameters are plain numbers, so the traced passes are computed at once, as arrays.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
+from types import CellType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ppl.primitives.core import Array
+from ppl.tracing.array import FLOAT, Traced
+from ppl.tracing.buffers import as_buffer
+from ppl.tracing.checker import Checker
+from ppl.tracing.control.passes import Passes
+from ppl.tracing.control.paths import Hints, Paths, Retrace
+from ppl.tracing.control.snapshots import Snapshot, are_same, contents_of, fill
+from ppl.tracing.runs import TracedRun, state
+
+T = TypeVar("T")
+
+# In passes, with those of inner loops: how many run in Python, and how many are worth tracing.
+_FIRST, _LONG = 32, 1000
+
+
+class Skim:
+    """Runs plain functions. `assemble` computes a loop that was traced once.
+
+    It `is_on` once a run has proved long, so a short one is just what it would be without it.
+    """
+
+    def __init__(self, assemble: Callable[[Passes], list[Array]]) -> None:
+        self.assemble, self.paths = assemble, Paths(Hints(can_retrace=True))
+        self.is_on = self.is_tracing = self._is_stopped = False
+        self.passes = 0
+        #: While a loop is traced, the checker of the run.
+        self.checker: Checker | None = None
+
+    def run(self, f: Callable[[], T]) -> T:
+        """Call a function, which may be started more than once."""
+        outer = state.skim
+        try:
+            while True:
+                state.skim, self.passes = None if self._is_stopped else self, 0
+                self.paths.hints.tried.clear()
+                try:
+                    return f()
+                except Retrace:
+                    continue
+        finally:
+            state.skim = outer
+
+    @property
+    def has_skimmed(self) -> bool:
+        """Whether the last run left some passes to a trace."""
+        return bool(self.paths.hints.tried)
+
+    def stop(self) -> None:
+        self.is_on, self._is_stopped = False, True
+
+    def counted(self, items: Iterable[Any], watched: Iterable[Any]) -> Iterable[Any]:
+        """Return what a loop goes through, and start again if the run is a long one."""
+        if self.is_on:
+            return watched
+        if not isinstance(items, Sized):
+            return (self._count(1) or item for item in watched)
+        self._count(len(items[: _LONG + 1] if type(items) is range else items))
+        return watched
+
+    def _count(self, passes: int) -> bool:
+        self.passes += passes
+        if self.passes > _LONG and state.skim is self and not self.is_on:
+            self.is_on = True
+            raise Retrace
+        return False
+
+    def is_due(self, since: int, done: int, left: int) -> bool:
+        """Hear of a pass of a loop that began when `passes` was `since`. Tell whether to trace."""
+        self.passes += 1
+        spent = self.passes - since
+        return spent >= _FIRST and spent / done * left > _LONG / 2
+
+    @contextmanager
+    def tracing(self, roots: list[object], rebound: Iterable[CellType]) -> Iterator[None]:
+        """Let the arrays in variables take traced writes, and leave only plain ones behind."""
+        before = [(cell, contents_of(cell)) for cell in rebound]
+        for cell, contents in before:  # A row that each pass picks would seem to be an alias.
+            if contents and type(contents[0]) is np.ndarray and _is_part(contents[0]):
+                del cell.cell_contents
+        checker = state.checker
+        self.checker, self.is_tracing = checker, True
+        try:
+            with _Trace(self):
+                _adopt(roots)
+                yield
+        finally:
+            self.checker, self.is_tracing = None, False
+            _release(roots)
+        for cell, contents in before if checker else ():
+            for old, new in zip(contents, contents_of(cell), strict=False):
+                checker.rebound(old, new)  # type: ignore[union-attr]
+
+
+class _Trace(TracedRun):
+    """It has no inputs, and is there to hold a loop."""
+
+    merges = rolls = True
+
+    def __init__(self, skim: Skim) -> None:
+        super().__init__(lambda: None)
+        self.paths.hints, self._assemble = skim.paths.hints, skim.assemble
+
+    def assemble(self, passes: Passes) -> list[Array]:
+        return self._assemble(passes)
+
+    def example(self, x: Array) -> Array:
+        return x
+
+
+def _is_part(array: np.ndarray) -> bool:
+    return array.flags.writeable and getattr(array.base, "size", 0) > array.size
+
+
+def _adopt(roots: list[object]) -> None:
+    """Put a traced array over the memory of each plain one.
+
+    A loop that writes to it fills that with NaN meanwhile, so no other view is read unnoticed.
+    """
+    cells = [
+        (saved, array)
+        for saved in Snapshot(roots).saved.values()
+        for array in saved.contents * isinstance(saved.holder, CellType)
+        if type(array) is np.ndarray and array.dtype == FLOAT and array.ndim
+        if array.flags.writeable and array.flags.forc
+    ]
+    buffers: dict[int, tuple[np.ndarray, Traced]] = {}
+    for saved, array in sorted(cells, key=lambda pair: -pair[1].size):
+        owner = id(array if array.base is None else array.base)
+        first, buffer = buffers.setdefault(owner, (array, as_buffer(array)))
+        if first is array:
+            fill(saved, (buffer,))
+
+
+def _release(roots: list[object]) -> None:
+    snapshot = Snapshot(roots)
+    for saved in snapshot.saved.values() if snapshot.arrays else ():
+        if isinstance(saved.holder, CellType | list | dict):
+            contents = tuple(map(_plain, saved.contents))
+            if not are_same(contents, saved.contents):
+                fill(saved, contents)
+
+
+def _plain(x: Any) -> Any:
+    if type(x) is Traced and not x.is_scalar:
+        return x.cells()[2]
+    if isinstance(x, tuple) and not are_same(items := tuple(map(_plain, x)), x):
+        return getattr(x, "_make", type(x))(items)
+    return x

@@ -1,0 +1,205 @@
+"""A survey that skims a long loop finds what one that runs every pass would find."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from ppl import (
+    Dirichlet,
+    HalfNormal,
+    LogDensity,
+    ModelError,
+    ModelWarning,
+    Normal,
+    Poisson,
+    Uniform,
+    VarInfo,
+    deterministic,
+    factor,
+    levels,
+    logdensity,
+    model,
+    observe,
+    sample,
+)
+from ppl.language.running.run import Run
+from ppl.tracing.control import skimming
+
+N = 120
+RNG = np.random.default_rng(0)
+X, Y, G = RNG.normal(size=N), RNG.normal(size=N), RNG.integers(0, 3, N)
+COUNTS = RNG.poisson(3, N)
+
+
+@pytest.fixture(autouse=True)
+def short_is_long(monkeypatch):
+    monkeypatch.setattr(skimming, "_FIRST", 4)
+    monkeypatch.setattr(skimming, "_LONG", 40)
+
+
+def with_entry(array, position, value):
+    array = np.array(array, np.result_type(array, value))
+    array[position] = value
+    return array
+
+
+@model
+def rows(x, g, y):
+    a = ~Normal(0, 1).expand(3)
+    for i in range(len(x)):
+        y[i] = ~Normal(a[g[i]] + x[i] if x[i] > 0 else a[0], 1)
+
+
+@model
+def states(y):
+    rho = ~Uniform(-1, 1)
+    x, mean = np.empty(len(y)), np.empty(len(y))
+    x[0] = ~Normal(0, 1)
+    for t in range(1, len(y)):
+        x[t] = ~Normal(rho * x[t - 1], 1)
+        mean[t] = deterministic(x[t] + rho * y[t - 1])
+        y[t] = ~Normal(mean[t], 1)
+
+
+@model
+def smoothing(y):
+    rate = ~Uniform(0, 1)
+    level, seen = np.zeros(2), []
+    for value in y:
+        observe(Normal(level.sum(), 1), value)
+        level = level + rate * (value - level) / 2
+        seen.append(level)
+    last = deterministic(np.array(seen)[-3:] + level)  # noqa: F841
+
+
+@model
+def shares(y):
+    p = np.empty((len(y), 3))
+    for i in reversed(range(len(y))):
+        p[i] = ~Dirichlet(np.ones(3))
+        row = p[i]
+        for j in range(2):
+            factor(-((row[j] - y[i]) ** 2))
+
+
+@model
+def framed(df):
+    a = ~Normal(0, 1).expand(levels(df.site))
+    for i in range(len(df)):
+        df.y[i] = ~Normal(a[df.site[i]], 1)
+
+
+@model
+def counting(k):
+    rate = ~HalfNormal(1)
+    for i in range(len(k)):
+        k[i] = ~Poisson(rate)
+
+
+MODELS = {
+    "rows": rows(X, G, Y),
+    "gaps": rows(X, G, with_entry(Y, [1, 50, 51], np.nan)),
+    "states": states(Y),
+    "states with gaps": states(with_entry(Y, [2, 90], np.nan)),
+    "conditioned": states(Y).condition({"x[60:70]": X[:10]}),
+    "fixed": states(Y).fix({"x[100]": 0.5}),
+    "smoothing": smoothing(Y),
+    "shares": shares(Y),
+    "framed": framed(pd.DataFrame({"site": np.array(list("abc"))[G], "y": Y})),
+    "left out": counting(with_entry(COUNTS, 77, np.nan)),
+}
+
+
+def surveyed(m):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        return VarInfo(m, seed=0)._layout, [str(warning.message) for warning in caught]
+
+
+@pytest.mark.filterwarnings("ignore::ppl.ModelWarning")
+@pytest.mark.parametrize("name", MODELS)
+def test_the_layout_and_the_density_are_those_of_a_plain_run(name, monkeypatch):
+    m = MODELS[name]
+    (skimmed, warned), density = surveyed(m), LogDensity(m, "compiled")
+    assert any(variable.statements.skimmed for variable in skimmed.variables.values())
+    monkeypatch.setattr(skimming, "_LONG", 10**6)
+    plain, expected = surveyed(m)
+    assert warned == expected and skimmed.required == plain.required
+    assert list(skimmed.variables) == list(plain.variables)
+    for ours, theirs in zip(skimmed.variables.values(), plain.variables.values(), strict=True):
+        for field in ("shape", "dtype", "span", "roles", "has_data", "is_computed"):
+            assert getattr(ours, field) == getattr(theirs, field)
+        np.testing.assert_array_equal(ours.entry_roles(), theirs.entry_roles())
+        if ours.has_data:
+            np.testing.assert_array_equal(ours.data, theirs.data)
+    x = skimmed.point
+    reference = LogDensity(m, "finite")
+    assert density(x) == pytest.approx(reference(x)) == density._evaluate(x)[0]
+    for variable, value in zip(density._outputs, density._evaluate(x)[1], strict=True):
+        np.testing.assert_allclose(skimmed.variables[variable.name].value, value)
+
+
+def test_python_runs_only_the_first_passes(monkeypatch):
+    calls, declare = [], Run.declare
+    monkeypatch.setattr(Run, "declare", lambda *args: calls.append(0) or declare(*args))
+    density = LogDensity(counting(COUNTS), "compiled")
+    assert len(calls) < N / 4
+    expected = stats.halfnorm.logpdf(1) + stats.poisson.logpmf(COUNTS, 1).sum()
+    assert density([0.0]) == pytest.approx(expected)
+
+
+@model
+def twice(y):
+    a = ~Normal(0, 1)
+    for i in range(len(y) + 1):
+        y[min(i, len(y) - 1)] = ~Normal(a, 1)
+
+
+@model
+def overwriting(x):
+    z = np.zeros(len(x))
+    for i in range(len(x)):
+        if i == 100:
+            z[i] = x[i]
+        z[i] = ~Normal(0, 1)
+
+
+@model
+def noisy(y):
+    a = ~Normal(0, 1)
+    for i in range(len(y)):
+        y[i] = ~Normal(a + (np.random.normal() if i > 100 else 0), 1)  # noqa: NPY002
+
+
+@pytest.mark.parametrize(
+    "m, message",
+    [
+        (counting(with_entry(COUNTS, 100, -1)), r"k\[100\] is observed as -1"),
+        (counting(with_entry(COUNTS, 100, 2.5)), r"k\[100\] is observed as 2.5"),
+        (rows(with_entry(X, 100, np.nan), G, Y), r"x\[100\] is missing"),
+        (rows(abs(X), with_entry(G, 100, 3), Y), "out of range"),
+        (twice(Y), r"y\[119\] is declared twice"),
+        (overwriting(X), r"z\[100\] already holds"),
+        (noisy(Y), "not deterministic"),
+    ],
+)
+def test_a_fault_in_a_late_pass_is_found(m, message):
+    with pytest.raises(ModelError, match=message):
+        VarInfo(m)
+
+
+def test_a_negative_code_in_a_late_pass_is_warned_of():
+    with pytest.warns(ModelWarning, match="counts from the end"):
+        VarInfo(rows(abs(X), with_entry(G, 100, -1), Y))
+
+
+def test_a_skimmed_model_is_sampled_and_audited():
+    m = rows(X, G, Y)
+    trace = sample(m, draws=200, chains=1, seed=0, progress=False)
+    np.testing.assert_array_equal(trace.observed_data.y, Y)
+    assert "agree with plain runs" in trace.posterior.attrs["audit"]
+    a = trace.posterior.a.values[0, -1]
+    assert logdensity(m, {"a": a}) == pytest.approx(float(trace.sample_stats.lp[0, -1]))
