@@ -13,7 +13,6 @@ import numpy as np
 from distributions import Distribution
 from distributions.arrays import diagonal, spread
 from ppl.backends import prepare
-from ppl.backends.compiled import Compiled
 from ppl.centring.effects import Effect, Effects
 from ppl.centring.families import Correlated, Independent, Series, placement
 from ppl.centring.forms import CENTRED, NON_CENTRED, Diagonal, Evidence, Form, Triangular, times
@@ -49,8 +48,8 @@ class FormedDensity:
         self._density, original = density, density._prepared
         self._products: list[Effect] = []
         self._offsets: list[Effect] = []
-        if isinstance(original, Compiled):
-            effects = Effects(original._computation.graph, density.is_standard, density.is_centred)
+        if density.graph:
+            effects = Effects(density.graph, density.is_standard, density.is_centred)
             self._products, self._offsets = effects.products, effects.offsets
         has_form = density.is_centred.copy()
         for product in self._products:
@@ -120,7 +119,7 @@ class FormedDensity:
         for effect in self._offsets:
             placing.offset[effect.elements] = placing.evaluate(effect)[0]
         source = density._angles.read(partial(_Source, density, placing), placing.point.copy())
-        value = density._score(source)[0]
+        value = density.value_after(source, placing.point)
         log_jacobian = np.sum(np.log(placing.width[self.elements]))
 
         scores = placing.point.copy()

@@ -48,7 +48,7 @@ class _Coordinates:
     def __init__(self, density: WindingDensity, box: ToInterval, example: np.ndarray) -> None:
         def evaluate(u: Any) -> tuple[Any, list[Any]]:
             x, log_jacobians = box.forward_with_jacobian(u)
-            return density._evaluate(x)[0] + np.sum(log_jacobians), []
+            return density._value(x) + np.sum(log_jacobians), []
 
         self._box = box
         ad = density._prepared.name if isinstance(density._ad, str) else density._ad

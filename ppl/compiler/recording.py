@@ -11,7 +11,7 @@ import numpy as np
 from ppl.compiler.verifier import verified
 from ppl.errors import user_location
 from ppl.primitives.core import Array, Primitive, Value
-from ppl.primitives.graph import Graph, Node, substitute
+from ppl.primitives.graph import Graph, Node, replay, substitute
 from ppl.tracing.array import Traced, dtype_of, lift
 from ppl.tracing.control.effects import checked
 from ppl.tracing.control.passes import Passes
@@ -76,6 +76,13 @@ class Recorder(TracedRun):
 
         self._is_assembling = True  # Its nodes are rolled already, so each gets a site of its own.
         results = assembled(passes)
+        self._is_assembling = False
+        return results
+
+    def replay(self, graph: Graph, *inputs: Array) -> list[Array]:
+        """Record a graph that has been rolled already, with its loops as they are."""
+        self._is_assembling = True
+        results = replay(graph, *inputs)
         self._is_assembling = False
         return results
 

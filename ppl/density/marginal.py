@@ -10,10 +10,12 @@ import numpy as np
 from ppl.backends import Differentiator, Prepared, prepare
 from ppl.backends.compiled import Compiled
 from ppl.compiler import RowMap, compiling
+from ppl.compiler.recording import Recorder
 from ppl.compiler.rolling.loop import unrolled
 from ppl.density.joint import JointDensity
 from ppl.summing import Ranges, Summation, TooLarge, ranges_of
 from ppl.tracing.array import Numbers, lift, wrap
+from ppl.tracing.runs import state
 from samplers import NUTS, StartError, run_chains
 
 # A count with no upper bound is summed over this many values, or twice as many, and so on...
@@ -56,7 +58,8 @@ class Marginal:
 
     def evaluate(self, x: Any, integers: Any) -> tuple[Numbers, list[Numbers]]:
         """Return the density at plain or traced values, in the form that a backend takes."""
-        [value] = unrolled(self.summation.density.graph, lift(x), lift(integers))
+        follow = state.run.replay if isinstance(state.run, Recorder) else unrolled
+        [value] = follow(self.summation.density.graph, lift(x), lift(integers))
         return wrap(value), []
 
     @cached_property
@@ -174,10 +177,10 @@ def _trial(marginal: Marginal) -> np.ndarray:
 def _noise_of(xs: np.ndarray, count: int) -> np.ndarray:
     """Return `count` uniform numbers for each row, from a generator that the row seeds."""
     bits, noise = np.random.PCG64(0), np.empty((len(xs), count))
-    rng, state = np.random.Generator(bits), bits.state
+    rng, saved = np.random.Generator(bits), bits.state
     for x, row in zip(xs, noise, strict=True):
         seed = hashlib.blake2b(x.tobytes(), digest_size=16).digest()
-        state["state"]["state"] = int.from_bytes(seed)
-        bits.state = state
+        saved["state"]["state"] = int.from_bytes(seed)
+        bits.state = saved
         rng.random(out=row)
     return noise

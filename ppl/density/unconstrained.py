@@ -110,6 +110,12 @@ class LogDensity(FlatDensity):
         """Return the log density at a plain or traced point, and the variables for the trace."""
         return self._score(self._read(x))
 
+    def _value(self, x: Any) -> Numbers:
+        """Return the log density at a plain or traced point, with any integers summed out."""
+        if marginal := self._marginal:
+            return marginal.evaluate(x, np.zeros(marginal.joint.places.size))[0]
+        return self._evaluate(x)[0]
+
     def _score(self, source: Unconstrained) -> tuple[Numbers, list[Numbers]]:
         run = Run(self._layout, source)
         try:

@@ -169,16 +169,10 @@ def _tempered(posterior: LogDensity) -> Prepared:
     prior = _PriorDensity(posterior, ad)
 
     def evaluate(x: Any, power: Any) -> tuple[Any, list[Any]]:
-        first, last = _value(prior, x), _value(posterior, x)
+        first, last = prior._value(x), posterior._value(x)
         return rejecting_nan((1 - power[0]) * first + power[0] * last), [last - first]
 
     return prepare(ad, evaluate, posterior._layout.point, np.array([0.5]))
-
-
-def _value(density: LogDensity, x: Any) -> Any:
-    if marginal := density._marginal:
-        return marginal.evaluate(x, np.zeros(marginal.joint.places.size))[0]
-    return density._evaluate(x)[0]
 
 
 def _path(tempered: Prepared) -> Path:

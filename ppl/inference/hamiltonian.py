@@ -35,7 +35,7 @@ class HamiltonianProcess:
         marginal: Marginal | None = None,
     ) -> None:
         self.model, self.sampler = model, sampler
-        is_tuned = isinstance(sampler, NUTS) and sampler.reparameterize and not marginal
+        is_tuned = isinstance(sampler, NUTS) and sampler.reparameterize
         kind = HierarchicalDensity if is_tuned else WindingDensity
         self._density = density = kind(model, options.ad, varinfo, options.winds, marginal)
         self._prepared = prepared = density._prepared

@@ -2,8 +2,8 @@
 
 from typing import cast
 
+from ppl.centring.hierarchy import HierarchicalJoint
 from ppl.density.integers import integer_statements
-from ppl.density.joint import JointDensity
 from ppl.density.marginal import summed_out
 from ppl.fitting.chains import Process
 from ppl.fitting.options import Options
@@ -20,7 +20,7 @@ def process_of(model: Model, sampler: MarkovSampler | None, options: Options) ->
     joint = marginal = None
     if sampler._is_native:
         if any(integer_statements(varinfo._layout)):
-            joint = JointDensity(model, varinfo, winds=options.winds)
+            joint = HierarchicalJoint(model, varinfo, winds=options.winds)
             marginal = summed_out(joint) if options.sums else None
         if joint is None or (marginal and marginal.is_smooth):
             return HamiltonianProcess(

@@ -223,3 +223,21 @@ def test_missing_covariates():
         terms = stats.bernoulli.logpmf(filled, 0.3).sum(1) + stats.norm.logpdf(Y[:4], filled.sum(1))
         logs.append(terms.sum() + stats.norm.logpdf(1, 2))
     assert LogDensity(regression(x, Y[:4]))([1.0]) == pytest.approx(special.logsumexp(logs))
+
+
+def test_a_hierarchy_beside_the_integers_gets_its_forms():
+    @model
+    def funnel(y):
+        scale = ~Normal(0, 1.5)
+        effect = ~Normal(0, np.exp(scale)).expand(9)
+        z = ~Bernoulli(0.4).expand(len(y))
+        level = ~Normal(2 * z, 1)
+        y = ~Normal(level, 1)
+
+    trace = sample(funnel(Y[:2]), **QUICK)
+    assert not trace.sample_stats["diverging"].any()
+    assert trace.posterior["scale"].std() == pytest.approx(1.5, abs=0.1)
+    odds = 0.4 / 0.6 * np.exp(Y[:2] - 1)
+    assert trace.posterior["z"].mean(["chain", "draw"]).values == pytest.approx(
+        odds / (1 + odds), abs=0.04
+    )
