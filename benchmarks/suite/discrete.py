@@ -11,6 +11,7 @@ from ppl import (
     Dirichlet,
     DiscreteUniform,
     Exponential,
+    HalfNormal,
     LogNormal,
     Mixture,
     Normal,
@@ -58,6 +59,33 @@ def regimes_twin(y):
     for row in emit[1:]:
         forward = logsumexp(forward[:, None] + np.log(move), axis=0) + row
     factor(logsumexp(forward))
+
+
+@model
+def switching(count):
+    stay = ~Beta(8, 1)
+    start = ~Beta(1, 8)
+    rate = ~ordered(LogNormal(1, 1).expand(2))
+    busy = np.zeros(len(count), int)
+    for t in range(len(count)):
+        if t > 0 and busy[t - 1] == 1:
+            busy[t] = ~Bernoulli(stay)
+        else:
+            busy[t] = ~Bernoulli(start)
+        count[t] = ~Poisson(rate[1] if busy[t] else rate[0])
+
+
+@model
+def switching_twin(count):
+    stay = ~Beta(8, 1)
+    start = ~Beta(1, 8)
+    rate = ~ordered(LogNormal(1, 1).expand(2))
+    busy = 0.0
+    for if_quiet, if_busy in np.exp(Poisson(rate).logpdf(count[:, None])):
+        ahead = busy * stay + (1 - busy) * start
+        chance = ahead * if_busy + (1 - ahead) * if_quiet
+        factor(np.log(chance))
+        busy = ahead * if_busy / chance
 
 
 @model
@@ -183,6 +211,31 @@ def occupancy_twin(seen, forest, effort):
 
 
 @model
+def regions(seen, region):
+    mean = ~Normal(0, 1.5)
+    spread = ~HalfNormal(1)
+    level = ~Normal(mean, spread).expand(region.max() + 1)
+    p = ~Beta(1, 1)
+    present = np.zeros(len(seen), int)
+    for i in range(len(seen)):
+        present[i] = ~Bernoulli(expit(level[region[i]]))
+        if present[i] == 1:
+            seen[i] = ~Binomial(4, p)
+        else:
+            seen[i] = ~Binomial(4, 0)
+
+
+@model
+def regions_twin(seen, region):
+    mean = ~Normal(0, 1.5)
+    spread = ~HalfNormal(1)
+    level = ~Normal(mean, spread).expand(region.max() + 1)
+    p = ~Beta(1, 1)
+    psi = expit(level[region])
+    factor(np.log(psi * np.exp(Binomial(4, p).logpdf(seen)) + (1 - psi) * (seen == 0)))
+
+
+@model
 def raters(rating):
     share = ~Dirichlet(np.ones(3))
     skill = ~Dirichlet(1 + 4 * np.eye(3)).expand((rating.shape[1], 3))
@@ -264,5 +317,7 @@ def pairs(scale=1):
         raters: [np.where(rng.random((n, 5)) < 0.7, truth, rng.integers(0, 3, (n, 5)))],
         tree: [rng.normal(2 * np.array(lineage), 1)],
         change: [rng.poisson(np.where(np.arange(n) < n / 3, 3, 1))],
+        regions: [rng.binomial(4, 0.4 * present[:, 0]), np.arange(n) % 20],
+        switching: [rng.poisson(1 + 4 * sticky(2 * n, 2, 0.05))],
     }
     return {f.__name__: (f, globals()[f"{f.__name__}_twin"], args) for f, args in arguments.items()}
