@@ -182,4 +182,4 @@ def test_a_blas_with_wider_integers_is_not_called(monkeypatch):
     name = matrices.capsule_name
     monkeypatch.setattr(matrices, "capsule_name", lambda c: name(c).replace(b"int ", b"int64_t "))
     with pytest.warns(ModelWarning, match="int64_t and not 32-bit integers"):
-        assert grad(lambda x: np.linalg.solve(x * np.eye(2), np.ones(2))[0])(2.0) == -0.25
+        assert grad(lambda x: np.linalg.solve(x * np.eye(4), np.ones(4))[0])(2.0) == -0.25

@@ -60,6 +60,8 @@ def compute_in_series(primitive: Elementwise, args: Sequence[Lanes], plainly: bo
         return (a * b).unless((a * b).differs(a * b), lambda: compute(primitive, args, plainly))
     if primitive.name == "where" and args[1].name == args[1].code.constant(math.nan).name:
         return number(args[2]).unless(truth(args[0]), lambda: math.nan)
+    if primitive.name == "where" and args[2].name == args[2].code.constant(math.nan).name:
+        return number(args[1]).unless(~truth(args[0]), lambda: math.nan)
     return compute(primitive, args, plainly)
 
 

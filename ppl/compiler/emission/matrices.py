@@ -101,7 +101,8 @@ def _cholesky(frame: Frame, node: Node, a: Node) -> None:
             _factorise(factor, n)
         with code.loop(0, n) as i:
             row = factor.offset(i * n)
-            with code.when(~(row.offset(i).load() > 0.0)):
+            pivot = row.offset(i).load()
+            with code.when(~((pivot > 0.0) & (pivot < math.inf))):
                 failed.store(code.constant(1, "i32"))
             with code.loop(i + 1, n, trips=n / 2) as j:
                 row.offset(j).store(code.constant(0.0))

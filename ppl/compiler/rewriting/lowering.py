@@ -8,7 +8,7 @@ import numpy as np
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Rules, rebuilt
 from ppl.primitives.core import Array, Shape, add_all, size_of
-from ppl.primitives.elementwise import Elementwise, add, divide, maximum, square
+from ppl.primitives.elementwise import Elementwise, add, divide, maximum, multiply, square
 from ppl.primitives.graph import Graph, Node, ancestors, is_a
 from ppl.primitives.linalg import matmul
 from ppl.primitives.structure import (
@@ -19,14 +19,11 @@ from ppl.primitives.structure import (
     positions,
     reduce_max,
     reduce_sum,
+    reshape,
     reshaped,
     scatter,
     total,
 )
-
-#: The rules that take tiny arrays apart. They keep derivatives, so they may come earlier.
-SCALARS = Rules(SIMPLIFY)
-LOWER = Rules(SCALARS)
 
 # Arrays this small live in scalar registers.
 TINY = 4
@@ -34,6 +31,52 @@ TINY = 4
 _NARROW = 32
 # Products with more multiplications than these go to BLAS.
 _BLAS_MATRIX, _BLAS_VECTOR = 8_000, 50_000
+
+
+def in_scalars(most: int) -> Rules:
+    """Return rules that take apart arrays of up to `most` elements. They keep derivatives."""
+    rules = Rules(SIMPLIFY)
+
+    @rules.on(Elementwise)
+    def elementwise(node: Node, *args: Array) -> Array:
+        if not 1 < node.size <= most:
+            return None
+        columns = [_elements(x, np.broadcast_to(positions(x.shape), node.shape)) for x in args]
+        return reshaped(concatenate(*map(node.primitive, *columns)), node.shape)
+
+    @rules.on(reduce_sum, reduce_max)
+    def reduction(node: Node, x: Node, axes: Shape) -> Array:
+        if x.size > most:
+            return None
+        rows = np.moveaxis(positions(x.shape), axes, range(-len(axes), 0)).reshape(node.size, -1)
+        combine = add if node.primitive is reduce_sum else maximum
+        results = [functools.reduce(combine, _elements(x, row)) for row in rows]
+        return reshaped(concatenate(*results), node.shape)
+
+    @rules.on(matmul)
+    def product(node: Node, a: Array, b: Array) -> Array:
+        if max(node.size, a.size, b.size) > most:
+            return None
+        left, right = np.broadcast_arrays(
+            positions(a.shape)[..., None, :], positions(b.shape).mT[..., None, :, :]
+        )
+        terms = list(map(multiply, _elements(a, left), _elements(b, right)))
+        inner = a.shape[-1]
+        sums = [add_all(terms[start : start + inner]) for start in range(0, len(terms), inner)]
+        return reshaped(concatenate(*sums), node.shape)
+
+    return rules
+
+
+def _elements(x: Array, index: np.ndarray) -> list[Array]:
+    whole = x.args[0] if is_a(x, reshape) else x
+    if is_a(whole, concatenate) and len(whole.args) == whole.size:  # It is apart already.
+        return [reshaped(whole.args[position], ()) for position in index.flat]
+    return [gather(x, position) for position in index.flat]
+
+
+SCALARS = in_scalars(TINY)
+LOWER = Rules(SCALARS)
 
 
 def lowered(graph: Graph, exact: set[Node]) -> Graph:
@@ -50,32 +93,9 @@ def _times_the_reciprocal(node: Node, a: Array, b: Array) -> Array:
     return a * divide(1.0, b) if is_cheap else None
 
 
-def _elements(x: Array, index: np.ndarray) -> list[Array]:
-    return [gather(x, position) for position in index.flat]
-
-
 @LOWER.on(Elementwise)
 def _expanded(node: Node, *args: Array) -> Array:
     return node.primitive.expansion and node.primitive.expansion(*args)
-
-
-@SCALARS.on(Elementwise)
-def _tiny_elementwise(node: Node, *args: Array) -> Array:
-    if 1 < node.size <= TINY:
-        columns = [_elements(x, np.broadcast_to(positions(x.shape), node.shape)) for x in args]
-        return reshaped(concatenate(*map(node.primitive, *columns)), node.shape)
-    return None
-
-
-@SCALARS.on(reduce_sum, reduce_max)
-def _tiny_reduction(node: Node, x: Node, axes: Shape) -> Array:
-    if x.size > TINY:
-        return None
-    rows = np.moveaxis(positions(x.shape), axes, range(-len(axes), 0)).reshape(node.size, -1)
-    combine = add if node.primitive is reduce_sum else maximum
-    return reshaped(
-        concatenate(*[functools.reduce(combine, _elements(x, row)) for row in rows]), node.shape
-    )
 
 
 @LOWER.on(cumsum)

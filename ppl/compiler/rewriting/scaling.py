@@ -14,9 +14,9 @@ import numpy as np
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.compiler.rewriting.lowering import LOWER
-from ppl.compiler.rolling.loop import Body, Plan, loop
+from ppl.compiler.rolling.loop import Body, Plan, cells_of, loop
 from ppl.primitives import elementwise as ew
-from ppl.primitives.core import Array, add_all, size_of
+from ppl.primitives.core import Array, add_all
 from ppl.primitives.graph import Graph, Node, ancestors, is_a
 from ppl.primitives.structure import (
     broadcast,
@@ -112,8 +112,7 @@ def _scaled_body(body: Body, size: int) -> Body | None:
         return [*(x.mantissa for x in items), *(x.exponent for x in items)]
 
     def columns(table: np.ndarray, arrays: list[Array]) -> np.ndarray:
-        sizes = [size_of(x) for x in arrays]
-        cells = table.repeat(sizes, axis=1) + np.concatenate([np.arange(n) for n in [0, *sizes]])
+        cells = cells_of(table, arrays)
         return np.hstack([cells, cells + size])
 
     reads, writes = columns(body.reads, [*graph.inputs]), columns(body.writes, [*graph.outputs])

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from ppl.compiler.recording import Recorded, Recording
-from ppl.compiler.rewriting import roots  # noqa: F401 (its rule)
+from ppl.compiler.rewriting import roots, small  # noqa: F401 (their rules)
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.compiler.rolling.places import Places

@@ -39,6 +39,12 @@ class Plan:
     accumulate: bool
 
 
+def cells_of(table: np.ndarray, arrays: Sequence[Array]) -> np.ndarray:
+    """Widen a table with a column for each array into one with a column for each element."""
+    sizes = [size_of(x) for x in arrays]
+    return table.repeat(sizes, axis=1) + np.concatenate([np.arange(n) for n in [0, *sizes]])
+
+
 class Loop(Primitive):
     """Concatenate the arguments, and run the plan on that memory."""
 
