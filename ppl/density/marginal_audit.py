@@ -11,6 +11,7 @@ from ppl.density.audit import MOST_POINTS, Audit
 from ppl.density.marginal import Marginal
 from ppl.errors import ConvergenceWarning, warn
 from ppl.language.messages import quote
+from ppl.tracing.precision import precisely
 
 # The share of the posterior that cutting counts off may lose.
 CUTOFF_ERROR = 1e-4
@@ -41,6 +42,7 @@ class MarginalAudit(Audit):
             record["audit"] = problem
         return record
 
+    @precisely()
     def _sum_problem(self, point: np.ndarray, log_probability: float) -> str | None:
         """Compare the joint density with the marginal times the conditional."""
         marginal = self._marginal

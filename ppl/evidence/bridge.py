@@ -115,7 +115,8 @@ def _statistic(trace: Trace, name: str) -> np.ndarray:
 def _require_same_density(trace: Trace, density: LogDensity, points: np.ndarray) -> None:
     if len(recorded := _statistic(trace, "lp")) == len(points):
         some = slice(None, None, len(points) // 10)
-        found = [density(point) for point in points[some]]
+        # A plain run would solve an ODE to SciPy's tolerance, and not to the fit's.
+        found = [density.value_and_grad(point)[0] for point in points[some]]
         if not np.isclose(found, recorded[some], rtol=1e-6, atol=1e-4).any():
             raise ValueError(
                 "The trace was fitted to another model or other data: at its first draw the log "
