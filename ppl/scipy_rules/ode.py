@@ -63,13 +63,16 @@ def _solution(
     # The solver goes forwards, in a time that may run against the user's.
     sign = np.where(end < start, -1.0, 1.0)[()]
 
+    def turned(x: Any) -> Any:
+        return sign * x if is_live(sign) or sign < 0 else x
+
     def forwards(t: Any, y: Any) -> Any:
-        result = np.ravel(floats(slopes(sign * t, y)))
+        result = np.ravel(floats(slopes(turned(t), y)))
         if result.size not in (1, y.size):
             raise ValueError(f"{name}'s function gave {result.size} slopes for {y.size} values.")
-        return sign * np.broadcast_to(result, y.shape)
+        return turned(result if result.size > 1 else np.broadcast_to(result, y.shape))
 
-    origin = [sign * start, y0]
+    origin = [turned(start), y0]
     both, operands = region_of(name, forwards, origin, [end, times], also=origin)
     inputs, outputs = both.graph
     region, initial = Region(Graph(inputs, outputs[:1])), Region(Graph(inputs[2:], outputs[1:]))
@@ -81,7 +84,7 @@ def _solution(
         limit = max(_MOST_STEPS, most_steps) + 2 * (forced + len(times))
         numbers = [limit, 0.0 if first_step is None else first_step, max_step, np.min(rtol)]
         controls = np.concatenate([floats(numbers), np.broadcast_to(atol, y0.shape)])
-        args = map(lift, (sign * times, controls))
+        args = map(lift, (turned(times), controls))
         return wrap(reshaped(problem.solved(*args, *operands), (len(times), len(y0))))
 
     return at

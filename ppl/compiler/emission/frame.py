@@ -1,7 +1,7 @@
 """The values that a native function has computed so far."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -21,8 +21,9 @@ _FORMULA_NUMBERS = (0.0, 0.5, 1.0, 2.0, math.inf)
 class Frame:
     """Holds a register for each node with one element, and a place in memory for the others."""
 
-    def __init__(self, memory: Memory, plain: set[Node]) -> None:
+    def __init__(self, memory: Memory, plain: set[Node], homes: Mapping[Node, Lanes]) -> None:
         self.memory, self.code, self.plain = memory, memory.code, plain
+        self._homes = homes
         self._values: dict[Node, Lanes | Stored] = {}
 
     def put(self, node: Node, value: Lanes | Stored) -> None:
@@ -32,7 +33,7 @@ class Frame:
 
     def allocate(self, node: Node) -> Lanes:
         """Return room for a node in C order. Call `put_packed` once it is filled."""
-        return self.memory.allocate(node.size)
+        return self._homes.get(node) or self.memory.allocate(node.size)
 
     def put_packed(self, node: Node, pointer: Lanes) -> None:
         self.put(node, Stored.packed(pointer, node.shape))
@@ -76,5 +77,5 @@ class Frame:
             target.store(number(self.scalar(x)))
         elif not isinstance(x, Node) and x.size and (least := compact(x)).size == 1:
             fill(target, x.size, least.item())
-        elif size_of(x):
+        elif size_of(x) and self.stored(x).pointer is not target:
             copy(self.stored(x), target)

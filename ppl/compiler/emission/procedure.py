@@ -106,7 +106,8 @@ class Procedure(Trace):
             for v, x in pairs
         ]
         region, pointers = _formulas(values)
-        inline(self.memory, region, pointers, [variable.pointer for variable, _ in pairs])
+        targets = [variable.pointer for variable, _ in pairs]
+        inline(self.memory, region, pointers, targets, apart=set(targets).isdisjoint(pointers))
 
     def scalar(self, value: Array) -> Lanes:
         """Compute one number or truth value, into a register."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ppl.compiler.emission import (  # noqa: F401 (their routines)
     matrices,
@@ -35,12 +35,13 @@ def emit(
     inputs: Sequence[Lanes],
     values: Sequence[Array],
     in_series: bool = False,
+    homes: Mapping[Node, Lanes] | None = None,
 ) -> Frame:
     """Write the code for a lowered graph whose inputs lie at pointers, in C order.
 
-    `values` are those of its outputs that are not derivatives.
+    `values` are those of its outputs that are not derivatives. `homes` has room for some vectors.
     """
-    frame = Frame(memory, plain_nodes(values))
+    frame = Frame(memory, plain_nodes(values), homes or {})
     for node, pointer in zip(graph.inputs, inputs, strict=True):
         frame.put(node, Stored.packed(pointer, node.shape))
     _Schedule(graph, frame, in_series).run()
