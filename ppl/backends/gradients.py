@@ -10,6 +10,7 @@ from ppl.backends import reverse
 from ppl.backends.choice import prepare, require_backend
 from ppl.backends.prepared import Differentiator, scalar
 from ppl.backends.structures import flatten
+from ppl.primitives.failures import reporting_failures
 from ppl.tracing import resolve
 from ppl.tracing.array import lift, wrap
 from ppl.tracing.runs import state
@@ -43,7 +44,8 @@ def value_and_grad(
             value, gradient = reverse.value_and_gradient(lambda v: scalar(flat(v)[0]), lift(x))
             return wrap(value), rebuild(wrap(gradient))
         previous = prepared = prepare(ad, flat, x, previous=previous)
-        value, gradient = prepared(x)
+        with reporting_failures():
+            value, gradient = prepared(x)
         return value, rebuild(np.asarray(gradient))
 
     return both

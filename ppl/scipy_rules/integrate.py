@@ -23,6 +23,7 @@ from ppl.scipy_rules.functions import (
 )
 from ppl.solvers.quadrature import Integral
 from ppl.tracing.array import as_array, is_live, wrap
+from ppl.tracing.interception import resolve
 from ppl.tracing.registry import implements
 
 
@@ -88,6 +89,24 @@ def _substitution(u: Any, a: Any, b: Any) -> tuple[Any, Any]:
     if _is_infinite(b):
         return a + np.sign(b) * rest * rest / u, np.sign(b) * rest * (1 + u) / (u * u)
     return a + (b - a) * (u * u * (3 - 2 * u)), (b - a) * (6 * u * rest)
+
+
+@implements("scipy.integrate.dblquad", always=True)
+def dblquad(
+    func: Function,
+    a: Any,
+    b: Any,
+    gfun: Any,
+    hfun: Any,
+    args: Any = (),
+    epsabs: float = 0.0,
+    epsrel: float = 0.0,
+) -> Any:
+    def across(x: Any) -> Any:
+        limits = [resolve(limit)(x) if callable(limit) else limit for limit in (gfun, hfun)]
+        return resolve(integrate.quad)(func, *limits, (x, *args))[0]
+
+    return resolve(integrate.quad)(across, a, b)
 
 
 @implements("scipy.integrate.fixed_quad", always=True)

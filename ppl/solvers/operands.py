@@ -14,6 +14,7 @@ from ppl.primitives.core import Value, size_of
 from ppl.primitives.elementwise import Elementwise
 from ppl.primitives.graph import Node, is_a
 from ppl.primitives.linalg import matmul
+from ppl.tracing.control.passes import is_table
 
 _CHEAP = (
     *(matmul, structure.reshape, structure.broadcast, structure.gather, structure.scatter),
@@ -53,7 +54,8 @@ def _network(border: Collection[Value]) -> tuple[list[Value], dict[_Side, dict[_
     room[_REGION] = {(id(x), False): math.inf for x in border}
     values, depths = list(border), {id(x): 0 for x in border}
     for x in values:  # It grows as we go.
-        is_flat = isinstance(x, Node) and x.primitive and not x.primitive.differentiable
+        is_step = isinstance(x, Node) and x.primitive and not x.primitive.differentiable
+        is_flat = is_step or is_table(x)
         room[id(x), False][id(x), True] = 0 if is_flat else size_of(x)
         if is_flat or not _is_cheap(x) or depths[id(x)] == _DEEPEST or len(values) > _MOST_VALUES:
             room[id(x), True][_BEYOND] = math.inf

@@ -108,7 +108,7 @@ class _Panels:
                 if self.width > 1:
                     sides = [end, *self.operands], [after, *self.operands]
                     motion = [np.ones(1), *[None] * len(self.seeds)]
-                    delays = switches.delays(*sides, motion, [None, *self.seeds])
+                    delays = switches.delays(p, *sides, motion, [None, *self.seeds])
                     [old], [new] = (self.region(*side) for side in sides)
                     jumps.set(jumps + chain(reshaped(delays, delays.shape[:1]), old - new))
             probe.set(after)

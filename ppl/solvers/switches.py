@@ -64,12 +64,15 @@ class Switches:
             return [concatenate(*column) for column in zip(*found, strict=True)]
 
         self._region = Region.of(states_and_levels, region.input_shapes)
+        self._states = Region(self._region.graph._replace(outputs=self._region.graph.outputs[:1]))
 
     def __bool__(self) -> bool:
         return bool(self._region.graph.outputs)
 
-    def states(self, *inputs: Array) -> Array:
-        return self._region(*inputs)[0]
+    def _states_at(self, p: Procedure, inputs: Sequence[Array]) -> Array:
+        states = p.empty(self._states.output_shapes[0])
+        p.call(self._states, inputs, [states])
+        return states
 
     def locate(
         self,
@@ -80,10 +83,10 @@ class Switches:
         after: Variable,
     ) -> None:
         """If a switch changes from `start` to `before`, put `before` and `after` either side."""
-        initial, end = p.let(self.states(*inputs_at(start))), p.let(before)
+        initial, end = self._states_at(p, inputs_at(start)), p.let(before)
 
         def has_changed(t: Array) -> Array:
-            return less(0.0, total(_differ(self.states(*inputs_at(t)), initial)))
+            return less(0.0, total(_differ(self._states_at(p, inputs_at(t)), initial)))
 
         with p.when(has_changed(end)):
             before.set(start)
@@ -101,6 +104,7 @@ class Switches:
 
     def delays(
         self,
+        p: Procedure,
         before: Sequence[Array],
         after: Sequence[Array],
         motion: Sequence[Array],
@@ -110,7 +114,7 @@ class Switches:
 
         `motion` is the inputs' one tangent as time passes.
         """
-        changed = _differ(self.states(*before), self.states(*after))
+        changed = _differ(self._states_at(p, before), self._states_at(p, after))
         # The others may follow from the first, as `t % 24 < 1` does from `t % 24`.
         first = logical_and(changed, equal(cumsum(changed, reverse=False), 1.0))
 

@@ -195,6 +195,14 @@ def test_a_failure_gives_nan_and_is_counted(slopes, bad, reason):
     assert [(f.reason, n) for f, n in counts.items()] == [(f"solve_ivp {reason}", 1)]
 
 
+def test_a_failure_at_the_first_point_is_no_fault_of_the_compiler():
+    def f(k):
+        return solve_ivp(lambda t, y: k * (np.cos(t) - y), (0, 1), [1.0], t_eval=[1]).y[0, 0]
+
+    with pytest.warns(ModelWarning, match='too many steps at 1 point(.|\n)*method="LSODA"'):
+        assert np.isnan(grad(f, "compiled")(1e8))
+
+
 @model
 def growth(y, tolerances):
     rate = ~LogNormal(-1, 0.3)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy import inf
 from scipy import special
-from scipy.integrate import fixed_quad, quad, simpson
+from scipy.integrate import dblquad, fixed_quad, quad, simpson
 
 from ppl import ModelError, grad
 from ppl.primitives.failures import counting_failures
@@ -38,6 +38,10 @@ INTEGRALS = {
         lambda x: quad(lambda t: np.where(t < x[0], t, 3.0) + abs(t - x[1]), 0, 2)[0],
         lambda x: x[0] ** 2 / 2 + 3 * (2 - x[0]) + (x[1] ** 2 + (2 - x[1]) ** 2) / 2,
     ),
+    "steep poles": (
+        lambda x: quad(lambda t: (t - 1) ** (-x[0]) * (2 - t) ** (-x[1] / 1.5), 1, 2)[0],
+        lambda x: special.beta(1 - x[0], 1 - x[1] / 1.5),
+    ),
     "points": (
         lambda x: quad(lambda t: x[1] / np.sqrt(abs(t - x[0])), 0, 2, points=[x[0]])[0],
         lambda x: 2 * x[1] * (np.sqrt(x[0]) + np.sqrt(2 - x[0])),
@@ -47,7 +51,7 @@ INTEGRALS = {
         lambda x: list(np.expm1(x[0] * np.arange(6)) / x[0]),
     ),
     "nested": (
-        lambda x: quad(lambda s: quad(lambda t: x[0] * s * t, 0, s)[0], 0, x[1])[0],
+        lambda x: dblquad(lambda t, s: x[0] * s * t, 0, x[1], 0, lambda s: s)[0],
         lambda x: x[0] * x[1] ** 4 / 8,
     ),
 }

@@ -127,7 +127,8 @@ class _March:
         self._in_time = problem.switches_in_time()
         # Error control is enough for the values at a switch of the state, but not for derivatives.
         self._in_state = Switches(problem.region, lambda reads: 1 in reads and width > 1)
-        self._all = Switches(problem.region, lambda reads: bool(reads & {0, 1}) and width > 1)
+        moving = {1, *(slot for slot, seed in enumerate(self.system.seeds, 2) if seed is not None)}
+        self._has_jumps = width > 1 and Switches(problem.region, lambda reads: bool(reads & moving))
         self._set_tolerances(args, seeds)
         self._start(problem.initial, args[_CONTROLS][1])
         self.is_in_order = self._check_order(self.system.t)
@@ -229,21 +230,24 @@ class _March:
         beyond = p.let(method.new)
         with p.when(after > end):
             beyond.set(state_at(after))
-            if self._all:
-                self._add_jump(beyond, inputs_at(end), after)
+            if self._has_jumps:
+                self._add_jump(beyond, after, p.let(state_at(end)), end)
         p.assign((system.z, beyond), (system.t, after))
         method.accept(h)
         with p.when(after > end):
             system.evaluate(system.t, system.z, system.slope)
             method.restart()
 
-    def _add_jump(self, z: Variable, before: list[Array], after: Array) -> None:
+    def _add_jump(self, z: Variable, t: Array, z_before: Array, t_before: Array) -> None:
         """A switch that comes later leaves the old slopes in force for that much longer."""
-        system = self.system
-        beyond = [after, system.values(z), *system.operands]
-        [old], [new] = system.region(*before), system.region(*beyond)
-        motion = [np.ones(1), reshaped(old, (1, system.n)), *[None] * len(system.seeds)]
+        p, system = self.p, self.system
+        sides, slopes = [], []
+        for time, state in ((t_before, z_before), (t, z)):
+            sides.append([time, system.values(state), *system.operands])
+            system.evaluate(time, state, slope := p.empty(system.shape))
+            slopes.append(system.values(slope))
+        motion = [np.ones(1), reshaped(slopes[0], (1, system.n)), *[None] * len(system.seeds)]
         tangents = [None, system.tangents(z), *system.seeds]
-        delays = self._all.delays(before, beyond, motion, tangents)
-        gain = broadcasted(chain(delays, old - new), (system.width, system.n))
+        delays = Switches(system.region, bool).delays(p, sides[0], sides[1], motion, tangents)
+        gain = broadcasted(chain(delays, slopes[0] - slopes[1]), (system.width, system.n))
         z.set(z + system.joined(np.zeros(system.n), gain))
