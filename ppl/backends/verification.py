@@ -15,6 +15,7 @@ import numpy as np
 from ppl.backends.prepared import Function, Gradient
 from ppl.compiler import new_skim
 from ppl.errors import ModelError
+from ppl.primitives.failures import counting_failures
 from ppl.tracing.precision import precisely
 from ppl.tracing.runs import state
 
@@ -124,14 +125,21 @@ def disagreement(
         except (ArithmeticError, ValueError):  # as from `math.log`, where NumPy gives NaN
             return math.nan
 
+    slack = 0.0
     if state.is_precise and traced:
-        found = float(traced(x))
+        with counting_failures() as failures:
+            loose, found = found, float(traced(x))
+        # A solver that gives up rejects this point, and the fit will say so. And a solution that
+        # is far below `atol` is noise at any tolerance, which its logarithm makes large.
+        if failures or (math.isfinite(found) and not math.isfinite(loose)):
+            return None
+        slack = abs(loose - found) if math.isfinite(found) else 0.0
     with suppress(ModelError):  # The plain run below raises it in better words, if it is real.
         expected = new_skim().run(lambda: plain(x))
-        if abs(found - expected) <= VALUE.allowed(expected) < math.inf:
+        if abs(found - expected) <= VALUE.allowed(expected) + slack < math.inf:
             return None
     expected = plain(x)
-    if not math.isfinite(expected) or abs(found - expected) <= VALUE.allowed(expected):
+    if not math.isfinite(expected) or abs(found - expected) <= VALUE.allowed(expected) + slack:
         return None
     if plain(x) != expected:
         return Disagreement("The function gives another value each time it is called", False)

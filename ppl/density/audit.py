@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import islice
 from time import thread_time
 from typing import Any
 
@@ -20,11 +21,14 @@ from ppl.language.checking.exceptions import blame
 from ppl.language.messages import element, quote
 from ppl.language.running.layout import LATENT
 from ppl.tracing.precision import precisely
+from ppl.tracing.runs import state
 
 # An audit goes on to another point if that keeps it within this share of the fit's time.
 SHARE = 0.07
 MOST_POINTS = 24
 _PROBES, _FEWEST_FAULTS = 100, 3
+# An error that changes by this much among the draws moves them by about a tenth of their spread.
+_ROUGHEST, _ROUGHNESS_POINTS = 0.3, 8
 
 _VALUE_ADVICE = (
     "Look in what this line reads for an object that is no NumPy array, such as a pandas Series, "
@@ -59,6 +63,7 @@ class Audit:
         self._no_gradient = math.nan, np.full(density.dim, math.nan)
         blanks = [np.broadcast_to(math.nan, variable.shape) for variable in density._outputs]
         self._traced = _tolerant(traced, self._no_gradient)
+        self._loose = _tolerant(traced, self._no_gradient)  # for use outside `precisely`
         self._plain = _tolerant(density._evaluate, (math.nan, blanks))
         self._drawn = _tolerant(lambda x: density._map(x[None]), blanks)
 
@@ -72,6 +77,9 @@ class Audit:
         began, budget = thread_time(), SHARE * seconds
         visits = _visits(positions, self._density)
         with np.errstate(all="ignore"), precisely():
+            if state.is_precise and (problem := self._tolerance_problem(positions)):
+                warn(f"The fit may be wrong. {problem}")
+                return {"audited_points": _ROUGHNESS_POINTS, "audit": problem}
             for count, (x, direction) in enumerate(visits, start=1):
                 # A plain run may underflow onto a pole, which compiled code rightly avoids.
                 is_pole = self._value(x) == math.inf
@@ -110,6 +118,20 @@ class Audit:
 
     def _value(self, x: np.ndarray) -> float:
         return self._plain(x)[0]
+
+    def _tolerance_problem(self, positions: np.ndarray) -> str | None:
+        """Say if the errors that ODE solvers were allowed are large enough to shape the fit."""
+        points = [x for x, _ in islice(_visits(positions, self._density), _ROUGHNESS_POINTS)]
+        with precisely(False):
+            loose = np.array([self._loose(x)[0] for x in points])
+        errors = loose - [self._traced(x)[0] for x in points]
+        errors = errors[np.isfinite(errors)]
+        if len(errors) < 2 or np.ptp(errors) <= _ROUGHEST:
+            return None
+        return (
+            f"An ODE solver's error changes the log density by {np.ptp(errors):.2g} between draws."
+            "\nPass a smaller rtol=, and an atol= far below the smallest values that matter."
+        )
 
     def _examine(self, x: np.ndarray, direction: np.ndarray, is_dear: bool) -> str | None:
         """Describe the first fault at `x`. If a plain run `is_dear`, a sound fit needs just one."""

@@ -75,6 +75,24 @@ implements("scipy.interpolate.BSpline.__call__")(
 )
 
 
+@implements("scipy.interpolate.splev")
+def splev(x: Any, tck: Any, der: int = 0, ext: int = 0) -> Any:
+    """Beyond the knots, `ext` chooses the polynomial, zero, NaN, or the value at the end."""
+    t, c, k = tck.tck if isinstance(tck, interpolate.BSpline) else tck
+    if np.ndim(floats(c)) != 1:
+        refuse_unknown("splev with several curves")
+    curve, x = bspline(t, c, k), floats(x)
+    inside = np.clip(x, curve.x[0], curve.x[-1])
+    values = curve(inside if ext else x, der)
+    return np.where(x == inside, values, 0.0 if ext == 1 else np.nan)[()] if 0 < ext < 3 else values
+
+
+@implements("scipy.interpolate.UnivariateSpline.__call__")
+def _call_univariate(spline: Any, x: Any, nu: int = 0, ext: Any = None) -> Any:
+    names = {"extrapolate": 0, "zeros": 1, "raise": 2, "const": 3, None: spline.ext}
+    return splev(x, spline._eval_args, nu, names.get(ext, ext))
+
+
 @implements("scipy.interpolate.BSpline")
 def bspline(t: Any, c: Any, k: int, extrapolate: Any = True, axis: int = 0) -> Piecewise:
     t, (c, axis) = _knots("BSpline", t), _rows(c, axis)

@@ -29,7 +29,10 @@ _LIMITS = ("xtol", "rtol", "tol", "ftol", "fatol", "maxiter", "maxfev")
 
 
 def _precise(name: str) -> Function:
-    """Return SciPy's function, with its own tolerances in place of any that the call gives."""
+    """Return SciPy's function, with its own tolerances in place of any that the call gives.
+
+    Like ours, it gives NaN where it has found no root.
+    """
     function = getattr(optimize, name)
     signature = inspect.signature(function)
 
@@ -38,7 +41,15 @@ def _precise(name: str) -> Function:
         for option in ("xtol", "rtol", "tol"):
             if np.all((given.get(option) or 0.0) > np.float64(1e-12)):
                 del given[option]
-        return function(**given)
+        if name == "fsolve" and not given.get("full_output"):
+            x, _, status, _ = function(**given | {"full_output": True})
+            return x if status == 1 else x * np.nan
+        result = function(**given)
+        if name == "root" and not result.success:
+            result.x *= np.nan
+        if name == "root_scalar" and not result.converged:
+            result.root = np.nan
+        return result
 
     return precise
 

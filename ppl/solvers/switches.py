@@ -8,37 +8,108 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ppl.compiler.emission.procedure import Procedure, Variable
+from ppl.compiler.emission.procedure import Procedure, Variable, part
 from ppl.primitives import elementwise
 from ppl.primitives.core import Array
-from ppl.primitives.elementwise import chain, equal, less, logical_and, where
+from ppl.primitives.elementwise import absolute, chain, equal, less, logical_and, rint, where
 from ppl.primitives.graph import Graph, Node, is_a
 from ppl.primitives.region import Region
-from ppl.primitives.structure import concatenate, cumsum, reduce_sum, total
+from ppl.primitives.repetition import Repetition, repeat
+from ppl.primitives.structure import concatenate, cumsum, reduce_max, reduce_sum, total
 
 # This many halvings of a step reach the last digit of most times.
 _HALVINGS = 52
 
+#: A state, which is piecewise constant, and a level that passes zero where the state changes.
+_Switch = tuple[Array, Array]
+#: The positions of the inputs with which a value moves.
+_Reads = frozenset[int]
+_Choice = Callable[[_Reads], bool]
+_STEPS = (less, elementwise.less_equal, elementwise.floor, rint, elementwise.sign)
 
-def _switch(node: Node) -> tuple[Array, Array] | None:
-    """Return a node's state, which is piecewise constant, and the level that changes it."""
-    if is_a(node, elementwise.less, elementwise.less_equal):
-        return node, node.args[0] - node.args[1]
-    if is_a(node, elementwise.floor, elementwise.rint, elementwise.sign):
-        return node, node.args[0]
+
+def _switch(node: Node) -> _Switch | None:
+    x = node.args[0]
+    if is_a(node, less, elementwise.less_equal):
+        return node, x - node.args[1]
+    if is_a(node, elementwise.floor):
+        return node, x - rint(x)
+    if is_a(node, rint):
+        return node, x - elementwise.floor(x) - 0.5
+    if is_a(node, elementwise.sign):
+        return node, x
     if is_a(node, elementwise.copysign):
         return less(node.args[1], 0.0), node.args[1]
     if is_a(node, elementwise.fmod):
-        return elementwise.rint((node.args[0] - node) / node.args[1]), node.args[0] / node.args[1]
+        ratio = x / node.args[1]
+        return rint((x - node) / node.args[1]), ratio - rint(ratio)
     return None
 
 
-def _kink(node: Node) -> tuple[Array, Array] | None:
-    if is_a(node, elementwise.absolute):
+def _kink(node: Node) -> _Switch | None:
+    if is_a(node, absolute):
         return less(node.args[0], 0.0), node.args[0]
     if is_a(node, elementwise.maximum, elementwise.minimum):
         return less(*node.args), node.args[0] - node.args[1]
     return None
+
+
+def _reads(region: Region, of_inputs: Sequence[_Reads]) -> dict[Node, _Reads]:
+    reads = dict(zip(region.graph.inputs, of_inputs, strict=True))
+    for node in region.nodes:
+        reads[node] = frozenset().union(*(_passed_on(x, reads) for x in node.args))
+    return reads
+
+
+def _passed_on(x: Array, reads: dict[Node, _Reads]) -> _Reads:
+    """A step stands still between its own switches."""
+    return reads[x] if isinstance(x, Node) and not is_a(x, *_STEPS) else frozenset()
+
+
+def _switches(
+    region: Region, inputs: Sequence[Array], sources: Sequence[_Reads], chosen: _Choice, kinks: bool
+) -> list[_Switch]:
+    """Compute the chosen switches, in the order in which they run."""
+    reads = _reads(region, sources)
+    nodes = [node for node in region.nodes if is_a(node, repeat) or chosen(reads[node])]
+    found = [
+        _of_loop(x, [_passed_on(arg, reads) for arg in node.args], chosen)
+        if is_a(node, repeat)
+        else _switch(x) or (_kink(x) if kinks else None)
+        for node, x in zip(nodes, Region(Graph(region.graph.inputs, nodes))(*inputs), strict=True)
+    ]
+    return list(filter(None, found))
+
+
+def _of_loop(node: Node, sources: list[_Reads], chosen: _Choice) -> _Switch | None:
+    """Make one switch of all in a `while`: a checksum of the states, and the level nearest zero.
+
+    Kinks are left out, since the sign of an iteration's last change is noise.
+    """
+    loop: Repetition = node.params["loop"]
+    body, count, earlier = loop.body, len(loop.shapes), None
+    while sources != earlier:  # A pass hands on what it has read.
+        reads, earlier = _reads(body, sources), sources
+        results = [_passed_on(x, reads) for x in body.graph.outputs]
+        sources = [*map(frozenset.union, sources, results), *sources[count:]]
+
+    def one_pass(*inputs: Array) -> list[Array]:
+        (checksum, nearest), own = inputs[count : count + 2], inputs[:count] + inputs[count + 2 :]
+        if not (found := _switches(body, own, sources, chosen, False)):
+            return []
+        states, levels = (concatenate(*column) for column in zip(*found, strict=True))
+        checksum = checksum * (1 + 1e-6) + total(states * np.exp(np.cos(np.arange(states.size))))
+        levels = concatenate(nearest, levels)
+        closeness = where(equal(levels, levels), -absolute(levels), -np.inf)
+        is_nearest = _first(equal(closeness, reduce_max(closeness, axes=(-1,))))
+        return [*body(*own), checksum, total(where(is_nearest, levels, 0.0))]
+
+    wider = Region.of(one_pass, [*loop.shapes, (), (), *body.input_shapes[count:]])
+    if not wider.graph.outputs:
+        return None
+    args = [*node.args[:count], np.zeros(1), np.full(1, 1e300), *node.args[count:]]
+    ends = repeat(*args, loop=Repetition(wider, loop.location))
+    return part(ends, (..., -2)), part(ends, (..., -1))
 
 
 class Switches:
@@ -47,20 +118,10 @@ class Switches:
     With `kinks`, the places at which only the slope jumps are among them.
     """
 
-    def __init__(
-        self, region: Region, chosen: Callable[[frozenset[int]], bool], kinks: bool = False
-    ) -> None:
-        reads = {x: frozenset([slot]) for slot, x in enumerate(region.graph.inputs)}
-        for node in region.nodes:
-            reads[node] = frozenset().union(*(reads[x] for x in node.args if isinstance(x, Node)))
-        nodes = [node for node in region.nodes if chosen(reads[node])]
-        found: list[tuple[Array, Array]] = []
-
+    def __init__(self, region: Region, chosen: _Choice, kinks: bool = False) -> None:
         def states_and_levels(*inputs: Array) -> list[Array]:
-            copies = Region(Graph(region.graph.inputs, nodes))(*inputs)
-            found.extend(
-                filter(None, (_switch(x) or (_kink(x) if kinks else None) for x in copies))
-            )
+            sources = [frozenset([slot]) for slot in range(len(inputs))]
+            found = _switches(region, inputs, sources, chosen, kinks)
             return [concatenate(*column) for column in zip(*found, strict=True)]
 
         self._region = Region.of(states_and_levels, region.input_shapes)
@@ -116,7 +177,7 @@ class Switches:
         """
         changed = _differ(self._states_at(p, before), self._states_at(p, after))
         # The others may follow from the first, as `t % 24 < 1` does from `t % 24`.
-        first = logical_and(changed, equal(cumsum(changed, reverse=False), 1.0))
+        first = _first(changed)
 
         def rate(directions: Sequence[Array]) -> Array:
             change = self._region.jvp(before, directions)[1][1]
@@ -128,6 +189,10 @@ class Switches:
         return chain(rate(tangents), where(equal(speed, 0.0), 0.0, -1.0 / speed))
 
 
+def _first(marks: Array) -> Array:
+    return logical_and(marks, equal(cumsum(marks, reverse=False), 1.0))
+
+
 def _differ(a: Array, b: Array) -> Array:
     """NaN is no change: the step that meets it is rejected."""
-    return less(0.0, elementwise.absolute(a - b))
+    return less(0.0, absolute(a - b))

@@ -13,6 +13,7 @@ from ppl.language.running.run import Run
 from ppl.primitives.graph import Graph
 from ppl.traces.memory import require_memory
 from ppl.tracing.control.effects import raise_where
+from ppl.tracing.precision import precisely
 from ppl.workflow.chance import OneAtATime
 from ppl.workflow.stages import Stages
 
@@ -91,6 +92,7 @@ def evaluator(f: Function, inputs: Rows, count: int) -> Callable[[], list[np.nda
     An `f` that cannot be recorded, or whose recording is not true to it, is called for each draw.
     """
 
+    @precisely()
     @np.errstate(all="ignore")
     def at(index: int) -> list[np.ndarray]:
         return [np.asarray(result) for result in f(row(inputs, index))]
@@ -112,6 +114,7 @@ def evaluator(f: Function, inputs: Rows, count: int) -> Callable[[], list[np.nda
     return evaluate
 
 
+@precisely()
 def _true_to(first: list[np.ndarray], together: Together) -> Together:
     pairs = zip(together.first(), first, strict=True)
     if not all(np.allclose(a, b, rtol=1e-6, equal_nan=True) for a, b in pairs):

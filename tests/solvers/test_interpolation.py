@@ -49,6 +49,16 @@ def test_an_interpolant_built_inside_or_outside(name):
     assert_matches(f, f, np.r_[1.01, VALUES], "reverse" if name in ("next", "zero") else "compiled")
 
 
+@pytest.mark.parametrize("ext", [0, 1, 3])
+def test_fitpacks_splines(ext):
+    spline, tck = si.UnivariateSpline(KNOTS, VALUES, s=0, ext=ext), si.splrep(KNOTS, VALUES)
+
+    def f(x):
+        return [spline(AROUND * x[0]), si.splev(INSIDE * x[0], tck, 1, ext)]
+
+    assert_matches(f, f, [1.01], "reverse")
+
+
 def test_scalars_derivatives_and_integrals():
     fixed = CURVES["periodic"](VALUES)
 

@@ -8,6 +8,7 @@ from scipy.integrate import odeint, solve_ivp
 
 from ppl import HalfNormal, LogNormal, ModelError, ModelWarning, Normal, grad, model, sample
 from ppl.compiler import Computation
+from ppl.language.checking.discovery import discover
 from ppl.primitives.failures import counting_failures
 from ppl.primitives.graph import Node, ancestors
 from ppl.solvers.problem import solve
@@ -114,6 +115,19 @@ def test_short_pulses_are_never_stepped_over():
         return odeint(lambda y, t: np.where(t % 24 > 24 - x[1], x[0], 0.0), 0.0, [0, 100])[1]
 
     assert_matches(f, lambda x: 4 * x[:1] * x[1], [3.0, 0.01])
+
+
+def test_jumps_are_found_inside_a_loop_that_leaves_early():
+    def f(x):
+        def rate(t):
+            for start in np.arange(12) + x[0]:
+                if start <= t < start + x[1]:
+                    return 100.0
+            return 0.0
+
+        return solve_ivp(lambda t, y: t * rate(t), (0, 13), [0.0]).y[0, -1]
+
+    assert_matches(f, lambda x: 100 * x[1] * np.sum(np.arange(12) + x[0] + x[1] / 2), [0.3, 0.01])
 
 
 def test_forcing_is_interpolated_from_parameters():
@@ -243,6 +257,37 @@ def test_a_fit_warns_of_failures_with_their_line():
         trace = sample(runaway(), draws=100, chains=1, seed=1)
     assert float(trace.posterior["rate"].max()) < 1
     assert "agree with plain runs" in trace.posterior.attrs["audit"]
+
+
+@pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
+def test_the_audit_notices_a_solution_that_is_lost_in_atol():
+    @model
+    def molar(y):
+        rate = ~LogNormal(0, 0.3)
+        found = solve_ivp(spring, (0, 6), [1e-9, 0], t_eval=TIMES, args=(rate,), atol=1e-9)
+        y = ~Normal(1e9 * found.y[0], 0.02)
+
+    with pytest.warns(ModelWarning, match="solver's error changes the log density(.|\n)*atol="):
+        sample(molar(np.cos(TIMES)), draws=100, chains=1, seed=1)
+
+
+def test_a_logarithm_of_noise_is_no_fault_of_the_compiler():
+    def f(k):
+        return np.log(abs(solve_ivp(lambda t, y: -k * y, (0, 40), [1.0], t_eval=[40]).y[0, 0]))
+
+    assert np.isfinite(grad(f, "compiled")(1.0))
+
+
+@pytest.mark.parametrize("slopes", [lambda t, y: np.nan * y, lambda t, y: y**2])
+def test_a_model_is_checked_at_another_point_where_scipy_fails_or_would_hang(slopes, monkeypatch):
+    @model
+    def wild():
+        k = ~Normal(0, 1)
+        found = solve_ivp(slopes if k > -1.5 else lambda t, y: -y, (0, 6), [1.0], t_eval=TIMES)
+        noise = ~Normal(found.y[0] - TIMES, 1)
+
+    monkeypatch.setattr("ppl.language.checking.solvers._MOST_CALLS", 300)
+    assert discover(wild()).variables["k"].value < -1.5
 
 
 @pytest.mark.filterwarnings("ignore:The following arguments")

@@ -39,8 +39,8 @@ INTEGRALS = {
         lambda x: x[0] ** 2 / 2 + 3 * (2 - x[0]) + (x[1] ** 2 + (2 - x[1]) ** 2) / 2,
     ),
     "steep poles": (
-        lambda x: quad(lambda t: (t - 1) ** (-x[0]) * (2 - t) ** (-x[1] / 1.5), 1, 2)[0],
-        lambda x: special.beta(1 - x[0], 1 - x[1] / 1.5),
+        lambda x: quad(lambda t: t ** (-1.2 * x[0]) * (1 - t) ** (-x[1] / 4), 0, 1)[0],
+        lambda x: special.beta(1 - 1.2 * x[0], 1 - x[1] / 4),
     ),
     "points": (
         lambda x: quad(lambda t: x[1] / np.sqrt(abs(t - x[0])), 0, 2, points=[x[0]])[0],

@@ -12,6 +12,7 @@ from ppl.errors import calling_location
 from ppl.language.checking.axis_tracking import sized
 from ppl.language.checking.call_advice import checked_call
 from ppl.language.checking.labelled_data import is_choice
+from ppl.language.checking.solvers import is_solver, solving
 from ppl.language.data.factors import Factor
 from ppl.language.syntax.statements import deterministic
 
@@ -29,6 +30,8 @@ def stand_in(checker: "ExpressionChecker", function: Any) -> Callable[..., Any] 
     if id(function) in _CONSTRUCTORS:
         return partial(checked_call, function)
     name = getattr(function, "__name__", None) if type(function) in _FUNCTIONS else None
+    if is_solver(function, name):
+        return partial(solving, function)
     if name in _NAN_TESTS:
         checker.tests_for_nan = True
     elif name == "logpdf":

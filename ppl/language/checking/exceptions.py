@@ -13,7 +13,13 @@ from ppl.language.messages import fault, words_at
 from ppl.language.model import Model
 
 # How `math` and SciPy say what NumPy says with NaN.
-_DOMAIN = re.compile(r"math domain error|expected a .*(input|number)|must not contain infs or NaNs")
+_DOMAIN = re.compile(
+    "math domain error|expected a .*(input|number)|must not contain infs or NaNs"
+    "|must have different signs|a and b must bracket|solver cannot continue|Invalid function value"
+    "|[Ff]ailed to converge after|Derivative was zero|^Tolerance of .* reached"
+    "|`y0` must be finite|`t_eval` are not within|`y` must contain only finite"
+    "|in x_new is (above|below)|requested xi is out of bounds"
+)
 _UNFIT = re.compile(r"None|'str'|ufunc|sequence|expected a number")
 
 
@@ -22,7 +28,7 @@ def is_numerical(error: BaseException) -> bool:
     if isinstance(error, np.linalg.LinAlgError):
         return not re.search("dimension|square", str(error))
     return isinstance(error, OverflowError) or (
-        type(error) is ValueError and bool(_DOMAIN.search(str(error)))
+        type(error) in (ValueError, RuntimeError) and bool(_DOMAIN.search(str(error)))
     )
 
 

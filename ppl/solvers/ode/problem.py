@@ -248,6 +248,7 @@ class _March:
             slopes.append(system.values(slope))
         motion = [np.ones(1), reshaped(slopes[0], (1, system.n)), *[None] * len(system.seeds)]
         tangents = [None, system.tangents(z), *system.seeds]
-        delays = Switches(system.region, bool).delays(p, sides[0], sides[1], motion, tangents)
+        switches = Switches(system.region, lambda reads: bool(reads & {0, 1}))
+        delays = switches.delays(p, sides[0], sides[1], motion, tangents)
         gain = broadcasted(chain(delays, slopes[0] - slopes[1]), (system.width, system.n))
         z.set(z + system.joined(np.zeros(system.n), gain))

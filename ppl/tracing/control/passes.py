@@ -255,7 +255,7 @@ class Passes(TracedRun):
     def concrete(self, value: Value, use: str) -> Array:
         assert isinstance(value, PerPass)
         if is_table(value) and value.space.is_open:
-            rows = self.table(value)[self.active()]
+            rows = table_in(value, self.space)[self.active()]
             if (rows == rows[0]).all():
                 return rows[0]
         return self.unroll(value.space, use)
