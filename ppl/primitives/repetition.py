@@ -2,7 +2,7 @@
 
 The body is a region from the state and some operands to the next state. The loop runs while the
 first number of the state is zero. Each argument leads with an axis of rows, of length 1 if they
-all share it, and each row has a loop of its own.
+all share it, and each row has a loop of its own. Many rows go in groups, as the lanes of vectors.
 """
 
 import math
@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import Location, ModelError
-from ppl.primitives.core import Array, Primitive, Shape, shape_of
+from ppl.primitives.core import Array, Primitive, Shape, Value, align, shape_of
+from ppl.primitives.elementwise import equal, where
 from ppl.primitives.failures import Failure
 from ppl.primitives.graph import Graph
 from ppl.primitives.region import Region
@@ -24,6 +25,7 @@ from ppl.primitives.structure import (
     concatenate,
     picked,
     positions,
+    reduce_sum,
     reshaped,
     unbroadcast,
 )
@@ -33,14 +35,17 @@ MAX_PASSES = 1_000_000
 MAX_KEPT_NUMBERS = 2**23
 #: After each stretch of this many passes, the loop is checked and Ctrl-C is heard.
 STRETCH = 4096
+# A group runs until its slowest row has ended, so it is kept small.
+_LANES = 16
 
 
 @dataclass(frozen=True)
 class Repetition:
-    """A loop's body, and its line."""
+    """A loop's body, and its line. With `lanes`, the rest of its state is that of many rows."""
 
     body: Region
     location: Location
+    lanes: int = 0
 
     @property
     def shapes(self) -> list[Shape]:
@@ -57,6 +62,9 @@ class Repetition:
 
     def goes_on(self, passes: float, state: np.ndarray) -> bool:
         """Tell whether a long loop may go on. One that is lost in NaN rejects its point."""
+        if self.lanes:  # A row that has ended, or never began, may hold anything.
+            _, endings, *parts = _parts(state, self.shapes)
+            state = concatenate(*(part[endings == 0] for part in parts))
         if np.isnan(state).any():
             advice = "Look for an overflow or an invalid value before it, and guard against that."
             Failure(self.location, "this loop ran on with NaN", advice).counter[0] += 1
@@ -133,6 +141,23 @@ def _parts(rows: Array, shapes: Sequence[Shape]) -> list[Array]:
     ]
 
 
+def _in_lanes(loop: Repetition, has_lanes: Sequence[bool], shapes: Sequence[Shape]) -> Repetition:
+    """Return the loop for a group of rows, in which a row that has ended keeps its state."""
+
+    def one_pass(_: Array, *inputs: Array) -> list[Array]:
+        is_running, state = equal(inputs[0], 0.0), []
+        for (new, _), old in zip(loop.body.batch(inputs, has_lanes), inputs, strict=False):
+            state.append(where(align(is_running, len(old.shape) - 1), new, old))
+        return [_have_ended(state[0]), *state]
+
+    return Repetition(Region.of(one_pass, [(), *shapes]), loop.location, _LANES)
+
+
+def _have_ended(endings: Array) -> Array:
+    running = reduce_sum(equal(endings, 0.0), axes=(-1,))
+    return reshaped(equal(running, 0.0), endings.shape[:-1])
+
+
 class _ByRows(Primitive):
     def batch(self, batched: Sequence[bool], *args: Array, **params: Any) -> Array:
         outer = args[list(batched).index(True)].shape[0]
@@ -143,8 +168,11 @@ class _ByRows(Primitive):
                 own = x.shape[extra + 1 :]
                 x = reshaped(broadcasted(x, (outer, inner, *own)), (outer * inner, *own))
             flat.append(x)
-        result = self(*flat, **params)
+        result = self.of_many(*flat, **params)
         return reshaped(result, (outer, inner, result.shape[-1]))
+
+    def of_many(self, *args: Array, **params: Any) -> Array:
+        return self(*args, **params)
 
 
 class Repeat(_ByRows):
@@ -158,6 +186,24 @@ class Repeat(_ByRows):
 
     def graphs(self, loop: Repetition) -> list[Graph]:
         return [loop.body.graph]
+
+    def of_many(self, *args: Array, **params: Any) -> Array:
+        loop, count = params["loop"], _count(args)
+        nodes = loop.body.nodes
+        if count < 2 * _LANES or any(x.shape or x.primitive.graphs(**x.params) for x in nodes):
+            return self(*args, loop=loop)
+        rows = np.minimum(positions((-(-count // _LANES), _LANES)), count - 1)
+        has_lanes = [x.shape[0] > 1 or (isinstance(x, Value) and x.shape == (1,)) for x in args]
+        has_lanes[: len(loop.shapes)] = [True] * len(loop.shapes)
+        args = tuple(
+            picked(x, positions(x.shape)[rows % x.shape[0]]) if is_wide else x
+            for x, is_wide in zip(args, has_lanes, strict=True)
+        )
+        wide = _in_lanes(loop, has_lanes, [x.shape[1:] for x in args])
+        result = self(_have_ended(args[0]), *args, loop=wide)
+        parts = _parts(positions(result.shape), wide.shapes)[1:]
+        index = np.hstack([part.reshape(rows.size, -1) for part in parts])
+        return picked(result, index[:count].astype(np.intp))
 
     def jvp(
         self, tangents: Sequence[Array], output: Array, *args: Array, loop: Repetition

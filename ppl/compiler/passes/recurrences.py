@@ -27,7 +27,7 @@ from ppl.tracing.runs import CannotCompile
 
 # A larger array is never read or written an element at a time.
 _MOST_ELEMENTS = 64
-_FEWEST_LANES = 4
+_FEWEST_LANES, _TURNS = 4, 4
 _WORTH_COMPILING = 8000  # operations
 
 
@@ -43,6 +43,10 @@ def compute_recurrence(
         values.wiring.time(x[0])[: len(b.reads)] for x, b in zip(stretches, bodies, strict=True)
     ]
     numbers = np.repeat(np.arange(len(bodies)), list(map(len, times)))
+    if len(bodies) == memory.lanes == 1 and (order := cycle.interleaved()) is not None:
+        bodies = [
+            body._replace(reads=body.reads[order], writes=body.writes[order]) for body in bodies
+        ]
     plan = Plan(bodies, numbers[np.argsort(np.concatenate(times))], accumulate=False)
     result = _run(memory.pieces, plan)
     for node in kept:
@@ -145,6 +149,24 @@ class _Cycle:
                 return outer.count
             outer = outer.parent
         return 1
+
+    def interleaved(self) -> np.ndarray | None:
+        """Let a few independent passes of an outer loop take turns, so that none waits for itself.
+
+        Return the order of the steps, for a cycle that is one stretch.
+        """
+        space = self.nodes[0].space
+        operands = [operand for _, operand in self.operands(self.nodes)]
+        outer = space.parent
+        while outer and outer.count >= _FEWEST_LANES:
+            own = space.rows_in(outer)
+            sources = (own[np.where(x.members < 0, 0, x.passes)] for x in operands)
+            pairs = zip(operands, sources, strict=True)
+            if all(((x.members < 0) | (source == own[:, None])).all() for x, source in pairs):
+                steps = np.arange(space.count) - np.searchsorted(own, own)
+                return np.lexsort((own, steps, own // _TURNS))
+            outer = outer.parent
+        return None
 
     def _are_alike(self, lanes: int) -> bool:
         steps = np.array([*(node.space.count // lanes for node in self.nodes), 0])

@@ -90,18 +90,20 @@ def _is_long(length: Any) -> bool:
 def _count(flow: Flow, facts: LoopFacts, sequence: Indexable, body: Block, done: int) -> bool:
     """Run the rest of a `for` as a `while` that counts."""
     counter = CellType(done)
+
+    def end_if_last() -> bool | None:
+        is_more = counter.cell_contents < sequence.length
+        return flow.branch(is_more, lambda: False, partial(flow.leave, "done"))
+
+    def one_pass() -> bool | None:
+        item = sequence.at(counter.cell_contents)
+        counter.cell_contents += 1
+        return flow.until("continue", partial(body, item)) or end_if_last()
+
     flow.roots.append(counter)
-
-    def step() -> bool | None:
-        position = counter.cell_contents
-        if flow.branch(position < sequence.length, lambda: False, partial(flow.leave, "done")):
-            return True
-        counter.cell_contents = position + 1
-        return body(sequence.at(position))
-
-    one_pass = partial(flow.until, "continue", step)
     try:
-        return (trace_while if done else _repeat)(flow, facts, one_pass, body, counter)
+        loop = trace_while if done else _repeat
+        return end_if_last() or loop(flow, facts, one_pass, body, counter)
     finally:
         flow.roots.pop()
 
