@@ -27,7 +27,7 @@ _DRAWS_BETWEEN_HOPS = 4
 _HALVINGS, _STUCK_SHARE = 5, 0.01
 
 
-class Path(NamedTuple):
+class TemperingPath(NamedTuple):
     """The density of prior times likelihood to a power, and the log likelihood at each row."""
 
     density: Callable[[float], Density]
@@ -52,7 +52,7 @@ class Population:
 
     def __init__(
         self,
-        path: Path,
+        path: TemperingPath,
         points: np.ndarray,
         steps: int,
         rng: np.random.Generator,

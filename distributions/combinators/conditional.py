@@ -10,7 +10,7 @@ from distributions.parameters import Parametrised
 from distributions.supports import RealEntries, Support
 
 
-class Conditional(Distribution):
+class PartlyKnown(Distribution):
     """`base`, given that it equals `value` where `known` is 1. Both have each event flattened."""
 
     base: Distribution
@@ -49,11 +49,11 @@ class Conditional(Distribution):
         return np.where(known, value, self.base._sample_given(rng, value, known))
 
 
-def conditional(base: Distribution, value: Array, known: np.ndarray) -> Conditional | None:
+def conditional(base: Distribution, value: Array, known: np.ndarray) -> PartlyKnown | None:
     """Return `base` given the `known` entries of `value`, or None if it has no such draws."""
     if type(base)._sample_given is Distribution._sample_given:
         return None
     flat = (*base.batch_shape, -1)
-    return Conditional(
+    return PartlyKnown(
         base, np.reshape(np.where(known, value, 0.0), flat), known.reshape(flat) * 1.0
     )

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from distributions.arrays import Array, as_array, as_shape, is_plain, quiet
-from distributions.processes.kernels import Kernel, Periodic, as_points
+from distributions.processes.kernels import CovarianceKernel, Periodic, as_points
 from distributions.special.bessel import log_bessel_series
 
 
@@ -43,7 +43,7 @@ class HilbertBasis:
         waves = np.sin((x - self._start)[:, None, :] * self._frequencies)
         return np.prod(waves, axis=-1) * np.sqrt(np.prod(2 / self._width))
 
-    def scales(self, kernel: Kernel) -> Array:
+    def scales(self, kernel: CovarianceKernel) -> Array:
         """Return the standard deviation that `kernel` gives to each function's weight."""
         with quiet():
             return np.exp(0.5 * kernel._log_spectrum(self._frequencies))

@@ -19,7 +19,7 @@ _DEGREE = 128
 _COLUMNS_AT_ONCE = 64
 
 
-class Graph(Setting):
+class Adjacency(Setting):
     """Undirected edges with positive weights. An area with none is an island."""
 
     def __init__(
@@ -146,15 +146,15 @@ def _log_det(factors: "SuperLU") -> float:
 
 
 @functools.lru_cache(8)
-def _shared(size: int, first: bytes, second: bytes, weights: bytes) -> Graph:
+def _shared(size: int, first: bytes, second: bytes, weights: bytes) -> Adjacency:
     """Return one graph for equal edges, so that every run of a model shares its factorisations."""
     ends = (np.frombuffer(end, np.int64) for end in (first, second))
-    return Graph(size, next(ends), next(ends), np.frombuffer(weights))
+    return Adjacency(size, next(ends), next(ends), np.frombuffer(weights))
 
 
-def as_graph(neighbours: Array, size: int | None) -> Graph:
+def as_graph(neighbours: Array, size: int | None) -> Adjacency:
     """Read a dense or sparse adjacency matrix, or pairs of areas out of `size`."""
-    if isinstance(neighbours, Graph):
+    if isinstance(neighbours, Adjacency):
         return neighbours
     if not hasattr(neighbours, "tocoo"):
         neighbours = np.asarray(neighbours, float)

@@ -16,9 +16,11 @@ from distributions.supports import NonNegative, Positive, Real
 _JITTER = 1e-6
 
 
-def GaussianProcess(kernel: "Kernel", x: Array, loc: Array = 0.0, noise: Array = None) -> MvNormal:
+def GaussianProcess(
+    kernel: "CovarianceKernel", x: Array, loc: Array = 0.0, noise: Array = None
+) -> MvNormal:
     """Return the distribution of a process at the points `x`, plus Normal(0, noise) errors."""
-    if not isinstance(kernel, Kernel):
+    if not isinstance(kernel, CovarianceKernel):
         raise TypeError(f"GaussianProcess needs a kernel such as Matern(1.5, 2.0), not {kernel!r}")
     cov = kernel(x)
     identity = np.eye(cov.shape[-1])
@@ -35,7 +37,7 @@ def as_points(x: Array) -> Array:
     return x if x.ndim == 2 else np.reshape(x, (-1, 1))
 
 
-class Kernel(Parametrised):
+class CovarianceKernel(Parametrised):
     """A covariance function. Kernels add and multiply, and `number * kernel` scales a variance."""
 
     def __post_init__(self) -> None:
@@ -57,11 +59,11 @@ class Kernel(Parametrised):
             f"HilbertBasis takes SquaredExponential and Matern kernels and their sums, not {self!r}"
         )
 
-    def __add__(self, other: "Kernel | Array") -> "Kernel":
-        return _Sum(self, other if isinstance(other, Kernel) else _Constant(other))
+    def __add__(self, other: "CovarianceKernel | Array") -> "CovarianceKernel":
+        return _Sum(self, other if isinstance(other, CovarianceKernel) else _Constant(other))
 
-    def __mul__(self, other: "Kernel | Array") -> "Kernel":
-        return _Product(self, other if isinstance(other, Kernel) else _Constant(other))
+    def __mul__(self, other: "CovarianceKernel | Array") -> "CovarianceKernel":
+        return _Product(self, other if isinstance(other, CovarianceKernel) else _Constant(other))
 
     __radd__, __rmul__ = __add__, __mul__
     __array_ufunc__ = None  # So that an array on the left leaves the operator to us.
@@ -70,7 +72,7 @@ class Kernel(Parametrised):
         return f"{self._name}({', '.join(f'{k}={v}' for k, v in self.parameters.items())})"
 
 
-class _Constant(Kernel):
+class _Constant(CovarianceKernel):
     variance: NonNegative
 
     def _between(self, x: Array, other: Array) -> Array:
@@ -80,9 +82,9 @@ class _Constant(Kernel):
         return str(self.variance)
 
 
-class _Sum(Kernel):
-    first: Kernel
-    second: Kernel
+class _Sum(CovarianceKernel):
+    first: CovarianceKernel
+    second: CovarianceKernel
 
     def _between(self, x: Array, other: Array) -> Array:
         return self.first._between(x, other) + self.second._between(x, other)
@@ -96,9 +98,9 @@ class _Sum(Kernel):
         return f"({self.first!r} + {self.second!r})"
 
 
-class _Product(Kernel):
-    first: Kernel
-    second: Kernel
+class _Product(CovarianceKernel):
+    first: CovarianceKernel
+    second: CovarianceKernel
 
     def _between(self, x: Array, other: Array) -> Array:
         return self.first._between(x, other) * self.second._between(x, other)
@@ -112,7 +114,7 @@ class _Product(Kernel):
         return f"{self.first!r} * {self.second!r}"
 
 
-class _OfColumns(Kernel):
+class _OfColumns(CovarianceKernel):
     """A kernel that reads the given `columns` of the points, or else all of them."""
 
     _: KW_ONLY

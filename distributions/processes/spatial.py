@@ -10,7 +10,7 @@ from distributions.arrays import Array, Shape, pad
 from distributions.base import Distribution
 from distributions.bijectors.base import Bijector
 from distributions.formulas import HALF_LOG_2PI
-from distributions.processes.graph import Graph, as_graph
+from distributions.processes.graph import Adjacency, as_graph
 from distributions.supports import TOLERANCE, Interval, Positive, RealEntries, Support, real_vectors
 
 # A triangle with a tail, an island, and a pair.
@@ -30,7 +30,7 @@ class _ToZeroSums(Bijector):
 
     input_ndim = output_ndim = 1
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Adjacency) -> None:
         self._components = components = graph.components
         order = np.argsort(components, kind="stable")
         self._last = order[np.cumsum(np.bincount(components)) - 1]
@@ -61,7 +61,7 @@ class _ToZeroSums(Bijector):
 class _ZeroSums(Support):
     event_ndim = 1
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Adjacency) -> None:
         self.graph = graph
 
     def screen(self, x: Array) -> Array:

@@ -16,7 +16,7 @@ from ppl.compiler.rewriting.builder import Builder
 from ppl.compiler.rolling import rolled
 from ppl.primitives.core import Array, Primitive, shape_of
 from ppl.primitives.graph import Graph, Node, ancestors, batch, every_node, is_a, replay
-from ppl.primitives.structure import Linear, concatenate, reduce_max
+from ppl.primitives.structure import LinearPrimitive, concatenate, reduce_max
 
 #: From arrays with a row for each point to arrays with a row for each point.
 RowMap = Callable[..., list[np.ndarray]]
@@ -99,7 +99,7 @@ class Computation:
 
 def _is_quicker_in_numpy(nodes: Sequence[Node]) -> bool:
     def is_plain(node: Node) -> bool:
-        if isinstance(node.primitive, Linear):  # An index that is computed may be out of range.
+        if isinstance(node.primitive, LinearPrimitive):  # A computed index may be out of range.
             return not any(isinstance(x, Node) for x in node.args[1:])
         return is_native(node.primitive) or is_a(node, None, concatenate, reduce_max)
 

@@ -23,7 +23,7 @@ from ppl.tracing.runs import CannotCompile, DerivativeError, TracedRun, refuse
 Traceable = Callable[..., Sequence[Array]]
 
 
-class Recorded(Node):
+class RecordedNode(Node):
     """A node that knows its `site`: a number shared by all that one piece of code made."""
 
     __slots__ = ("site",)
@@ -39,7 +39,7 @@ class Recorder(TracedRun):
         super().__init__(plain)
         self.paths.hints = hints
         self._is_assembling = False
-        self.nodes: list[Recorded] = []
+        self.nodes: list[RecordedNode] = []
         self._root: FrameType | None = root
         self._budget = Budget()
         self._examples: dict[Node, Array] = {}
@@ -48,7 +48,7 @@ class Recorder(TracedRun):
         self._codes: dict[int, tuple[CodeType, Sequence[object]]] = {}
 
     def input(self, example: np.ndarray) -> Traced:
-        node = Recorded(self, None, (), {}, example.shape)
+        node = RecordedNode(self, None, (), {}, example.shape)
         node.site = -1
         self._examples[node] = example.astype(float)[()]
         self.nodes.append(node)
@@ -59,7 +59,7 @@ class Recorder(TracedRun):
         for arg in args:
             if self.finished or (isinstance(arg, Value) and arg.trace is not self):
                 self.reject_late_use()
-        node = Recorded(self, primitive, args, params, primitive.shape(*args, **params))
+        node = RecordedNode(self, primitive, args, params, primitive.shape(*args, **params))
         node.site = -2 - len(self.nodes) if self._is_assembling else self._site()
         self.nodes.append(node)
         self._budget.spend(node)
@@ -129,11 +129,11 @@ class Recording(NamedTuple):
     """A graph, the nodes that its outputs need in the order they ran, and each output's type."""
 
     graph: Graph
-    nodes: list[Recorded]
+    nodes: list[RecordedNode]
     dtypes: list[np.dtype]
 
     @classmethod
-    def pruned(cls, graph: Graph, nodes: list[Recorded], dtypes: list[np.dtype]) -> "Recording":
+    def pruned(cls, graph: Graph, nodes: list[RecordedNode], dtypes: list[np.dtype]) -> "Recording":
         """Make a recording of those `nodes` that the graph needs."""
         needed = {x for x in (*graph.inputs, *graph.outputs) if isinstance(x, Node)}
         for node in reversed(nodes):

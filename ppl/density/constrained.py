@@ -16,7 +16,7 @@ from ppl.tracing import Traced
 from ppl.tracing.array import Numbers
 
 
-def logdensity(m: Model, values: Mapping[str, Any]) -> Any:
+def logdensity(m: Model, values: Mapping[str, Any]) -> Numbers:
     """Return the log joint density, with every normalising constant and no Jacobian.
 
     `values` has each latent variable. For missing data it has the completed array; without that,
@@ -25,12 +25,12 @@ def logdensity(m: Model, values: Mapping[str, Any]) -> Any:
     return _evaluate(m, values, lambda run: run.prior + run.likelihood)
 
 
-def logprior(m: Model, values: Mapping[str, Any]) -> Any:
+def logprior(m: Model, values: Mapping[str, Any]) -> Numbers:
     """Return the part of `logdensity` that is due to latent variables and missing data."""
     return _evaluate(m, values, lambda run: run.prior)
 
 
-def loglikelihood(m: Model, values: Mapping[str, Any]) -> Any:
+def loglikelihood(m: Model, values: Mapping[str, Any]) -> Numbers:
     """Return the part of `logdensity` that is due to observations and factors."""
     return _evaluate(m, values, lambda run: run.likelihood)
 
@@ -42,7 +42,7 @@ def rejecting_nan(density: Numbers) -> Numbers:
     return -np.inf if np.isnan(density) else float(density)
 
 
-def _evaluate(model: Model, values: Mapping[str, Any], part: Callable[[Run], Any]) -> Any:
+def _evaluate(model: Model, values: Mapping[str, Any], part: Callable[[Run], Numbers]) -> Numbers:
     layout = discover(model)
     source = Values(layout, values)
     omitted = [v for v in layout.having(LATENT) if v.name not in source.values]

@@ -29,7 +29,7 @@ from ppl.traces.memory import require_memory
 from samplers.density import Density
 from samplers.settings import require_count
 from samplers.start import StartError, generator
-from samplers.tempering import Path, Population
+from samplers.tempering import Population, TemperingPath
 from samplers.threads import available_cores, single_threaded_blas, take_turns
 
 # With fewer draws, chance alone would pass this limit.
@@ -175,7 +175,7 @@ def _tempered(posterior: LogDensity) -> Prepared:
     return prepare(ad, evaluate, posterior._layout.point, np.array([0.5]))
 
 
-def _path(tempered: Prepared) -> Path:
+def _path(tempered: Prepared) -> TemperingPath:
     def density(power: float) -> Density:
         if (native := tempered.native) is None:
             return lambda x: tempered(x, np.array([power]))
@@ -183,7 +183,9 @@ def _path(tempered: Prepared) -> Path:
         workspace[0] = power
         return replace(native, workspace=lambda: workspace)
 
-    return Path(density, lambda points: tempered.outputs(points, np.ones((len(points), 1)))[0])
+    return TemperingPath(
+        density, lambda points: tempered.outputs(points, np.ones((len(points), 1)))[0]
+    )
 
 
 def _problems(populations: Sequence[Population], draws: Mapping[str, np.ndarray]) -> Iterator[str]:

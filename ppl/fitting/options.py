@@ -1,10 +1,11 @@
 """The arguments of `sample`, checked before any long work begins."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from os import PathLike
 from random import SystemRandom
-from typing import Any
+from typing import Any, Protocol
 
 from ppl.backends import Differentiator
 from ppl.backends.choice import require_backend
@@ -18,6 +19,14 @@ from samplers.settings import require_count
 SEED_BITS = 63
 DEFAULT_CHAINS = 4
 Init = Mapping[str, Any] | Sequence[Mapping[str, Any]] | str | Method | None
+
+
+class DaskClient(Protocol):
+    def get_executor(self, *, pure: bool) -> Executor: ...
+
+
+#: What `executor=` takes.
+Pool = Executor | DaskClient
 
 
 @dataclass
@@ -38,7 +47,7 @@ class Options:
     keep_warmup: bool
     resume: Trace | None = None
     store: str | PathLike[str] | None = None
-    executor: object = None
+    executor: Pool | None = None
     #: Whether angles may cross their seam. A run that began without that goes on without it.
     winds: bool = True
     #: Whether discrete latents may be summed out. The same holds.

@@ -9,7 +9,7 @@ import numpy as np
 from ppl.density.joint import JointDensity
 from ppl.density.marginal import Marginal
 from ppl.gibbs.continuous import BlockDensity, Mover
-from ppl.gibbs.discrete import Sweep
+from ppl.gibbs.discrete import IntegerSweep
 from samplers.stepping import SteppingChain, tuning_at
 from samplers.threads import Origin
 
@@ -28,7 +28,7 @@ class GibbsChain(SteppingChain):
     def __init__(
         self,
         density: JointDensity,
-        blocks: Sequence[BlockDensity | Marginal | Sweep],
+        blocks: Sequence[BlockDensity | Marginal | IntegerSweep],
         sources: Mapping[str, int | None],
         warmup: int,
         origin: Origin,
@@ -54,7 +54,7 @@ class GibbsChain(SteppingChain):
         gain = tuning_at(self.iteration, self._warmup) ** 2
         is_waiting = self._movers and self.iteration < int(_HEAD_START * self._warmup)
         for number, block in enumerate(self._blocks):
-            if isinstance(block, Sweep):
+            if isinstance(block, IntegerSweep):
                 for group in () if is_waiting else block.groups:
                     if self.stop.value:
                         return

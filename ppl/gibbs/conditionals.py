@@ -16,7 +16,7 @@ from ppl.summing.terms import summands
 _INQUIRIES = 8
 
 
-class Independent(NamedTuple):
+class IndependentSet(NamedTuple):
     """Integers no two of which share a term, so that given the rest they are independent.
 
     `terms` lists the terms of each of the `members` in turn, and `starts` where each one's begin.
@@ -49,7 +49,7 @@ class Conditionals:
         for term, integer in zip(rows.tolist(), touched[rows, columns].tolist(), strict=True):
             self._terms_of[integer].append(term)
 
-    def groups(self, integers: Sequence[int]) -> list[Independent]:
+    def groups(self, integers: Sequence[int]) -> list[IndependentSet]:
         """Divide integers into groups by greedy colouring. One whose terms are unknown is alone."""
         known = [integer for integer in integers if integer in self._terms_of]
         colours, coloured = (
@@ -59,19 +59,19 @@ class Conditionals:
         for integer in known:
             coloured[colours[integer]].append(integer)
         alone = [
-            Independent(np.array([integer]), slice(None), np.zeros(1, int))
+            IndependentSet(np.array([integer]), slice(None), np.zeros(1, int))
             for integer in integers
             if integer not in self._terms_of
         ]
         return [*map(self._group, coloured.values()), *alone]
 
-    def _group(self, members: list[int]) -> Independent:
+    def _group(self, members: list[int]) -> IndependentSet:
         terms = [self._terms_of[integer] for integer in members]
         starts = np.cumsum([0, *map(len, terms[:-1])])
-        return Independent(np.array(members), np.concatenate(terms), starts)
+        return IndependentSet(np.array(members), np.concatenate(terms), starts)
 
     def log_weights(
-        self, group: Independent, point: np.ndarray, candidates: np.ndarray
+        self, group: IndependentSet, point: np.ndarray, candidates: np.ndarray
     ) -> np.ndarray:
         """Return the conditional log density of each candidate, up to a constant for each column.
 
@@ -91,7 +91,7 @@ class Conditionals:
         return weights
 
     def _inquire(
-        self, group: Independent, point: np.ndarray, candidates: np.ndarray, is_nan: np.ndarray
+        self, group: IndependentSet, point: np.ndarray, candidates: np.ndarray, is_nan: np.ndarray
     ) -> None:
         """Raise what a plain run would: machine code gives NaN for an index out of range."""
         if self._inquiries < _INQUIRIES and is_nan.any():

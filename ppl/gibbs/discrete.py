@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.gibbs.conditionals import Conditionals, Independent
+from ppl.gibbs.conditionals import Conditionals, IndependentSet
 from samplers.metropolis import acceptance_target
 
 # The most values that are worth evaluating one by one.
@@ -15,7 +15,7 @@ _LEAPS = 0.2
 _LARGEST_LOG_SCALE = 30.0
 
 
-class Sweep:
+class IntegerSweep:
     """Updates each of some integers once: by enumeration if `exact` and there are few values."""
 
     def __init__(self, conditionals: Conditionals, spans: Sequence[slice], exact: bool) -> None:
@@ -25,7 +25,7 @@ class Sweep:
 
     def update(
         self,
-        group: Independent,
+        group: IndependentSet,
         point: np.ndarray,
         log_scales: np.ndarray,
         gain: float,
@@ -46,7 +46,7 @@ class Sweep:
 
     def _enumerate(
         self,
-        group: Independent,
+        group: IndependentSet,
         point: np.ndarray,
         lower: np.ndarray,
         upper: np.ndarray,
@@ -64,7 +64,7 @@ class Sweep:
 
     def _walk(
         self,
-        group: Independent,
+        group: IndependentSet,
         point: np.ndarray,
         lower: np.ndarray,
         upper: np.ndarray,

@@ -24,14 +24,14 @@ from ppl.gibbs.blocks import (
 from ppl.gibbs.chain import GibbsChain
 from ppl.gibbs.conditionals import Conditionals
 from ppl.gibbs.continuous import BlockDensity
-from ppl.gibbs.discrete import Sweep
+from ppl.gibbs.discrete import IntegerSweep
 from ppl.language import Model, VarInfo
 from ppl.tracing.runs import CannotCompile
 from samplers import MH, Sampler, StartError
 from samplers.kernel.cache import load_kernel
 from samplers.sampler import arguments_of
 from samplers.settings import warmup_draws
-from samplers.threads import Origin
+from samplers.threads import Origin, State
 
 # The samplers that move integers by a sweep, and whether it draws from exact conditionals.
 _SWEEPS = {DiscreteGibbs: True, MH: False}
@@ -70,7 +70,7 @@ class GibbsProcess:
         self.settings = _settings(sampler, blocks) | {"warmup": self.warmup}
         if marginal:
             self.settings["summed"] = marginal.names
-        self._blocks: list[BlockDensity | Marginal | Sweep] = []
+        self._blocks: list[BlockDensity | Marginal | IntegerSweep] = []
         self._prepared: list[Prepared] = []
         self._prepare(blocks, ad)
         self._sloped = [b for b in self._blocks if isinstance(b, BlockDensity) and b.prepared]
@@ -104,7 +104,7 @@ class GibbsProcess:
                 self._blocks.append(block)
                 self._prepared += [block.prepared] if block.prepared else []
             if integers and exact is not None:
-                self._blocks.append(Sweep(conditionals, integers, exact))
+                self._blocks.append(IntegerSweep(conditionals, integers, exact))
         if self._prepared or density.obstacle is None:
             return  # A backend has said what there is to say.
         if ad == "compiled":
@@ -136,7 +136,7 @@ class GibbsProcess:
             "If it is finite somewhere, start there with init={name: value}."
         )
 
-    def restore(self, state: Mapping[str, Any], stop: ctypes.c_int64) -> GibbsChain:
+    def restore(self, state: State, stop: ctypes.c_int64) -> GibbsChain:
         """Return a chain that goes on exactly as the one that saved `state` would have."""
         return self._chain(state, state["position"], stop)
 
@@ -169,7 +169,7 @@ class GibbsProcess:
     def observed(self) -> dict[str, np.ndarray]:
         return self._density._observed()
 
-    def describe(self, states: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    def describe(self, states: Sequence[State]) -> dict[str, Any]:
         without_gradient = "none" if self._density.graph is None else "compiled"
         return {"ad": self._prepared[0].name if self._prepared else without_gradient}
 
@@ -191,7 +191,7 @@ def _settings(sampler: MarkovSampler, blocks: Blocks) -> dict[str, Any]:
 
 
 def _statistics(
-    blocks: Sequence[BlockDensity | Marginal | Sweep],
+    blocks: Sequence[BlockDensity | Marginal | IntegerSweep],
 ) -> tuple[dict[str, Any], dict[str, int | None]]:
     """Return each statistic's dtype, and the first block with it. Gradients rank first."""
     samplers = {n: b.sampler for n, b in enumerate(blocks) if isinstance(b, BlockDensity)}

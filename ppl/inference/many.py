@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import ConvergenceWarning, warn
-from ppl.fitting.method import Method
-from ppl.fitting.options import SEED_BITS, Options
+from ppl.fitting.options import SEED_BITS, Options, Pool
 from ppl.fitting.progress import ProgressBar
-from ppl.gibbs.blocks import MarkovSampler
-from ppl.inference.sampling import method_of, run_method, sample
+from ppl.inference.sampling import SamplerChoice, method_of, run_method, sample
 from ppl.language import Model, require_model
 from ppl.remote.tasks import Workers, holding_warnings
 from ppl.traces import Trace
@@ -26,11 +24,11 @@ _MOST_NAMED = 5
 
 def sample_many(
     models: Iterable[Model],
-    sampler: Method | MarkovSampler | None = None,
+    sampler: SamplerChoice = None,
     draws: int = 1000,
     *,
     seed: int | None = None,
-    executor: Any = None,
+    executor: Pool | None = None,
     progress: bool = True,
     **options: Any,
 ) -> list[Trace | Exception]:
@@ -85,7 +83,10 @@ def options_for_each(count: int, **options: Any) -> list[Options]:
 
 
 def run_each(
-    fits: Sequence[tuple[Any, ...]], executor: Any, progress: bool, outcomes: dict[int, Outcome]
+    fits: Sequence[tuple[Any, ...]],
+    executor: Pool | None,
+    progress: bool,
+    outcomes: dict[int, Outcome],
 ) -> None:
     """Call each fit, a function and its arguments, and fill in `outcomes` as they end."""
     with ProgressBar(progress) as bar:

@@ -7,7 +7,7 @@ from typing import Any
 from ppl.backends import Differentiator
 from ppl.errors import ConvergenceWarning, warn
 from ppl.fitting.method import Method
-from ppl.fitting.options import DEFAULT_CHAINS, Init, Options
+from ppl.fitting.options import DEFAULT_CHAINS, Init, Options, Pool
 from ppl.gibbs.blocks import MarkovSampler
 from ppl.inference.mcmc import MCMC
 from ppl.inference.starts import drawn_starts
@@ -15,10 +15,13 @@ from ppl.language import Model, require_model
 from ppl.primitives.failures import reporting_failures
 from ppl.traces import Trace
 
+#: What `sampler=` takes.
+SamplerChoice = Method | MarkovSampler | None
+
 
 def sample(
     m: Model,
-    sampler: Method | MarkovSampler | None = None,
+    sampler: SamplerChoice = None,
     draws: int = 1000,
     *,
     chains: int = DEFAULT_CHAINS,
@@ -34,7 +37,7 @@ def sample(
     keep_warmup: bool = False,
     resume: Trace | None = None,
     store: str | PathLike[str] | None = None,
-    executor: object = None,
+    executor: Pool | None = None,
 ) -> Trace:
     """Draw from a model's posterior, or with `Prior()` from its prior.
 

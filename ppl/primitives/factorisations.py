@@ -54,7 +54,7 @@ def _product(*matrices: Array) -> Array:
     return matrices[0] if len(matrices) == 1 else matmul(matrices[0], _product(*matrices[1:]))
 
 
-class Solve(MatrixFunction):
+class LinearSolve(MatrixFunction):
     """Solve `a @ x = b`, by LU factorisation."""
 
     def routine(self, a: Array, b: Array) -> np.ndarray:
@@ -235,7 +235,7 @@ class Reference(MatrixFunction):
         return a.shape[:-2] + self._shape(*a.shape[-2:])
 
 
-solve = Solve("solve")
+solve = LinearSolve("solve")
 determinant = Determinant("determinant")
 eigh = Eigh("eigh")
 pseudoinverse = Pseudoinverse("pseudoinverse")

@@ -69,7 +69,7 @@ class Matmul(Primitive):
         ]
 
 
-class Cholesky(Primitive):
+class CholeskyFactor(Primitive):
     """The lower factor, read from the lower triangle alone; all NaN if there is none."""
 
     def evaluate(self, a: Array) -> Array:
@@ -128,5 +128,5 @@ class SolveLower(Primitive):
 
 
 matmul = Matmul("matmul")
-cholesky = Cholesky("cholesky")
+cholesky = CholeskyFactor("cholesky")
 solve_lower = SolveLower("solve_lower")

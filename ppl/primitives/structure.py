@@ -25,7 +25,7 @@ def is_identity(index: np.ndarray, size: int) -> bool:
     return index.size == size and bool((index.ravel() == np.arange(size)).all())
 
 
-class Linear(Primitive):
+class LinearPrimitive(Primitive):
     """A primitive that is linear in its first argument, and piecewise constant in the others."""
 
     def transpose(self, cotangent: Array, *args: Any, **params: Any) -> Array:
@@ -43,7 +43,7 @@ class Linear(Primitive):
         return [first] + [None] * (len(args) - 1)
 
 
-class Reshape(Linear):
+class Reshape(LinearPrimitive):
     def evaluate(self, x: Array, shape: Shape) -> Array:
         return np.asarray(x).reshape(shape)[()]
 
@@ -57,7 +57,7 @@ class Reshape(Linear):
         return reshaped(x, (x.shape[0], *shape))
 
 
-class Broadcast(Linear):
+class Broadcast(LinearPrimitive):
     def evaluate(self, x: Array, shape: Shape) -> Array:
         return np.broadcast_to(x, shape)
 
@@ -79,7 +79,7 @@ def _row_positions(index: Array, batched: bool, count: int, size: int) -> Array:
     return index + starts
 
 
-class Gather(Linear):
+class Gather(LinearPrimitive):
     """Pick elements of `x` by flat position.
 
     A constant index is in range. A traced one is negative where it is not, and there gives NaN.
@@ -100,7 +100,7 @@ class Gather(Linear):
         return gather(x, index)
 
 
-class Scatter(Linear):
+class Scatter(LinearPrimitive):
     """Add each of `values` to a vector of zeros, at the position that `index` gives it."""
 
     def evaluate(self, values: Array, index: Array, size: int) -> Array:
@@ -164,7 +164,7 @@ def _reduced_shape(x: Array, axes: Shape) -> Shape:
     return tuple(1 if axis - len(shape) in axes else n for axis, n in enumerate(shape))
 
 
-class Sum(Linear):
+class Sum(LinearPrimitive):
     """Add along `axes`, which are negative and stay with length 1."""
 
     def evaluate(self, x: Array, axes: Shape) -> Array:
@@ -199,7 +199,7 @@ class Max(Primitive):
         return [chain(cotangent, self._shares(output, x, axes))]
 
 
-class Cumsum(Linear):
+class Cumsum(LinearPrimitive):
     """Running totals along the last axis, from its end if `reverse`."""
 
     def evaluate(self, x: Array, reverse: bool) -> Array:

@@ -66,6 +66,7 @@ class RemoteChains:
         states: Sequence[State],
         prepare: Callable[[Options], Process],
     ) -> None:
+        assert options.executor is not None
         self._workers = Workers(options.executor)
         self._states = list(states)
         self._run = uuid.uuid4().hex

@@ -10,6 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from ppl.errors import held_warnings, warn
+from ppl.fitting.options import Pool
 from ppl.language.pickling import dumps, loads
 
 _POLL_SECONDS = 0.1
@@ -18,7 +19,7 @@ _POLL_SECONDS = 0.1
 class Workers:
     """An executor or a Dask client, to which models can travel and from which errors return."""
 
-    def __init__(self, executor: Any) -> None:
+    def __init__(self, executor: Pool) -> None:
         distributed = sys.modules.get("distributed")
         if distributed and isinstance(executor, distributed.Client):
             if not executor.nthreads():

@@ -20,7 +20,7 @@ class DrawType(NamedTuple):
     dtype: DTypeLike
 
 
-class DrawGroup(NamedTuple):
+class PlannedGroup(NamedTuple):
     """A group of a trace, with this many draws of its columns for each chain."""
 
     draws: int
@@ -53,19 +53,19 @@ class TracePlan:
         variables = {name: columns[name] for name in kept}
         stats = {name: DrawType((), t) for name, t in process.statistics.items() if t is not None}
         self.groups = {
-            "posterior": DrawGroup(self.draws, variables),
-            "sample_stats": DrawGroup(self.draws, stats),
+            "posterior": PlannedGroup(self.draws, variables),
+            "sample_stats": PlannedGroup(self.draws, stats),
         }
         if options.keep_warmup and process.warmup:
-            self.groups["warmup_posterior"] = DrawGroup(process.warmup, variables)
-            self.groups["warmup_sample_stats"] = DrawGroup(process.warmup, stats)
+            self.groups["warmup_posterior"] = PlannedGroup(process.warmup, variables)
+            self.groups["warmup_sample_stats"] = PlannedGroup(process.warmup, stats)
         #: The latents that `keep` leaves out, whose convergence matters all the same.
-        self.unkept = DrawGroup(
+        self.unkept = PlannedGroup(
             self.draws,
             {v.name: columns[v.name] for v in layout.having(LATENT) if v.name not in variables},
         )
         #: How many numbers one draw takes while it is being named.
-        self.width = process.dim + len(process.statistics) + DrawGroup(1, columns).numbers
+        self.width = process.dim + len(process.statistics) + PlannedGroup(1, columns).numbers
 
     def settled(self, checkpoint: Checkpoint, group: str) -> int:
         """Return how many draws of a group lie behind the chains, and are never made again."""

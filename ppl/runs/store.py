@@ -48,7 +48,7 @@ MARK = "tilde_ppl_store_version"
 
 
 @contextmanager
-def open_store(name: str | os.PathLike[str]) -> Iterator["Store"]:
+def open_store(name: str | os.PathLike[str]) -> Iterator["ZarrStore"]:
     """Hold the store at this path, which need not exist yet, against every other run."""
     path = Path(name).expanduser().resolve()
     _marks(path)  # Not even a lock is made for a folder that is not ours.
@@ -61,13 +61,13 @@ def open_store(name: str | os.PathLike[str]) -> Iterator["Store"]:
             f"The store {path} is in use by another run. Wait for it, or choose another path."
         ) from None
     try:
-        yield Store(path)
+        yield ZarrStore(path)
     finally:
         shutil.rmtree(scratch_of(path), ignore_errors=True)
         lock.release()
 
 
-class Store(Destination):
+class ZarrStore(Destination):
     """Streams a trace to a folder. Nothing is written until `begin`."""
 
     def __init__(self, path: Path) -> None:

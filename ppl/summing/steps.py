@@ -54,14 +54,14 @@ def placed(index: np.ndarray, axes: Sequence[int], count: int) -> np.ndarray:
     return np.expand_dims(index.transpose(*np.argsort(axes), -1), lacking)
 
 
-class Choice(NamedTuple):
+class StepChoice(NamedTuple):
     """Which value each step has `chosen`, and the `probabilities` that all of its values had."""
 
     chosen: Array
     probabilities: Array
 
 
-def choose(logs: Array, others: Sequence[Array], noise: Array, maximises: bool) -> Choice:
+def choose(logs: Array, others: Sequence[Array], noise: Array, maximises: bool) -> StepChoice:
     """Draw each step's integer, given the `others` of its table and a number in (0, 1)."""
     size, *sizes, count = logs.shape
     index = np.arange(count)[:, None] + np.arange(size) * math.prod(logs.shape[1:])
@@ -73,7 +73,7 @@ def choose(logs: Array, others: Sequence[Array], noise: Array, maximises: bool) 
     running = cumsum(weights, reverse=False)
     whole = gather(running, positions((count, size))[:, -1:])
     chosen = reduce_sum(less(running, reshaped(noise, (count, 1)) * whole), axes=(-1,))
-    return Choice(reshaped(chosen, (count,)), weights / whole)
+    return StepChoice(reshaped(chosen, (count,)), weights / whole)
 
 
 def added_up(values: Array, columns: np.ndarray, count: int) -> Array:

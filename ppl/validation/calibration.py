@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ppl.errors import user_location, warn
+from ppl.fitting.options import Pool
+from ppl.inference.sampling import SamplerChoice
 from ppl.language import Model, require_model
 from ppl.language.checking.discovery import discover
 from ppl.language.data.overrides import Override
@@ -25,12 +27,12 @@ _RANKED = 100
 
 def calibrate(
     m: Model,
-    sampler: Any = None,
+    sampler: SamplerChoice = None,
     simulations: int = 200,
     *,
     seed: int | None = None,
     plot: bool = True,
-    executor: Any = None,
+    executor: Pool | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Calibration:

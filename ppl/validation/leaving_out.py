@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import ConvergenceWarning, user_location, warn
-from ppl.fitting.options import DEFAULT_CHAINS
+from ppl.fitting.options import DEFAULT_CHAINS, Pool
 from ppl.inference import sample
+from ppl.inference.sampling import SamplerChoice
 from ppl.language import Model, require_model
 from ppl.language.data.overrides import Override
 from ppl.language.messages import count, fault
@@ -29,9 +30,9 @@ def loo(
     trace: Trace,
     *,
     var_name: str | None = None,
-    sampler: Any = None,
+    sampler: SamplerChoice = None,
     seed: int | None = 0,
-    executor: Any = None,
+    executor: Pool | None = None,
     progress: bool = True,
     **options: Any,
 ) -> ELPDData:
@@ -69,9 +70,9 @@ def cross_validate(
     folds: int | None = None,
     groups: Any = None,
     var_name: str | None = None,
-    sampler: Any = None,
+    sampler: SamplerChoice = None,
     seed: int | None = 0,
-    executor: Any = None,
+    executor: Pool | None = None,
     progress: bool = True,
     **options: Any,
 ) -> ELPDData:
@@ -99,7 +100,11 @@ def cross_validate(
 
 
 def _like(
-    trace: Trace, sampler: Any, executor: Any, progress: bool, options: dict[str, Any]
+    trace: Trace,
+    sampler: SamplerChoice,
+    executor: Pool | None,
+    progress: bool,
+    options: dict[str, Any],
 ) -> Refits:
     fit = Fit(trace)
     if fit.is_prior:

@@ -7,9 +7,9 @@ from typing import Any
 
 from ppl.errors import warn
 from ppl.fitting.method import Method
-from ppl.fitting.options import Options
+from ppl.fitting.options import Options, Pool
 from ppl.inference.many import Outcome, options_for_each, report, run_each
-from ppl.inference.sampling import method_of, run_method
+from ppl.inference.sampling import SamplerChoice, method_of, run_method
 from ppl.language import Model
 from ppl.remote.cores import Cores
 from ppl.remote.tasks import holding_warnings
@@ -32,7 +32,11 @@ class Refits:
     """How to fit. `options` are those of `sample`, and are checked at once."""
 
     def __init__(
-        self, sampler: Any, executor: Any, progress: bool, options: Mapping[str, Any]
+        self,
+        sampler: SamplerChoice,
+        executor: Pool | None,
+        progress: bool,
+        options: Mapping[str, Any],
     ) -> None:
         self._method, self._executor, self._progress = method_of(sampler), executor, progress
         self._options = options

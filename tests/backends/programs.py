@@ -277,7 +277,7 @@ def slice_of_traced_length(x):
 
 
 @program
-def questions(x):
+def truths_and_counts(x):
     return [any(x > 2), all(v > -9 for v in x), bool(x[0] > 0), int(3 * x[1]), len(x[x > 0])]
 
 

@@ -50,6 +50,7 @@ def test_control_flow_is_refused_when_compiled_and_auto_falls_back(name):
 
 
 def test_every_rule_has_a_case(monkeypatch):
+    assert not CALLS.keys() & PROGRAMS.keys(), "One case hides another of the same name."
     used = set()
     spy = property(lambda rule: used.add(rule.name) or rule[1])
     monkeypatch.setattr(Rule, "implementation", spy)

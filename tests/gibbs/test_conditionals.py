@@ -20,7 +20,7 @@ from ppl import (
 )
 from ppl.density.joint import JointDensity
 from ppl.gibbs.conditionals import Conditionals
-from ppl.gibbs.discrete import Sweep
+from ppl.gibbs.discrete import IntegerSweep
 
 N = 40
 Y = np.random.default_rng(0).normal(size=N)
@@ -142,7 +142,11 @@ def prepared(m):
     density = JointDensity(m, VarInfo(m, seed=0))
     assert density.obstacle is None
     conditionals = Conditionals(density)
-    return density, conditionals, Sweep(conditionals, list(density.places.spans.values()), True)
+    return (
+        density,
+        conditionals,
+        IntegerSweep(conditionals, list(density.places.spans.values()), True),
+    )
 
 
 @pytest.mark.parametrize(

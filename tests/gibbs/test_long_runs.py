@@ -17,7 +17,7 @@ from ppl import (
     pointwise_loglikelihood,
     sample,
 )
-from ppl.gibbs.discrete import Sweep
+from ppl.gibbs.discrete import IntegerSweep
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
 
@@ -58,14 +58,14 @@ def test_a_store_begun_on_an_executor_goes_on_here_and_can_be_scored(whole, tmp_
 
 
 def test_ctrl_c_between_two_blocks_loses_nothing(whole, monkeypatch):
-    update, calls = Sweep.update, iter(range(1000))
+    update, calls = IntegerSweep.update, iter(range(1000))
 
     def interrupted(*arguments):
         update(*arguments)
         if next(calls) == 40:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Sweep, "update", interrupted)
+    monkeypatch.setattr(IntegerSweep, "update", interrupted)
     with pytest.warns(ConvergenceWarning, match="interrupted"):
         part = sample(selection(), BLOCKS, 12, **OPTIONS)
     made = part.posterior.sizes["draw"]

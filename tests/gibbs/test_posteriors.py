@@ -103,12 +103,10 @@ def test_change_point_with_missing_counts():
     assert sum(warning.category is ModelWarning for warning in caught) == 1
 
 
-def test_slicing_by_a_latent_falls_back_with_one_warning():
+def test_slicing_by_a_latent_is_compiled():
     blocks = Gibbs({"switch": DiscreteGibbs(), ("early", "late"): NUTS(50)})
-    with pytest.warns(ModelWarning, match='ad="reverse"') as caught:
-        posterior = run(sliced_change_point(COUNTS[3:9]), blocks, 250)
-    assert sum(warning.category is ModelWarning for warning in caught) == 1
-    assert posterior.attrs["ad"] == "reverse"
+    posterior = run(sliced_change_point(COUNTS[3:9]), blocks, 250)
+    assert posterior.attrs["ad"] == "compiled"
     check_change_point(posterior, COUNTS[3:9])
 
 

@@ -134,7 +134,7 @@ def test_angles_in_loops_mixtures_and_gaps_beside_an_integer():
     ids=["VonMises", "phase", "degrees", "array", "interval", "cliff"],
 )
 def test_what_is_an_angle_and_that_its_density_is_proper(distribution, positions):
-    density = WindingDensity(prior(distribution))
+    density = WindingDensity(prior(distribution), "auto")
     assert density._angles.positions.tolist() == positions
     grid = np.linspace(-40, 40, 801)
     heights = np.exp([density([0.0] * (density.dim - 1) + [v]) for v in grid])

@@ -112,6 +112,6 @@ class Memory:
         return Stored(pointer, shape, (0,) * len(shape))
 
 
-def look_up(table: Lanes, position: Lanes | int, width: int = 1) -> Lanes:
-    """Read entries of a `Memory.table` as 64-bit integers."""
-    return table.offset(position, "i32").load(width, "i32").cast("sext", "i64")
+def look_up(table: Lanes, position: Lanes | int) -> Lanes:
+    """Read an entry of a `Memory.table` as a 64-bit integer."""
+    return table.offset(position, "i32").load(1, "i32").cast("sext", "i64")

@@ -28,26 +28,26 @@ class Term(NamedTuple):
     factor: Array
 
 
-class Form(NamedTuple):
+class AffineForm(NamedTuple):
     """In each row, a constant plus terms."""
 
     offset: Array
     terms: list[Term]
 
-    def times(self, factor: Array) -> "Form":
-        return Form(
+    def times(self, factor: Array) -> "AffineForm":
+        return AffineForm(
             self.offset * factor, [t._replace(factor=t.factor * factor) for t in self.terms]
         )
 
 
-class _Affine(Walk[Form]):
-    def constant(self, values: np.ndarray) -> Form:
-        return Form(values, [])
+class _Affine(Walk[AffineForm]):
+    def constant(self, values: np.ndarray) -> AffineForm:
+        return AffineForm(values, [])
 
-    def opaque(self, node: Node, index: np.ndarray) -> Form:
-        return Form(0.0, [Term(node, index if node.size > 1 else 0, 1.0)])
+    def opaque(self, node: Node, index: np.ndarray) -> AffineForm:
+        return AffineForm(0.0, [Term(node, index if node.size > 1 else 0, 1.0)])
 
-    def elementwise(self, node: Node, index: np.ndarray, args: list[Form]) -> Form:
+    def elementwise(self, node: Node, index: np.ndarray, args: list[AffineForm]) -> AffineForm:
         if is_a(node, add, subtract):
             return self._sum(
                 node, index, [args[0], args[1].times(1.0 if is_a(node, add) else -1.0)]
@@ -56,17 +56,19 @@ class _Affine(Walk[Form]):
             return args[0].times(args[1].offset if is_a(node, multiply) else 1 / args[1].offset)
         return self.opaque(node, index)
 
-    def reduction(self, node: Node, index: np.ndarray, terms: list[Form]) -> Form:
+    def reduction(self, node: Node, index: np.ndarray, terms: list[AffineForm]) -> AffineForm:
         return self._sum(node, index, terms) if is_a(node, reduce_sum) else self.opaque(node, index)
 
-    def product(self, matrix: np.ndarray, vector: Node, index: np.ndarray) -> Form:
-        return Form(0.0, [Term(vector, j, column[index]) for j, column in enumerate(matrix.T)])
+    def product(self, matrix: np.ndarray, vector: Node, index: np.ndarray) -> AffineForm:
+        return AffineForm(
+            0.0, [Term(vector, j, column[index]) for j, column in enumerate(matrix.T)]
+        )
 
-    def _sum(self, node: Node, index: np.ndarray, forms: list[Form]) -> Form:
+    def _sum(self, node: Node, index: np.ndarray, forms: list[AffineForm]) -> AffineForm:
         terms = [term for form in forms for term in form.terms]
         if len(terms) > 4 * WIDEST:
             return self.opaque(node, index)
-        return Form(add_all([form.offset for form in forms]), terms)
+        return AffineForm(add_all([form.offset for form in forms]), terms)
 
 
 def same_norm(x: Node) -> Array:

@@ -9,11 +9,11 @@ from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
-from ppl.compiler.recording import Recorded, Recording
+from ppl.compiler.recording import RecordedNode, Recording
 from ppl.compiler.rewriting import roots, small  # noqa: F401 (their rules)
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
-from ppl.compiler.rolling.places import Places
+from ppl.compiler.rolling.places import NodePlaces
 from ppl.compiler.rolling.steps import roll_recurrence
 from ppl.compiler.rolling.sums import add_many, with_sums
 from ppl.compiler.verifier import verified
@@ -28,7 +28,7 @@ _SMALLEST_BATCH = 4
 def rolled(recording: Recording) -> Graph:
     """Return a simplified graph whose size does not grow with the length of Python loops."""
     graph, nodes = with_sums(recording)
-    builder, places = Builder(SIMPLIFY), Places()
+    builder, places = Builder(SIMPLIFY), NodePlaces()
     inputs = [builder.input(node.shape) for node in graph.inputs]
     for old, new in zip(graph.inputs, inputs, strict=True):
         places.put(old, new)
@@ -65,7 +65,7 @@ def rolled(recording: Recording) -> Graph:
     return verified(Graph(inputs, [places.value(x) for x in graph.outputs]), recording.graph)
 
 
-def _kind(node: Recorded) -> Hashable:
+def _kind(node: RecordedNode) -> Hashable:
     """Return what the members of a group have in common."""
     shapes = () if node.primitive in (add_many, concatenate) else map(shape_of, node.args)
     return node.site, node.primitive, node.shape, *node.params.values(), *shapes
@@ -90,7 +90,7 @@ def _by_depth(nodes: Sequence[Node], group_of: dict[Node, int]) -> list[list[Nod
     return [layer for _, layer in sorted(layers.items())]
 
 
-def _do_at_once(nodes: Sequence[Node], places: Places) -> None:
+def _do_at_once(nodes: Sequence[Node], places: NodePlaces) -> None:
     first = nodes[0]
     batched = True
     if first.primitive is add_many:
@@ -117,7 +117,7 @@ def _do_at_once(nodes: Sequence[Node], places: Places) -> None:
         places.put(node, result, row * node.size if batched else 0)
 
 
-def _sums(nodes: Sequence[Node], places: Places) -> Array:
+def _sums(nodes: Sequence[Node], places: NodePlaces) -> Array:
     terms = places.joined([term for node in nodes for term in node.args])
     counts, size = [len(node.args) for node in nodes], nodes[0].size
     if len(set(counts)) == 1:

@@ -10,7 +10,7 @@ from ppl.primitives.graph import Node
 from ppl.primitives.structure import concatenate, picked, positions, reshaped
 
 
-class Places:
+class NodePlaces:
     """Maps each node to an array and the flat position at which its elements start."""
 
     def __init__(self) -> None:

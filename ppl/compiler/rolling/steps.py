@@ -9,7 +9,7 @@ import numpy as np
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.compiler.rolling.loop import Body, Plan, loop
-from ppl.compiler.rolling.places import Places, are_equal_constants
+from ppl.compiler.rolling.places import NodePlaces, are_equal_constants
 from ppl.compiler.rolling.sums import add_many
 from ppl.primitives.core import Array, add_all, shape_of
 from ppl.primitives.graph import Graph, Node
@@ -28,7 +28,7 @@ class _Step(NamedTuple):
 
 
 def roll_recurrence(
-    nodes: Sequence[Node], group_of: dict[Node, int], exported: set[Node], places: Places
+    nodes: Sequence[Node], group_of: dict[Node, int], exported: set[Node], places: NodePlaces
 ) -> None:
     """Compute the nodes of a deep cycle by one `loop`, and place those that others need."""
     inside = set(nodes)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from ppl.compiler.recording import Recorded, Recording
+from ppl.compiler.recording import RecordedNode, Recording
 from ppl.primitives.core import Array, Primitive, Shape, broadcast_shapes, shape_of
 from ppl.primitives.elementwise import add, subtract
 from ppl.primitives.graph import Graph, Node, is_a, substitute
@@ -14,7 +14,7 @@ from ppl.primitives.graph import Graph, Node, is_a, substitute
 add_many = Primitive("add_many", listed=False)
 
 
-def with_sums(recording: Recording) -> tuple[Graph, list[Recorded]]:
+def with_sums(recording: Recording) -> tuple[Graph, list[RecordedNode]]:
     """Return the recording with each chain of additions from a loop made into sums."""
     graph, nodes = recording.graph, recording.nodes
     uses = Counter(x for node in nodes for x in node.args if isinstance(x, Node))
@@ -45,15 +45,15 @@ def with_sums(recording: Recording) -> tuple[Graph, list[Recorded]]:
     result = nodes[: len(graph.inputs)]
 
     def make(
-        like: Recorded,
+        like: RecordedNode,
         role: Hashable,
         primitive: Primitive,
         args: Sequence[Array],
         shape: Shape,
         /,
         **params: Any,
-    ) -> Recorded:
-        node = Recorded(like.trace, primitive, args, params, shape)
+    ) -> RecordedNode:
+        node = RecordedNode(like.trace, primitive, args, params, shape)
         node.site = like.site if role is None else hash((like.site, role))
         result.append(node)
         return node
@@ -78,8 +78,8 @@ def with_sums(recording: Recording) -> tuple[Graph, list[Recorded]]:
 
 
 def _chain(
-    root: Recorded, links: set[Node]
-) -> tuple[list[Recorded], dict[tuple[int, Shape, int], list[Array]]]:
+    root: RecordedNode, links: set[Node]
+) -> tuple[list[RecordedNode], dict[tuple[int, Shape, int], list[Array]]]:
     """Return the additions that lead to `root` alone, and their terms by site, shape and sign."""
     steps, terms, stack = [], defaultdict(list), [(root, 1)]
     while stack:

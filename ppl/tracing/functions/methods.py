@@ -28,7 +28,7 @@ implements("numpy.ndarray.imag", "numpy.imag")(lambda x: np.zeros(np.shape(x))[(
 
 
 @implements("numpy.ndarray.flat")
-class Flat:
+class FlatView:
     """An array's elements in C order. Unlike `ravel`, it writes through whatever the layout."""
 
     def __init__(self, array: Any) -> None:
