@@ -182,7 +182,13 @@ def _thread_pools(modules_imported: int) -> Any:
     """Find the loaded BLAS libraries. That outlasts a small run, and only imports add any."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    class BlasOnly(ThreadpoolController):
+        def _make_controller_from_path(self, filepath: str) -> None:
+            # Following the links in the paths of all the others is most of the search.
+            if any(name in filepath.lower() for name in ("blas", "blis", "mkl", "lapack")):
+                super()._make_controller_from_path(filepath)
+
+    return BlasOnly()
 
 
 single_threaded_blas = _BlasLimit().hold

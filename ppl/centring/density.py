@@ -62,6 +62,7 @@ class FormedDensity:
             example = density._angles.place(density._layout.point)
             try:
                 self._prepared = prepare(ad, self._evaluate, example, table, example, table)
+                self.read(example[None], table)  # so that no chain stops to compile that
             except (CannotCompile, LimitError) as error:
                 self.elements = self.elements[:0]
                 warn(

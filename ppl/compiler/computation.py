@@ -15,6 +15,7 @@ from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.compiler.rolling import rolled
 from ppl.primitives.core import Array, Primitive, shape_of
+from ppl.primitives.elementwise import Elementwise
 from ppl.primitives.graph import Graph, Node, ancestors, batch, every_node, is_a, replay
 from ppl.primitives.structure import LinearPrimitive, concatenate, reduce_max
 
@@ -101,7 +102,9 @@ def _is_quicker_in_numpy(nodes: Sequence[Node]) -> bool:
     def is_plain(node: Node) -> bool:
         if isinstance(node.primitive, LinearPrimitive):  # A computed index may be out of range.
             return not any(isinstance(x, Node) for x in node.args[1:])
-        return is_native(node.primitive) or is_a(node, None, concatenate, reduce_max)
+        if isinstance(node.primitive, Elementwise):
+            return is_native(node.primitive) or node.primitive.expansion is not None
+        return is_a(node, None, concatenate, reduce_max)
 
     is_small = len(nodes) <= _NUMPY_NODES and sum(node.size for node in nodes) <= _NUMPY_ELEMENTS
     return is_small and all(map(is_plain, nodes))

@@ -8,6 +8,7 @@ import dis
 import linecache
 import os
 import pickle
+import re
 import threading
 import warnings
 import weakref
@@ -22,6 +23,7 @@ Transform = Callable[[Any], Any]
 # How a call is prepared depends on which imports the compiler saw beside the function.
 _INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP", "NOT_TAKEN"}
 _parsing = threading.RLock()
+_UNINDENTED = re.compile(r"(@.*\n)*def .*(\n(?![\w@]).*)*")
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
@@ -96,12 +98,19 @@ def definition_of(function: FunctionType) -> Definition | None:
         if refresh:
             linecache.checkcache(code.co_filename)
         source = source_of(code, function.__globals__)
-        for candidate in _definitions(source).get(code.co_firstlineno, ()):
-            tree = _bare(candidate)
-            renames = _match(tree, code)
-            if renames is not None:
-                return _renamed(tree, renames)
+        for text in (_excerpt(source, code.co_firstlineno), source):
+            for candidate in _definitions(text).get(code.co_firstlineno, ()):
+                tree = _bare(candidate)
+                renames = _match(tree, code)
+                if renames is not None:
+                    return _renamed(tree, renames)
     return None
+
+
+def _excerpt(source: str, line: int) -> str:
+    """Guess the text of an unindented function, since parsing a long file takes milliseconds."""
+    found = _UNINDENTED.match(source.split("\n", line - 1)[-1])
+    return "\n" * (line - 1) + found[0] if found else ""
 
 
 def _parse(source: str) -> ast.Module:
