@@ -11,13 +11,13 @@ import shutil
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 
 from benchmarks.peers.programs import parameters_among, stanli_data, stanli_program
 from benchmarks.suite import posteriors
+from benchmarks.suite.wider import UNRANKED
 
 DRAWS = 1000
 INSTALLED_CACHE = "BENCHMARK_INSTALLED_CACHE"
@@ -34,9 +34,8 @@ class Run:
     metric: str = ""
 
 
-def run_ours(name, chains, seeds, scratch, data_rewrites=True):
+def run_ours(name, chains, seeds, scratch):
     (seed,) = seeds  # A second fit would find the compiler loaded already.
-    os.environ["TILDE_PPL_DATA_REWRITES"] = str(int(data_rewrites))
     arguments = posteriors.arguments(name)
     # The sampler's machine code is made once for each install, but the model's must be new.
     if installed := os.environ.get(INSTALLED_CACHE):
@@ -67,50 +66,6 @@ def run_ours(name, chains, seeds, scratch, data_rewrites=True):
         trace.sample_stats["diverging"].to_numpy().sum(),
         attrs["metric"],
     )
-
-
-def run_stan(name, chains, seeds, scratch):
-    (scratch / "data.json").write_bytes(posteriors.read_json(posteriors.data_set(name)))
-    # Without these, glibc hands Stan's temporaries back to the kernel after every gradient,
-    # which more than doubles the cost of radon.
-    os.environ["MALLOC_TRIM_THRESHOLD_"] = str(2**27)
-    os.environ["MALLOC_MMAP_THRESHOLD_"] = str(2**25)
-    start = perf_counter()
-    import cmdstanpy
-
-    imported = perf_counter()
-    cmdstanpy.disable_logging()
-    model = cmdstanpy.CmdStanModel(
-        stan_file=shutil.copy(Path(__file__).parent / "peers" / "stan" / f"{name}.stan", scratch),
-        stanc_options={"O1": True},
-        cpp_options={"PRECOMPILED_HEADERS": "true"},
-    )
-    compiled = perf_counter()
-    for seed in seeds:
-        began = perf_counter()
-        fit = model.sample(
-            data=str(scratch / "data.json"),
-            chains=chains,
-            parallel_chains=1,
-            iter_sampling=DRAWS,
-            seed=seed,
-            save_warmup=True,
-            show_progress=False,
-            output_dir=scratch,
-        )
-        sampled = perf_counter()
-        table = dict(zip(fit.column_names, fit.draws(inc_warmup=True).T, strict=True))
-        yield Run(
-            imported - start,
-            compiled - imported,
-            sampled - began,
-            {
-                key: x.reshape(chains, DRAWS, *x.shape[1:])
-                for key, x in fit.stan_variables().items()
-            },
-            table["n_leapfrog__"].sum(),
-            table["divergent__"][:, -DRAWS:].sum(),
-        )
 
 
 def run_stanli(name, chains, seeds, scratch, metric="diag_e"):
@@ -215,22 +170,20 @@ def run_numpyro(name, chains, seeds, scratch):
         yield Run(*times, draws, steps.sum(), diverging.sum())
 
 
-OURS = {"ours": run_ours, "ours_no_rewrites": partial(run_ours, data_rewrites=False)}
-PEERS = {"stanli": run_stanli, "stan": run_stan, "nutpie": run_nutpie, "numpyro": run_numpyro}
+PEERS = {"stanli": run_stanli, "numpyro": run_numpyro, "nutpie": run_nutpie}
 TUNED_PEERS = {
     "stanli_dense": partial(run_stanli, metric="dense_e"),
     "nutpie_low_rank": partial(run_nutpie, adaptation="low_rank"),
 }
-ENGINES = OURS | PEERS | TUNED_PEERS
+ENGINES = {"ours": run_ours} | PEERS | TUNED_PEERS
 
 
 def is_installed(engine: str) -> bool:
-    library = engine.partition("_")[0]
-    return engine in OURS or find_spec("cmdstanpy" if library == "stan" else library) is not None
+    return engine == "ours" or find_spec(engine.partition("_")[0]) is not None
 
 
 def can_fit(engine: str, name: str) -> bool:
-    """Tell whether an engine has a program for a posterior."""
-    if name in posteriors.LOOPS:
-        return engine == "ours"
-    return name in posteriors.FIRST or engine in ("ours", "stanli")
+    """Tell whether an engine has a program for a posterior, and there is a reason to run it."""
+    if engine == "ours" or name in posteriors.FIRST:
+        return True
+    return engine == "stanli" and name not in UNRANKED

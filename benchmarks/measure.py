@@ -1,18 +1,23 @@
 """Time one engine on one model in this process, and print a JSON line for each seed.
 
-python -m benchmarks.measure ENGINE MODEL CHAINS SHORT SEED...
+python -m benchmarks.measure ENGINE MODEL LIMIT SEED...
 
-It stops after a run that samples for more than SHORT seconds.
+An alarm ends the process if a fit takes LIMIT seconds. No seed follows a long fit.
 """
 
 import json
+import signal
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.engines import DRAWS, ENGINES, Run
+from benchmarks.engines import ENGINES, Run
+
+CHAINS = 2
+#: A fit that samples for more seconds than this is given no second seed.
+LONG = 5
 
 
 def figures(run: Run) -> dict:
@@ -22,8 +27,6 @@ def figures(run: Run) -> dict:
     x = np.concatenate([v.reshape(*v.shape[:2], -1) for v in run.draws.values()], axis=2)
     x = x[..., np.ptp(x, axis=(0, 1)) > 0]  # A Cholesky factor has constant entries.
     ess = float(array_stats.ess(x, chain_axis=0, draw_axis=1, method="bulk").min())
-    if len(x) == 1:  # R-hat needs two chains: compare the halves.
-        x = x.reshape(2, DRAWS // 2, -1)
     gradients = int(run.gradients)
     return {
         "import_s": run.import_s,
@@ -42,13 +45,18 @@ def figures(run: Run) -> dict:
     }
 
 
-if __name__ == "__main__":
-    engine, model, chains, short, *texts = sys.argv[1:]
-    seeds = [int(text) for text in texts]
+def main(engine: str, model: str, limit: float, seeds: list[int]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        runs = ENGINES[engine](model, int(chains), seeds, Path(scratch))
-        for seed, run in zip(seeds, runs, strict=True):
-            head = {"engine": engine, "model": model, "chains": int(chains), "seed": seed}
+        runs = ENGINES[engine](model, CHAINS, seeds, Path(scratch))
+        for seed in seeds:
+            signal.setitimer(signal.ITIMER_REAL, limit)
+            run = next(runs)
+            signal.setitimer(signal.ITIMER_REAL, 0)  # Scoring is not part of the fit.
+            head = {"engine": engine, "model": model, "seed": seed}
             print(json.dumps(head | figures(run)), flush=True)
-            if run.sample_s > float(short):
+            if run.sample_s > LONG:
                 break
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2], float(sys.argv[3]), list(map(int, sys.argv[4:])))

@@ -1,10 +1,9 @@
-"""Time each engine on each suite model and write the report.
+"""Time each engine on each posterior, and write the report.
 
     python -m benchmarks.run --data FOLDER
 
-Every fit is a new process on one core, and is stopped at --limit.
-Results are appended to OUT/results.jsonl as they come,
-and a fit that is already there is not run again: remove the file, or pass --redo, to start anew.
+Every fit is a new process on one core. The fits that matter most come first. Results are appended
+to OUT/results.jsonl as they come, and a fit that is there already is not run again.
 """
 
 import argparse
@@ -12,19 +11,19 @@ import compileall
 import json
 import math
 import os
+import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from queue import Queue
 
-from benchmarks.engines import ENGINES, INSTALLED_CACHE, OURS, can_fit, is_installed
-from benchmarks.report import read_results, write_report
-from benchmarks.suite.posteriors import NAMES
-from benchmarks.suite.wider import WIDER
+from benchmarks.engines import ENGINES, INSTALLED_CACHE, TUNED_PEERS, can_fit, is_installed
+from benchmarks.measure import LONG
+from benchmarks.report import MODELS, read_results, write_report
 from samplers.kernel.cache import cache_folder
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -33,151 +32,114 @@ ONE_THREAD = {
     "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1",
     "JAX_PLATFORMS": "cpu",
 }
-# Time beyond the limit for a process to start, read its data and score its draws.
-START_UP_SECONDS = 5
-MODELS = [*NAMES, *WIDER]
-# Each prints its tables.
-OTHERS = ("scaling", "idioms", "workflow", "tails")
 
 
-def measure(
-    engine: str, model: str, seeds: list[int], arguments: argparse.Namespace, core: int | None
-) -> list[dict]:
-    """Return the figures for each seed that a new process fitted; none if it failed.
+def measure(engine: str, model: str, seeds: list[int], limit: float) -> list[dict]:
+    """Return the figures for each seed that a new process fitted.
 
-    A fit that reaches the limit has only that, as `stopped_s`.
+    A fit that reaches the limit has only that, as `stopped_s`, and one that raises has `failed`.
     """
-    words = map(str, [engine, model, arguments.chains, arguments.short, *seeds])
-    command = [sys.executable, "-m", "benchmarks.measure", *words]
-    try:
-        with one_core(core):
-            process = subprocess.run(
-                command,
-                cwd=ROOT,
-                env=os.environ | ONE_THREAD,
-                capture_output=True,
-                timeout=arguments.limit + START_UP_SECONDS,
-            )
-    except subprocess.TimeoutExpired as expired:
-        stopped = {"engine": engine, "model": model, "seed": seeds[0], "stopped_s": arguments.limit}
-        return _parsed(expired.stdout or b"") or [stopped]
+    command = [sys.executable, "-m", "benchmarks.measure", engine, model, limit, *seeds]
+    with tempfile.TemporaryDirectory() as scratch:  # A stopped process leaves its files behind.
+        environment = os.environ | ONE_THREAD | {"TMPDIR": scratch}
+        process = subprocess.run(
+            list(map(str, command)), cwd=ROOT, env=environment, capture_output=True, text=True
+        )
+    results = [json.loads(line) for line in process.stdout.splitlines() if line.startswith("{")]
     if process.returncode:
-        print(f"{engine} failed on {model}:\n{process.stderr.decode()[-2000:]}", file=sys.stderr)
-        return []
-    return _parsed(process.stdout)
+        head = {"engine": engine, "model": model, "seed": seeds[min(len(results), len(seeds) - 1)]}
+        if process.returncode == -signal.SIGALRM:
+            results.append(head | {"stopped_s": limit})
+        else:
+            results.append(head | {"failed": process.stderr[-1000:] or str(process.returncode)})
+    return results
 
 
-def _parsed(output: bytes) -> list[dict]:
-    return [json.loads(line) for line in output.splitlines() if line.startswith(b"{")]
-
-
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--data", default=os.environ.get("POSTERIORDB"), help="posteriordb's data")
-    parser.add_argument(
-        "--engines", nargs="+", choices=ENGINES, default=list(filter(is_installed, ENGINES))
-    )
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
-    parser.add_argument("--chains", type=int, default=2)
-    parser.add_argument(
-        "--short", type=float, default=5, help="a fit that samples for more seconds gets one seed"
-    )
-    parser.add_argument("--limit", type=float, default=120, help="seconds before a fit is stopped")
-    parser.add_argument(
-        "--cores",
-        nargs="+",
-        type=int,
-        default=[None],
-        help="one fit runs on each (default: the last)",
-    )
-    parser.add_argument("--others", action="store_true", help="then run the other benchmarks")
-    parser.add_argument("--redo", action="store_true", help="replace fits already recorded")
-    parser.add_argument("--out", type=Path, default=ROOT / "build" / "benchmark")
-    arguments = parser.parse_args()
-    if not arguments.data and arguments.models != ["eight_schools"]:
-        parser.error("give --data: posterior_database/data/data in a clone of posteriordb")
-    return arguments
-
-
-@contextmanager
-def one_core(core: int | None = None) -> Iterator[None]:
-    """Hold this thread and its children to a core, where the system can."""
-    if not hasattr(os, "sched_setaffinity"):
-        yield
-        return
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores) if core is None else core})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
-
-
-def fit(engine: str, model: str, arguments: argparse.Namespace, core: int | None) -> list[dict]:
-    """Return the figures of one engine on one model, for as many seeds as are quick."""
+def fit(engine: str, model: str, seeds: list[int], limit: float) -> list[dict]:
+    """Return the figures for as many seeds as are quick. Each of ours is a process's first fit."""
+    if engine != "ours":
+        return measure(engine, model, seeds, limit)
     results: list[dict] = []
-    for seeds in [[seed] for seed in arguments.seeds] if engine in OURS else [arguments.seeds]:
-        results += measure(engine, model, seeds, arguments, core)
-        if not results or results[0].get("sample_s", math.inf) > arguments.short:
+    for seed in seeds:
+        results += measure(engine, model, [seed], limit)
+        if results[-1].get("sample_s", math.inf) > LONG:
             break
     return results
 
 
 def describe(result: dict) -> str:
-    head = f"{result['model']:21} {result['engine']:17} seed {result['seed']}"
+    head = f"{result['model']:21} {result['engine']:16} seed {result['seed']}"
+    if "failed" in result:
+        return f"{head} failed:\n{result['failed']}"
     if "stopped_s" in result:
-        return f"{head} over {result['stopped_s']:g} s"
+        return f"{head} stopped at {result['stopped_s']:g} s"
     rates = f"{result['ess_per_s']:10.1f} ESS/s {result['us_per_step']:8.2f} µs/step"
-    return f"{head} {result['total_s']:8.2f} s {rates}"
+    return f"{head} {result['answer_s']:8.2f} s {rates}"
+
+
+def pending(arguments: argparse.Namespace, path: Path) -> list[tuple[str, str]]:
+    """Return the engines and models still to fit: all at default settings, and then the rest."""
+    known = {} if arguments.redo else read_results(path)
+    done = {pair for pair, fits in known.items() if not any("failed" in f for f in fits.values())}
+    pairs = [(engine, model) for model, engine in product(arguments.models, arguments.engines)]
+    wanted = [pair for pair in pairs if can_fit(*pair) and pair not in done]
+    return sorted(wanted, key=lambda pair: pair[0] in TUNED_PEERS)
 
 
 def run_suite(arguments: argparse.Namespace) -> bool:
     """Return whether any fit failed."""
+    last_start = time.monotonic() + 60 * arguments.minutes - arguments.limit
     for package in ("ppl", "distributions", "samplers", "benchmarks"):
         compileall.compile_dir(ROOT / package, quiet=1)
-    # These fill a cache once for each install: our sampler's machine code, and Stan's header.
-    patient = argparse.Namespace(**vars(arguments) | {"limit": 3600})
-    for engine in {"ours"} | ({"stan"} & set(arguments.engines)):
-        measure(engine, "eight_schools", [0], patient, None)
+    measure("ours", "eight_schools", [0], 600)  # This builds the sampler, once for each install.
     os.environ[INSTALLED_CACHE] = str(cache_folder())
 
     arguments.out.mkdir(parents=True, exist_ok=True)
     path = arguments.out / "results.jsonl"
     path.touch()
-    done = {} if arguments.redo else read_results(path)
-    pairs = [(engine, model) for model, engine in product(arguments.models, arguments.engines)]
-    idle: Queue[int | None] = Queue()
+    idle: Queue[int] = Queue()
     for core in arguments.cores:
         idle.put(core)
 
-    def record(pair: tuple[str, str]) -> bool:
-        results = fit(*pair, arguments, core := idle.get())
-        idle.put(core)
-        with path.open("a") as file:
-            file.write("".join(json.dumps(result) + "\n" for result in results))
-        print("".join(describe(result) + "\n" for result in results), end="", flush=True)
-        return bool(results)
+    def hold_a_core() -> None:
+        if hasattr(os, "sched_setaffinity"):  # It holds this thread, and its children.
+            os.sched_setaffinity(0, {idle.get()})
 
-    with ThreadPoolExecutor(len(arguments.cores)) as pool:
-        fitted = list(pool.map(record, [p for p in pairs if p not in done and can_fit(*p)]))
+    def record(pair: tuple[str, str]) -> list[dict]:
+        if time.monotonic() > last_start:
+            return []
+        results = fit(*pair, arguments.seeds, arguments.limit)
+        with path.open("a") as file:
+            file.write(json.dumps(results) + "\n")
+        print("".join(describe(result) + "\n" for result in results), end="", flush=True)
+        return results
+
+    with ThreadPoolExecutor(len(arguments.cores), initializer=hold_a_core) as pool:
+        fitted = list(pool.map(record, pending(arguments, path)))
     write_report(arguments.out)
-    return not all(fitted)
+    return any("failed" in result for results in fitted for result in results)
 
 
 def main() -> int:
-    arguments = parse_arguments()
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add, installed = parser.add_argument, list(filter(is_installed, ENGINES))
+    add("--data", default=os.environ.get("POSTERIORDB"), help="posteriordb's folder of data")
+    add("--engines", nargs="+", choices=ENGINES, default=installed)
+    add("--models", nargs="+", choices=MODELS, default=MODELS, metavar="MODEL")
+    add("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    add("--limit", type=float, default=100, help="seconds before a fit is stopped")
+    add("--minutes", type=float, default=math.inf, help="start no fit that may end after this")
+    add("--cores", nargs="+", type=int, default=[0], help="one fit at a time runs on each")
+    add("--redo", action="store_true", help="replace fits already recorded")
+    add("--out", type=Path, default=ROOT / "build" / "benchmark")
+    arguments = parser.parse_args()
     if arguments.data:
         os.environ["POSTERIORDB"] = str(Path(arguments.data).resolve())
-    failed = run_suite(arguments)
-    if arguments.others:
-        for name in OTHERS:
-            with (arguments.out / f"{name}.md").open("w") as file:
-                command = [sys.executable, "-m", f"benchmarks.{name}"]
-                failed |= subprocess.run(command, cwd=ROOT, stdout=file).returncode != 0
-    return int(failed)
+    elif arguments.models != ["eight_schools"]:
+        parser.error("give --data: posterior_database/data/data in a clone of posteriordb")
+    return int(run_suite(arguments))
 
 
 if __name__ == "__main__":

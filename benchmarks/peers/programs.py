@@ -15,7 +15,7 @@ def stanli_program(name: str) -> str:
         folder = data / "stan" if (data / "stan").is_dir() else data / "../../models/stan"
         path = folder / f"{WIDER[name].program}.stan"
     else:
-        path = Path(__file__).parent / "stan" / f"{'hmm_forward' if name == 'hmm' else name}.stan"
+        path = Path(__file__).parent / "stan" / f"{name}.stan"
     return re.split(r"^generated quantities", path.read_text(), flags=re.MULTILINE)[0]
 
 

@@ -85,3 +85,9 @@ WIDER = {
     "neural_network": Posterior("hard", "mnist_100", "nn_rbm1bJ10", "K x y-1", first=(10,)),
     "poisson_glmm": Posterior("hard", "GLMM_Poisson_data", "GLMM_Poisson_model", "year C"),
 }
+
+#: A quick end on these is no answer, so they count in no median.
+UNRANKED = {
+    "gaussian_hmm": "it is improper",
+    "neural_network": "a chain may settle in a mode that ignores the inputs",
+}
