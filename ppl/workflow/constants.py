@@ -13,6 +13,7 @@ from ppl.language.running.layout import OBSERVED, Layout, Statement
 from ppl.language.running.run import Run
 from ppl.language.running.sources import Values
 from ppl.language.running.terms import Terms
+from ppl.workflow.evaluation import skimmed
 from ppl.workflow.fit import Axes, Group
 
 
@@ -52,9 +53,12 @@ def events_seen(model: Model, layout: Layout, latents: dict[str, Any]) -> dict[s
     """
     if not any(_is_censored(variable.distribution) for variable in layout.having(OBSERVED)):
         return {}
-    limits = _Limits()
-    Run(layout, Values(layout, latents), limits).execute(model)
-    return limits.seen
+
+    def run() -> dict[str, np.ndarray]:
+        Run(layout, Values(layout, latents), limits := _Limits()).execute(model)
+        return limits.seen
+
+    return skimmed(run)
 
 
 def _is_censored(distribution: Distribution | None) -> bool:

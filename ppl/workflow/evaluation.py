@@ -3,11 +3,11 @@
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ppl.compiler import Computation, Recording, compiling, record
+from ppl.compiler import Computation, Recording, compiling, new_skim, record
 from ppl.errors import Location, ModelError, is_ours, warn
 from ppl.language.running.run import Run
 from ppl.primitives.graph import Graph
@@ -20,6 +20,7 @@ from ppl.workflow.stages import Stages
 #: Arrays by name, each with a row for every draw.
 Rows = dict[str, np.ndarray]
 Function = Callable[[dict[str, Any]], Sequence[Any]]
+T = TypeVar("T")
 
 
 class DrawRun(Run):
@@ -44,6 +45,18 @@ def require_room(count: int, numbers: int) -> None:
 def row(inputs: Rows, index: int) -> dict[str, Any]:
     """Return one draw."""
     return {name: rows[index] for name, rows in inputs.items()}
+
+
+def skimmed(run: Callable[[], T]) -> T:
+    """Make a plain run, in which the later passes of a long loop are computed as arrays."""
+    skim = new_skim()
+    skim.follows_integers = True
+    try:
+        return skim.run(run)
+    except (ModelError, OneAtATime):
+        if not skim.is_on:
+            raise
+    return run()  # It says in better words what is amiss, if anything is.
 
 
 def recorded(f: Function, inputs: Rows) -> Recording:
@@ -97,7 +110,7 @@ def evaluator(f: Function, inputs: Rows, count: int) -> Callable[[], list[np.nda
     def at(index: int) -> list[np.ndarray]:
         return [np.asarray(result) for result in f(row(inputs, index))]
 
-    first, together = at(0), None
+    first, together = skimmed(lambda: at(0)), None
     require_room(count, sum(result.size for result in first))
     if not inputs or not first:
         return lambda: [np.repeat(result[None], count, axis=0) for result in first]

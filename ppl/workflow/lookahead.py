@@ -6,6 +6,7 @@ of the drawn values changes, their distributions have read that place.
 
 from collections.abc import Collection
 from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from ppl.language.running.layout import LATENT, OBSERVED, Layout, Statement, Var
 from ppl.language.running.run import Run
 from ppl.language.running.sources import Values
 from ppl.language.running.terms import Terms
-from ppl.workflow.evaluation import Rows, row
+from ppl.workflow.evaluation import Rows, row, skimmed
 from ppl.workflow.forward import Forward, ForwardRun, Masks
 
 
@@ -32,7 +33,11 @@ class Scored(Forward):
     def draw(self, statement: Statement, distribution: Distribution, is_needed: Any) -> Any:
         value = self.kept(statement)
         if statement.variable.name in self.names:
-            self.terms.add(statement, distribution, value)
+            if is_needed is True:
+                self.terms.add(statement, distribution, value)
+            else:
+                terms = np.where(is_needed, distribution.logpdf(value), 0.0)
+                self.terms.add_factor(terms, "", statement.location, 0)
         return value
 
 
@@ -66,11 +71,14 @@ def warn_of_surprising_reads(
     """Check how each of the observed variables that were redrawn is read."""
 
     def density(names: Collection[str], swaps: dict[str, Any], values: dict[str, Any]) -> float:
-        source = Scored(row(rows, 0) | values, masks, names)
-        try:
+        @np.errstate(all="ignore")
+        def run() -> float:
+            source = Scored(row(rows, 0) | values, masks, names)
             Swapped(layout, source, swaps).execute(model)
-            with np.errstate(all="ignore"):
-                return sum(source.terms.totals())
+            return sum(source.terms.totals())
+
+        try:
+            return skimmed(run)
         except (ArithmeticError, AssertionError, LookupError, ValueError):
             # Numbers on which the model fails have certainly been read.
             return np.nan
@@ -118,7 +126,7 @@ def warn_of_ignored_data(
     for variable in (v for v, is_observable in is_data.items() if not is_observable):
         name = variable.name
         other = np.where(masks[name], _other_data(rows[name][0], rows[name][:32]), rows[name][0])
-        if _differ(likelihood({}), likelihood({name: other})):
+        if _differ(*(skimmed(partial(likelihood, x)) for x in ({}, {name: other}))):
             warn(
                 f"{name} is drawn from its distribution alone, although the data of this model "
                 f"bears on it. The predictions ignore that data.\n{quote(variable.location)}\n"

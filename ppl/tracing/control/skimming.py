@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ppl.primitives.core import Array
-from ppl.tracing.array import FLOAT, Traced
+from ppl.tracing.array import FLOAT, INT, Traced
 from ppl.tracing.buffers import as_buffer
 from ppl.tracing.checker import Checker
 from ppl.tracing.control.passes import Passes
@@ -37,6 +37,8 @@ class Skim:
         self.assemble, self.paths = assemble, Paths(Hints(can_retrace=True))
         self.is_on = self.is_tracing = self._is_stopped = False
         self.passes = 0
+        #: Whether the loops may write into arrays of integers.
+        self.follows_integers = False
         #: While a loop is traced, the checker of the run.
         self.checker: Checker | None = None
 
@@ -113,6 +115,7 @@ class _Trace(TracedRun):
     def __init__(self, skim: Skim) -> None:
         super().__init__(lambda: None)
         self.paths.hints, self._assemble = skim.paths.hints, skim.assemble
+        self.follows_integers = skim.follows_integers
 
     def assemble(self, passes: Passes) -> list[Array]:
         return self._assemble(passes)
@@ -134,7 +137,7 @@ def _adopt(roots: list[object]) -> None:
         (saved, array)
         for saved in Snapshot(roots).saved.values()
         for array in saved.contents * isinstance(saved.holder, CellType)
-        if type(array) is np.ndarray and array.dtype == FLOAT and array.ndim
+        if type(array) is np.ndarray and array.dtype in (FLOAT, INT) and array.ndim
         if array.flags.writeable and array.flags.forc
     ]
     buffers: dict[int, tuple[np.ndarray, Traced]] = {}
