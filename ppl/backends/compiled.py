@@ -12,6 +12,7 @@ from ppl.backends.prepared import Function, Prepared, scalar
 from ppl.backends.verification import disagreement
 from ppl.compiler import Computation, Recording, RowMap, compiling, record
 from ppl.primitives.factorisations import eigh
+from ppl.tracing.array import PLACEHOLDER
 from ppl.tracing.runs import CannotCompile, DerivativeError
 from samplers import NativeDensity
 
@@ -66,7 +67,7 @@ class Compiled(Prepared):
         return self._recording is not None and self._recording.matches(recording)
 
     def __call__(self, x: np.ndarray, *inputs: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = self._program(x, *inputs)
+        value, gradient = self._call(self._program, x, inputs)
         if self._has_eigh:
             with np.errstate(all="ignore"):
                 if parts_a_tie(lambda v: self._f(v, *inputs)[0], x):
@@ -81,4 +82,9 @@ class Compiled(Prepared):
         return self._map(xs, *inputs)
 
     def raise_pending(self) -> None:
-        self._program.raise_pending()
+        try:
+            self._program.raise_pending()
+        except Exception as error:
+            if PLACEHOLDER in str(error) and not hasattr(error, "__notes__"):
+                error.add_note('Machine code keeps no numbers for this message. ad="reverse" does.')
+            raise

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
 
-from ppl.tracing.array import Numbers, as_array
+from ppl.errors import ModelError
+from ppl.tracing.array import PLACEHOLDER, Numbers, as_array
 
 if TYPE_CHECKING:
     from samplers import NativeDensity
@@ -53,8 +54,21 @@ class Prepared:
     def __call__(self, x: np.ndarray, *inputs: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the value and a new array that holds the gradient."""
         with np.errstate(all="ignore"):
-            value, gradient = self._gradient(np.array(x, float), *inputs)
+            value, gradient = self._call(self._gradient, np.array(x, float), inputs)
         return float(value), np.array(gradient, float)
+
+    def _call(
+        self, gradient: Gradient, x: np.ndarray, inputs: tuple[np.ndarray, ...]
+    ) -> tuple[float, np.ndarray]:
+        """If the message of the user's exception lacks its numbers, let a plain run raise it."""
+        try:
+            return gradient(x, *inputs)
+        except Exception as error:
+            if isinstance(error, ModelError) or PLACEHOLDER not in str(error):
+                raise
+            vague = error
+        self._f(x.copy(), *inputs)
+        raise vague
 
     def outputs(self, xs: np.ndarray, *inputs: np.ndarray) -> list[np.ndarray]:
         """Return the further arrays for each row of `xs` and of the inputs, along a first axis."""

@@ -27,6 +27,8 @@ from ppl.tracing.source import Definition, definition_of
 
 _WRITERS = {"at", "copyto", "fill_diagonal", "put", "put_along_axis", "putmask"}
 _READ_THEIR_CALLER = {"eval", "globals", "locals", "super", "vars"}
+# These return no array, and a loop over them must be recognised if it is to be traced once.
+_SEQUENCES = {"range", "enumerate", "zip", "reversed", "count", "itertools.count"}
 
 
 def with_adoptions(tree: Definition) -> Definition:
@@ -101,6 +103,11 @@ def _may_be_a_helper(callee: str) -> bool:
     )
 
 
+def is_sequence(function: ast.expr) -> bool:
+    """Tell whether an expression names `range` or the like."""
+    return isinstance(function, ast.Name | ast.Attribute) and ast.unparse(function) in _SEQUENCES
+
+
 def root_name(node: ast.expr) -> str:
     """Return the name at the start of `x`, `x[i][j]` or `x.flat[i]`, or else an empty one."""
     while isinstance(node, ast.Subscript | ast.Attribute):
@@ -139,7 +146,8 @@ class _Adopter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
         name = getattr(node.func, "id", "")
-        if node in self._wanted and name not in _READ_THEIR_CALLER and not name.startswith("_ppl_"):
+        is_exempt = name in _READ_THEIR_CALLER or name.startswith("_ppl_")
+        if node in self._wanted and not is_exempt and not is_sequence(node.func):
             node.func = self._through("adopting", node.func, node)
         return node
 

@@ -20,6 +20,8 @@ from ppl.tracing.registry import RULES, Rule, rule_for
 from ppl.tracing.runs import TracedRun, concrete, refuse_to_drop, refuse_unknown, state
 
 FLOAT, INT, BOOL = np.dtype(float), np.dtype(np.intp), np.dtype(bool)
+#: How the text of a value that depends on a parameter starts.
+PLACEHOLDER = "<traced, shape"
 _SCALARS = {float, int, bool, np.float64, np.int64}
 # Python's own numbers raise where NumPy's give an infinity: each operator, and then its errors.
 _RAISING: dict[np.ufunc, Any] = {
@@ -228,7 +230,7 @@ class Traced:
         value = self.read()
         if isinstance(value, Value) and isinstance(value.trace, TracedRun):
             value.trace.hear_of_text(value)
-        return f"<traced, shape {self._shape}>" if isinstance(value, Value) else repr(value)
+        return f"{PLACEHOLDER} {self._shape}>" if isinstance(value, Value) else repr(value)
 
     def __format__(self, specification: str) -> str:
         return repr(self)

@@ -156,6 +156,11 @@ def _match(test: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     return state.checker.compare(test, left, right) if state.checker else test(left, right)
 
 
+def _filled(text: str, values: Any) -> str:
+    """Return an exception's `text % values`, without asking a traced value for its number."""
+    return f"{text} % {values!r}" if is_live(values) else text % values
+
+
 def _transposed(holder: Any) -> Any:
     return state.checker.transposed(holder) if state.checker else holder.T
 
@@ -205,6 +210,7 @@ HELPERS: dict[str, object] = {
     "_ppl_repeat": itertools.repeat,
     "_ppl_next": next,
     "_ppl_negated": _negated,
+    "_ppl_filled": _filled,
     "_ppl_transposed": _transposed,
     "_ppl_tested": _tested,
     "_ppl_storing": _storing,
@@ -303,6 +309,15 @@ class _Interceptor(ast.NodeTransformer):
         return node
 
     visit_IfExp = visit_If
+
+    def visit_Raise(self, node: ast.Raise) -> ast.stmt:
+        self.generic_visit(node)
+        arguments = getattr(node.exc, "args", [])
+        for slot, argument in enumerate(arguments):
+            match argument:
+                case ast.BinOp(ast.Constant(str()) as text, ast.Mod(), values):
+                    arguments[slot] = _helper("filled", argument, text, values)
+        return node
 
     def visit_MatchValue(self, node: ast.AST) -> ast.AST:
         return node  # A pattern can hold no call.

@@ -1,5 +1,6 @@
 """Functions of six numbers, in the idioms that people write. Each must compile."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -439,6 +440,62 @@ def loop_in_an_arm(x):
 
 def _fill(target, i, value):
     target[i] = value
+
+
+@among(WHILES)
+def position_handed_to_a_helper(x):
+    total = 0.0
+    for k in range(1, 3 + int(5 * x[0] ** 2)):
+        total += _wave(k, x[1])
+    return total
+
+
+def _wave(k, phase):
+    return np.sin(k * phase) / k
+
+
+@among(WHILES)
+def sums_of_comprehensions(x):
+    terms = math.ceil(4 * abs(x[0])) + 1
+    first = sum(_wave(k, x[1]) for k in range(1, terms))
+    second = np.sum([x[2] / (j + k) for j in range(1, 3) for k in range(terms)])
+    return first, second, sum(value - x[2] for value in DATA if value > x[2])
+
+
+@among(WHILES)
+def counting_for_ever(x):
+    total = 0.0
+    for n in itertools.count(1):
+        if (term := np.sin(x[0]) ** (2 * n) / n) < 1e-13:
+            break
+        total += term
+    return total
+
+
+@among(BRANCHES)
+def masks_of_rows_and_columns(x):
+    table = TABLE[:, :3] * x[:3]
+    low = table[:, 0] < x[3]
+    table[low] *= 0.5
+    table[~low, 2] += (TABLE[:, 4] * x[4])[~low]
+    table[:, x[:3] > 0] -= x[5]
+    table[0, x[3:] > 0] **= 2
+    return table, table[low].sum()
+
+
+@among(BRANCHES)
+def long_comprehension(x):
+    means = [value - x[0] if value > x[0] else np.sin(x[1] * value) for value in DATA]
+    return np.array(means) * sum(1 for value in DATA if value > 0)
+
+
+@among(LOOPS)
+def guard_that_quotes_its_pass(x):
+    level = 0.0
+    for t, value in enumerate(DATA):
+        level = np.sin(level + value * x[0])
+        assert level < 2, f"too high at {t}"
+    return level
 
 
 @among(LOOPS)

@@ -1,5 +1,7 @@
 """Branches and loops compile, and mean what they do in a plain run."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -170,6 +172,18 @@ def while_that_appends(x):
     return items[-1]
 
 
+def endless_iterator(x):
+    for level in map(float, itertools.count()):
+        if level > x[0]:
+            return level * x[1]
+    return 0.0
+
+
+def rows_summed_by_python(x):
+    table = np.outer(x, x)
+    return sum(table[x > -5])
+
+
 def recursion(x, depth=0):
     return x[1] * depth if depth > 3 * x[0] else recursion(x, depth + 1)
 
@@ -185,6 +199,8 @@ def recursion(x, depth=0):
         (integers_written_in_an_arm, "flags, which is a plain array of int64"),
         (caught_from_an_arm, "whether an exception is caught"),
         (while_that_appends, "items"),
+        (endless_iterator, "an iterator gives the passes"),
+        (rows_summed_by_python, "the length of an array"),
         (recursion, "RecursionError"),
     ],
 )
@@ -214,6 +230,21 @@ def test_an_exception_is_raised_where_a_plain_run_raises_it(ad):
     with pytest.raises(KeyError, match="negative"):
         backend(np.array([1.0, -1]))
     assert np.isfinite(backend(np.ones(2))[0])
+
+
+@pytest.mark.parametrize("ad", ["compiled", "reverse", "forward"])
+def test_the_message_of_an_exception_has_its_numbers(ad):
+    def f(x):
+        if x[0] > 2:
+            raise ValueError(f"{x[0]:.1f} is too large")
+        if x[0] < 0:
+            raise ValueError("%.1f is too small" % x[0])  # noqa: UP031
+        return x[0]
+
+    backend = prepared(f, ad, np.ones(1))
+    for x, message in (3.0, "3.0 is too large"), (-1.0, "-1.0 is too small"):
+        with pytest.raises(ValueError, match=message):
+            backend(np.array([x]))
 
 
 def halving(x):

@@ -18,6 +18,7 @@ import numpy as np
 from ppl.errors import Location, ModelError, user_location
 from ppl.primitives.structure import reshaped
 from ppl.tracing.array import Traced, is_live
+from ppl.tracing.control.comprehensions import comprehend
 from ppl.tracing.control.merging import Unmergeable, merged
 from ppl.tracing.control.paths import Hints, Paths, Raised
 from ppl.tracing.control.snapshots import Saved, Snapshot, are_same, contents_of, fill
@@ -261,11 +262,16 @@ def _not(test: Any) -> Any:
     return not test if type(test) is bool else ~test
 
 
-def _raised(error: Any) -> Any:
+def _raised(make: Callable[[], Any]) -> Any:
+    paths = state.run.paths if state.run else Paths(Hints())
+    paths.is_raising = True
+    try:
+        error = make()
+    finally:
+        paths.is_raising = False
     if isinstance(error, type) and issubclass(error, BaseException):
         error = error()
-    if state.run:
-        state.run.paths.explicit = error
+    paths.explicit = error
     return error
 
 
@@ -296,4 +302,5 @@ FLOW_HELPERS: dict[str, object] = {
     "_ppl_Or": lambda left, right: _choose(left, lambda: left, right),
     "_ppl_not": _not,
     "_ppl_raised": _raised,
+    "_ppl_comprehend": comprehend,
 }

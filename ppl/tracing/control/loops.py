@@ -1,23 +1,23 @@
 """Choosing how to trace a loop: pass by pass, once for all passes, or as a native `while`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from functools import partial
 from types import CellType
 from typing import Any
 
 from ppl.tracing.array import is_live
-from ppl.tracing.control.carrying import LoopFacts
+from ppl.tracing.control.carrying import LoopFacts, cannot
 from ppl.tracing.control.flow import Block, Flow, current_paths
 from ppl.tracing.control.once import can_trace_once, trace_once
-from ppl.tracing.control.sequences import Indexable, indexable, plain
+from ppl.tracing.control.sequences import Indexable, indexable, is_long, plain
 from ppl.tracing.control.skimming import Skim
 from ppl.tracing.control.whiles import trace_while
 from ppl.tracing.limits import passes
 from ppl.tracing.runs import state
 
-# A loop of no more passes than this is quicker to write out.
-_SHORT = 8
+# So many passes of an iterator may follow a traced `break`, since it may never run out.
+_MOST_MASKED = 200
 
 
 def while_loop(flow: Flow, facts: tuple[Any, ...], body: Block) -> bool:
@@ -43,18 +43,21 @@ def for_loop(flow: Flow, fields: tuple[Any, ...], items: Iterable[Any], body: Bl
     sequence = indexable(items) if state.run and state.run.merges else None
     if sequence and state.run:
         sequence = sequence._replace(length=state.run.decided(sequence.length))
-        if _is_long(sequence.length) and can_trace_once(facts, sequence.length):
+        if is_long(sequence.length) and can_trace_once(facts, sequence.length):
             with _or_else(facts, "unroll"):
                 return trace_once(flow, facts, sequence, body)
         if is_live(sequence.length):
             return _count(flow, facts, sequence, body, 0)
-    mask = paths.mask
+    mask, masked = paths.mask, 0
     is_indexed = sequence and type(items) is Indexable and paths.loop
     order = map(sequence.at, range(sequence.length)) if sequence and is_indexed else plain(items)
     for done, item in enumerate(passes(order, facts.place), 1):
         if flow.until("continue", partial(body, item)):
             return True
-        may_stop_early = paths.mask is not mask and sequence and _is_long(sequence.length - done)
+        masked += paths.mask is not mask and not (sequence or isinstance(items, Sized))
+        if masked > _MOST_MASKED:
+            cannot("an iterator gives the passes")
+        may_stop_early = paths.mask is not mask and sequence and is_long(sequence.length - done)
         if may_stop_early and paths.hints.can_retrace and "mask" not in facts.hints:
             with _or_else(facts, "mask"):
                 return _count(flow, facts, sequence, body, done)  # type: ignore[arg-type]
@@ -81,10 +84,6 @@ def _skim(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block, skim:
     skim.passes += (skim.passes - since) // done * left
     with _or_else(facts, "unroll"), skim.tracing([body, *flow.roots], rebound):
         return can_trace_once(facts, left) and bool(trace_once(flow, facts, rest, body))
-
-
-def _is_long(length: Any) -> bool:
-    return is_live(length) or length > _SHORT
 
 
 def _count(flow: Flow, facts: LoopFacts, sequence: Indexable, body: Block, done: int) -> bool:

@@ -261,7 +261,9 @@ class Passes(TracedRun):
         return self.unroll(value.space, use)
 
     def hear_of_text(self, value: Value) -> None:
-        if is_table(value) and not self.finished:  # It may make a name, as in f"x{i}".
+        mask = self.paths.mask
+        is_message = self.paths.is_raising and mask is not None and not is_table(mask)
+        if is_table(value) and not (self.finished or is_message):  # It may be a name, as f"x{i}".
             self.unroll(value.space, "text")  # type: ignore[attr-defined]
 
     def unroll(self, space: Space, use: str) -> NoReturn:

@@ -50,6 +50,8 @@ class Paths:
         self.raised: list[Raised] = []
         #: The exception of the last `raise` statement. Any other may be due to tracing.
         self.explicit: BaseException | None = None
+        #: Whether the exception of a `raise` is being made, so that any text is only its message.
+        self.is_raising = False
         #: For each variable that has no one value after a branch: the branch, and why.
         self.unmerged: dict[str, tuple[Location, str]] = {}
         #: What merged copies stand for, with the contents that it must therefore keep.

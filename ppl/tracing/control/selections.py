@@ -5,6 +5,7 @@ They take what works element by element, and sums. Anything else is refused.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Self
 
@@ -47,6 +48,8 @@ class Selection(NDArrayOperatorsMixin):
         name = getattr(function, "__name__", "")
         if kwargs or any(np.ndim(x) for x in args if not isinstance(x, Selection)):
             _refuse()
+        if self.ndim > 1 and function in (np.dot, np.matmul, np.inner, len, sum, math.fsum):
+            _refuse()
         if name in ("dot", "matmul", "inner") and all(isinstance(x, Selection) for x in args):
             return self._mapped(np.multiply, args)._total()
         if name in ("sum", "fsum", "mean", "size", "len") and len(args) == 1:
@@ -66,7 +69,7 @@ class Selection(NDArrayOperatorsMixin):
         return self.call(ufunc, args, kwargs) if method == "__call__" else _refuse()
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return 1 if function is np.ndim else self.call(function, args, kwargs)
+        return self.ndim if function is np.ndim else self.call(function, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("sum", "mean", "dot", "clip"):
@@ -80,10 +83,14 @@ class Selection(NDArrayOperatorsMixin):
 
 
 class Masked(Selection):
-    """The `values` where a traced mask is true. Both have the shape of the whole array."""
+    """The `values` where a traced mask is true. Both have one shape, before any are dropped.
 
-    def __init__(self, values: Any, mask: Traced) -> None:
+    It has several axes if the mask picks whole rows or columns.
+    """
+
+    def __init__(self, values: Any, mask: Traced, ndim: int = 1) -> None:
         super().__init__()
+        self.ndim = ndim
         self.values, self.mask = wrap(lift(values), values.dtype), Traced(mask.read(), mask.dtype)
 
     @property
@@ -100,7 +107,7 @@ class Masked(Selection):
         if any(isinstance(x, Ragged) for x in args):
             _refuse()
         parts = [x.values_under(self.mask) if isinstance(x, Masked) else x for x in args]
-        return type(self)(call(function, parts, {}), self.mask)
+        return type(self)(call(function, parts, {}), self.mask, self.ndim)
 
     def _total(self) -> Any:
         return np.sum(np.where(self.mask, self.values, False))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +11,11 @@ import numpy as np
 from ppl.tracing.array import Traced, as_python, is_live, is_number
 from ppl.tracing.control.selections import Ragged
 from ppl.tracing.functions.indexing import getitem
+
+# A loop of no more passes than this is quicker to write out.
+_SHORT = 8
+# More passes than any loop will make, and still exact as a double.
+_ENDLESS = 2**52
 
 
 class Indexable(NamedTuple):
@@ -34,6 +40,10 @@ def indexable(items: Any) -> Indexable | None:
     if type(items) in (list, tuple) and all(map(is_number, items)):
         return Indexable(len(items), lambda i: getitem(items, i), lambda: items)
     return None
+
+
+def is_long(length: Any) -> bool:
+    return is_live(length) or length > _SHORT
 
 
 def plain(items: Any) -> Iterable[Any]:
@@ -99,11 +109,18 @@ def _reversed(sequence: Any) -> Indexable | Iterator[Any]:
     )
 
 
+def _count(start: Any = 0, step: Any = 1) -> Indexable:
+    return Indexable(
+        _ENDLESS, lambda i: as_python(start + i * step), lambda: itertools.count(start, step)
+    )
+
+
 _FORMS: dict[Any, Callable[..., Any]] = {
     range: _range,
     enumerate: _enumerate,
     zip: _zip,
     reversed: _reversed,
+    itertools.count: _count,
 }
 
 

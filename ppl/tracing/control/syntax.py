@@ -17,6 +17,8 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from ppl.tracing.adoption import is_sequence
+from ppl.tracing.control.comprehensions import Comprehensions
 from ppl.tracing.source import Definition
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -24,15 +26,15 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 # These would mean something else inside a block's function.
 _BOUND_TO_FRAME = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global)
 _READING_FRAME = {"super", "locals", "vars", "eval", "exec"}
-_SEQUENCES = {"range", "enumerate", "zip", "reversed"}
 
 
 def with_flow(tree: Definition, is_model: bool = False) -> Definition:
     """Rewrite a function, and those inside it."""
-    with_inner_flow(tree)
-    own = list(_own_nodes([tree.body] if isinstance(tree, ast.Lambda) else tree.body))
-    if any(map(_needs_its_frame, own)):
-        return tree
+    if any(map(_needs_its_frame, _body_nodes(tree))):
+        return with_inner_flow(tree)
+    if isinstance(tree, ast.FunctionDef):
+        tree.body = Comprehensions(_indexable).generic_visit(ast.Module(tree.body, [])).body  # type: ignore[attr-defined]
+    own = _body_nodes(with_inner_flow(tree))
     _Expressions().generic_visit(tree)
     has_blocks = any(isinstance(node, ast.If | ast.For | ast.While | ast.Assert) for node in own)
     if isinstance(tree, ast.FunctionDef) and has_blocks:
@@ -42,10 +44,14 @@ def with_flow(tree: Definition, is_model: bool = False) -> Definition:
 
 def with_inner_flow(tree: Definition) -> Definition:
     """Rewrite only the functions inside a function. They cannot be rewritten when called."""
-    for node in list(_own_nodes([tree.body] if isinstance(tree, ast.Lambda) else tree.body)):
+    for node in _body_nodes(tree):
         if isinstance(node, ast.FunctionDef | ast.Lambda):
             with_flow(node)
     return tree
+
+
+def _body_nodes(tree: Definition) -> list[ast.AST]:
+    return list(_own_nodes([tree.body] if isinstance(tree, ast.Lambda) else tree.body))
 
 
 def _own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -242,7 +248,7 @@ class _Blocks(ast.NodeTransformer):
         return self._leaving("continue", node)
 
     def visit_Raise(self, node: ast.Raise) -> ast.stmt:
-        node.exc = node.exc and _helper("raised", node, node.exc)
+        node.exc = node.exc and _helper("raised", node, _deferred(node.exc))
         return node
 
     def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
@@ -301,11 +307,11 @@ def _reads(body: Sequence[ast.stmt]) -> Counter[str]:
 
 
 def _indexable(items: ast.expr) -> ast.expr:
-    """Keep `range`, `enumerate`, `zip` and `reversed` from hiding what they go through."""
+    """Keep `range`, `enumerate` and the like from hiding what they go through."""
     match items:
-        case ast.Call(ast.Call(args=[ast.Name(name) as function]) as resolved) if (
-            name in _SEQUENCES and _is_helper(resolved, "resolve")
-        ):
+        case ast.Call(ast.Call(args=[function]) as resolved) if is_sequence(
+            function
+        ) and _is_helper(resolved, "resolve"):
             items.func = _helper("sequence", resolved, function)
             items.args = list(map(_indexable, items.args))
     return items

@@ -96,8 +96,8 @@ def getitem(container: Any, key: Any) -> Any:
         container = as_array(container)
     if not is_live(key) or not isinstance(container, np.ndarray | Traced):
         return container[key]
-    if _is_whole_mask(key := _slice_as_mask(key, container), container):
-        return Masked(container, key)
+    if found := _mask_in(key := _slice_as_mask(key, container), container):
+        return Masked(container[found[0]], *found[1:])
     loop = state.run and state.run.paths.loop
     if loop and (result := loop.read(container, key)) is not None:
         return result
@@ -124,9 +124,30 @@ def _slice_as_mask(key: Any, array: Any) -> Any:
     return (start <= np.arange(len(array))) & (np.arange(len(array)) < stop)
 
 
-def _is_whole_mask(key: Any, array: Any) -> bool:
-    is_mask = type(key) is Traced and key.dtype == BOOL and key.shape == array.shape != ()
-    return is_mask and not is_table(key)
+def _mask_in(key: Any, array: Any) -> tuple[Any, Traced, int] | None:
+    """Split `[mask]`, `[mask, j]` or `[:, mask]` into a constant key and a mask of its result.
+
+    The number is that of the axes which NumPy's result would have.
+    """
+    parts = list(key) if type(key) is tuple else [key]
+    slots = [slot for slot, part in enumerate(parts) if not _is_basic(part)]
+    if len(slots) != 1 or len(parts) > 2 or type(mask := parts[slots[0]]) is not Traced:
+        return None
+    if mask.dtype != BOOL or not mask.ndim or is_table(mask):
+        return None
+    parts[slots[0] : slots[0] + 1] = [slice(None)] * mask.ndim
+    shape = np.broadcast_to(0, array.shape)[tuple(parts)].shape
+    axis = int(slots[0] == 1 and type(parts[0]) is slice)
+    if shape[axis : axis + mask.ndim] != mask.shape:
+        return None
+    ndim = len(shape) - mask.ndim + 1
+    if ndim > 1:
+        mask = np.broadcast_to(mask[(..., *[None] * (ndim - 1 - axis))], shape)
+    return tuple(parts), mask, ndim
+
+
+def _is_basic(part: Any) -> bool:
+    return type(part) in (int, np.int64, slice) and not is_live(part)
 
 
 def _item_of(items: Sequence[Any], index: Traced) -> Any:
@@ -147,7 +168,8 @@ def setitem(target: Any, key: Any, new: Any) -> None:
         return
     key = _slice_as_mask(key, target) if type(new) is Masked or not np.ndim(new) else key
     if type(new) is Masked:
-        target[...] = np.where(key, new.values_under(key), target)
+        rest, mask, _ = _mask_in(key, target) or (..., key, 1)
+        target[rest] = np.where(mask, new.values_under(mask), target[rest])
     elif not is_live(key):
         target.write(plain_of(key), _cast(new, target))
     elif (
