@@ -8,6 +8,7 @@ error counts only if it exceeds a tolerance, and stays about the same over sever
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,17 +94,24 @@ def wrong_slope(
     traced: Gradient, plain: Evaluation, x: np.ndarray, direction: np.ndarray
 ) -> Mismatch | None:
     """Compare a secant of plain runs with the mean of the traced slopes along it."""
+    return _lasting(partial(slopes, traced, plain, x, direction), _SECANT_STEP, SLOPE)
 
-    def both(step: float) -> np.ndarray:
-        end = x + step * direction
-        move = end - x  # Rounding may have shortened it.
-        rise = np.mean([traced(x + node * move)[1] @ move for node in _NODES])
-        rises = np.array([rise, plain(end) - plain(x)])
-        # A vast value swallows a small rise.
-        is_resolved = np.abs(rises).max() > _LAST_DIGITS * abs(plain(x))
-        return rises / (step if is_resolved and np.isfinite(rises).all() else math.nan)
 
-    return _lasting(both, _SECANT_STEP, SLOPE)
+def slopes(
+    traced: Gradient,
+    plain: Evaluation,
+    x: np.ndarray,
+    direction: np.ndarray,
+    step: float = _SECANT_STEP,
+) -> np.ndarray:
+    """Return the traced slope over a step and the plain one, or NaNs if they cannot be told."""
+    end = x + step * direction
+    move = end - x  # Rounding may have shortened it.
+    rise = np.mean([traced(x + node * move)[1] @ move for node in _NODES])
+    rises = np.array([rise, plain(end) - plain(x)])
+    # A vast value swallows a small rise.
+    is_resolved = np.abs(rises).max() > _LAST_DIGITS * abs(plain(x))
+    return rises / (step if is_resolved and np.isfinite(rises).all() else math.nan)
 
 
 @precisely()

@@ -12,7 +12,7 @@ import numpy as np
 
 from ppl.backends import Differentiator
 from ppl.backends.prepared import Gradient
-from ppl.backends.verification import ARRAY, Evaluation, Mismatch, wrong_slope, wrong_value
+from ppl.backends.verification import ARRAY, Evaluation, Mismatch, slopes, wrong_slope, wrong_value
 from ppl.density.angles import wrapped
 from ppl.density.flat import FlatDensity
 from ppl.density.lines import terms_by_line, traced_lines
@@ -175,13 +175,16 @@ class Audit:
     def _slope_problem(self, x: np.ndarray, direction: np.ndarray) -> str | None:
         if not (found := wrong_slope(self._traced, self._value, x, direction)):
             return None
-        name = "the latents"
+        # Slopes add up, so the variable with the largest error is to blame.
+        name, largest = "the latents", 0.0
         for variable in self._density._layout.having(LATENT):
             part, span = np.zeros(len(x)), variable.span or slice(0)
             part[span] = direction[span]
-            if part.any() and (own := wrong_slope(self._traced, self._value, x, part)):
-                name, found, direction = variable.name, own, part
-                break
+            if part.any():
+                own, plain = slopes(self._traced, self._value, x, part)
+                if abs(own - plain) > largest:
+                    name, largest = variable.name, abs(own - plain)
+                    found = found._replace(found=own, expected=plain)
         problem = f"The slope along a change in {name} is {_contrast(found)}."
         return f"{problem}{self._where(wrong_slope, x, direction)}\n{_SLOPE_ADVICE}"
 
