@@ -87,7 +87,7 @@ class _Joint(WindingDensity):
         return _Omitting(x, self.unread)
 
     def _sum_out(self, winds: bool) -> Marginal:
-        posterior = super()._sum_out(winds)  # Its trial runs need a proper density.
+        posterior = super()._sum_out(winds)  # The ranges are found with the priors kept in.
         joint = WithIntegers(self, posterior.joint._angles)
         return Marginal(joint, posterior.ranges, most_probable=True)
 
@@ -174,7 +174,8 @@ def _surroundings(mode: Mode, values: dict[str, Any], rng: np.random.Generator) 
     if mode.unsettled.any():  # On a bound itself, nothing is left but rounding.
         is_free = np.isin(point, np.concatenate(list(values.values()), axis=None))
         point = np.where(is_free, point, np.clip(point, -EDGE, EDGE))
-    axes = mode.factor / np.where(mode.unsettled, np.maximum(lengths, 1), 1)  # A ridge has no end.
+    # Cap a ridge's length.
+    axes = mode.factor / np.where(mode.unsettled, np.maximum(lengths, 1), 1)
     offsets = rng.standard_normal((NEIGHBOURS, len(axes))) @ axes.T
     return np.vstack([point, point + offsets])[None]
 

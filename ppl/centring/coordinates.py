@@ -33,7 +33,7 @@ def tunable(density: HierarchicalDensity) -> Density | TunableDensity:
                 compiled.append(FormedDensity(density))
         return compiled[0]
 
-    # A centred model is sure to need it. Any other waits until a chain finds its data strong.
+    # A centred model always needs forms. Any other compiles them when a chain first asks.
     if density.is_centred.any():
         formed()
     return TunableDensity(original, lambda: _Coordinates(density, formed))

@@ -48,7 +48,7 @@ class HierarchicalDensity(WindingDensity):
         self.sites: set[Site] = joint.sites if isinstance(joint, HierarchicalJoint) else set()
         super().__init__(m, ad, varinfo, winds, marginal)
         is_compiled = self._prepared.native is not None
-        if not (is_compiled or marginal):  # Nothing has traced it yet.
+        if not (is_compiled or marginal):  # One traced run fills in `sites`.
             self._prepared(self._layout.point)
         self.is_centred, self.is_standard = np.zeros((2, self.dim), bool)
         names = {name for name, _ in self.sites}

@@ -71,7 +71,7 @@ class Recorder(TracedRun):
 
     def assemble(self, passes: Passes) -> list[Array]:
         from ppl.compiler.passes.assembly import (
-            assembled,  # Rolling, which it uses, needs this file.
+            assembled,  # That package imports this module.
         )
 
         self._is_assembling = True  # Its nodes are rolled already, so each gets a site of its own.

@@ -22,7 +22,7 @@ class Impossible(Exception):
 def integer_statements(layout: Layout) -> Iterator[Statement]:
     """Yield the statements that have latent entries but no unconstrained coordinates."""
     for variable in layout.having(LATENT):
-        for statement in variable.statements.singles.values():  # A survey skims none of these.
+        for statement in variable.statements.singles.values():  # Integers are never skimmed.
             is_latent = statement.role == LATENT or np.any(statement.roles == LATENT)
             if is_latent and not statement.size and not statement.unconstrained_shape:
                 yield statement

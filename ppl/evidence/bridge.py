@@ -65,7 +65,7 @@ def log_evidence(
         points[:, angles] = turns
         density = density.cut(points)
         points[:, angles] = density._angles.coordinates(turns)
-    elif not density._marginal or "summed_out" in fit.posterior.attrs:  # Or `lp` is another.
+    elif not density._marginal or "summed_out" in fit.posterior.attrs:  # Gibbs's `lp` has no sum.
         _require_same_density(trace, density, points)
 
     points = points.reshape(*fit.shape, density.dim)

@@ -164,7 +164,7 @@ class _PriorDensity(LogDensity):
 
 def _tempered(posterior: LogDensity) -> Prepared:
     """Prepare the density at a power, which is a run-time input, and the log likelihood."""
-    # Whatever "auto" had to say of the model, it has said.
+    # Use the backend that "auto" chose, so that it does not warn a second time.
     ad = posterior._prepared.name if posterior._ad == "auto" else posterior._ad
     prior = _PriorDensity(posterior, ad)
 

@@ -114,7 +114,7 @@ def _starts(init: Init, chains: int) -> Sequence[Mapping[str, Any]]:
     if init is None or isinstance(init, Mapping):
         return [init or {}] * chains
     if isinstance(init, Method) or (isinstance(init, str) and init == "prior"):
-        return [{}] * chains  # Until `run_method` has drawn them.
+        return [{}] * chains  # Placeholders, until `run_method` draws the starts.
     if not isinstance(init, list | tuple) or not all(isinstance(one, Mapping) for one in init):
         raise ValueError(
             "init must be a dict of values by variable name, a list with a dict for each chain, "

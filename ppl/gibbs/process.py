@@ -106,7 +106,7 @@ class GibbsProcess:
             if integers and exact is not None:
                 self._blocks.append(IntegerSweep(conditionals, integers, exact))
         if self._prepared or density.obstacle is None:
-            return  # A backend has said what there is to say.
+            return  # Either it compiled, or a block's backend has already warned.
         if ad == "compiled":
             raise density.obstacle
         if ad == "auto" and isinstance(density.obstacle, CannotCompile):

@@ -144,7 +144,7 @@ class Driver:
         if options.store is not None and self._destination.checkpoint is None:
             self._deliver(self._next(0, length), self._states)  # No draws yet: it makes the store.
         if self._process.is_native and options.store is None:
-            # Most runs are then one stretch. Otherwise the first few feel their way.
+            # Most runs are then one stretch. Otherwise stretches start short and grow.
             length = max(length, iterations_in(chains.seconds, chains.step_cost * options.chains))
         while (done := self._states[0]["iteration"]) < self._end:
             stretch = self._next(done, length)

@@ -73,7 +73,7 @@ class Model(PickledByValue):
     ) -> None:
         self._definition = definition
         self._arguments = arguments
-        self._axes = axes  # Of the arguments that have labels.
+        self._axes = axes  # By name, for the arguments that have labels.
         self._givens = givens
         self._name = definition._function.__name__
 
@@ -105,7 +105,7 @@ class Model(PickledByValue):
         return changed
 
     def __invert__(self) -> Any:
-        from ppl.language.syntax.statements import unrewritten  # It builds on this module.
+        from ppl.language.syntax.statements import unrewritten  # That imports this module.
 
         return unrewritten(self)
 

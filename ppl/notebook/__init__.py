@@ -10,7 +10,7 @@ __all__ = ["load_ipython_extension", "unload_ipython_extension"]
 
 
 def _model_html(model: Model) -> str:
-    from ppl.notebook.display import model_html  # Scripts never need it.
+    from ppl.notebook.display import model_html  # Only a notebook needs this import.
 
     return model_html(model)
 

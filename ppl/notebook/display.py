@@ -13,7 +13,7 @@ from ppl.notebook.drawing import draw
 def model_html(model: Model) -> str:
     """Show a model's call and structure, or what is wrong with it. Nothing is cached."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # Sampling will give them.
+        with warnings.catch_warnings(action="ignore"):  # Sampling will give these warnings.
             variables = VarInfo(model, seed=0)
     except Exception as error:  # A faulty model is still a value, and must display.
         body = f"<pre>{escape(f'{type(error).__name__}: {error}')}</pre>"

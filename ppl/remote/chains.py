@@ -131,7 +131,7 @@ def _advance(
             _prepared[run] = _prepare(job)
         if run not in _prepared:
             return None
-        process, options = _prepared[run] = _prepared.pop(run)  # It is now the newest.
+        process, options = _prepared[run] = _prepared.pop(run)  # Move it to the newest end.
         if len(_prepared) > _KEPT:
             del _prepared[next(iter(_prepared))]
     positions, stats = (

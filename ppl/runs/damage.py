@@ -69,7 +69,7 @@ def _damaged_constants(path: Path, group: str, expected: xr.Dataset) -> Iterator
     try:
         stored = xr.open_zarr(path, group, chunks=None, consolidated=False, drop_variables=drawn)
         if drawn:
-            zarr.open_array(path / group / "draw", mode="r")[:]  # Wrong numbers there get mended.
+            zarr.open_array(path / group / "draw", mode="r")[:]  # It need only be readable.
         for name, values in expected.drop_vars(drawn).variables.items():
             found = stored.variables.get(name)
             if not (

@@ -83,7 +83,7 @@ class Together:
 
     @compiling()
     def __init__(self, f: Function, inputs: Rows) -> None:
-        # What the function raises at some draws rides on its first result, so that is a spare.
+        # A conditional exception is attached to the first result, so a dummy goes first.
         computation = Computation.of_recording(recorded(lambda x: [0.0, *f(x)], inputs))
         self._inputs, self.dtypes = list(inputs.values()), list(computation.dtypes[1:])
         self.graph: Graph = computation.graph

@@ -108,7 +108,7 @@ class RowIntegers:
         is_small &= (members > 0) & (observations > 0) & (observations <= MOST_OBSERVATIONS)
         is_small[of_integers[entangled]] = False
         scalars = of_integers[[at.start for at in self._own.values() if at.stop == at.start + 1]]
-        is_small[scalars] &= observations[scalars] == 1  # Or it belongs to the whole model.
+        is_small[scalars] &= observations[scalars] == 1  # A shared scalar is no row's own.
         is_left = entangled | (~is_small & (observations > 0))[of_integers]
         self.relied_on = {name for name, span in self._own.items() if is_left[span].any()}
         self._groups = Groups(

@@ -109,7 +109,8 @@ class Translation:
             args, name = substitute(node.args, values), node.primitive.name
             if node.primitive is loop:
                 values[node] = self._loop(_joined(*args), **node.params)
-            elif name in _FORMS and PRIMITIVES[name] is node.primitive:  # Not a user's namesake.
+            # Not a user's of the same name.
+            elif name in _FORMS and PRIMITIVES[name] is node.primitive:
                 values[node] = _FORMS[name](*args, **node.params).astype(float)
             else:
                 values[node] = self._call_python(node, args)

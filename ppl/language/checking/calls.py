@@ -49,7 +49,7 @@ def _allocate(checker: "ExpressionChecker", function: Any, /, *args: Any, **kwar
     array = function(*args, **kwargs)
     if isinstance(array, np.ndarray) and array.dtype.kind in "fiub":
         if function is np.empty or function is np.empty_like:
-            array.fill(np.nan if array.dtype.kind == "f" else 0)  # So that reading it shows.
+            array.fill(np.nan if array.dtype.kind == "f" else 0)  # To expose unset cells.
         checker.fresh[id(array)] = array, np.zeros(array.shape, bool)
     return _labelled(checker, array, args)
 

@@ -107,7 +107,7 @@ def _outside_support(suspect: Suspect, failed: np.ndarray) -> Finding:
     # A value beyond a bound that moves with the parameters is possible somewhere else.
     crossed = np.where(value >= support.upper, support.upper, np.nan)
     crossed = np.where(value <= support.lower, support.lower, crossed)
-    # Unless it is no whole number, wherever the bound may be.
+    # But a fraction is impossible in a discrete support, wherever the bound may be.
     crossed = np.where(support.discrete & (value != np.floor(value)), np.nan, crossed)
     return Finding(suspect, "support", np.asarray(bad), [value, crossed])
 

@@ -97,7 +97,7 @@ def _surveys(
             skim.run(attempt)
         except SharedLevels as shared:
             other = survey.labelled_data.factors.get(shared.axis.source)
-            if other is None or other.levels.axis is not shared.axis:  # It was counted outside.
+            if other is None or other.levels.axis is not shared.axis:  # Counted outside the model.
                 raise shared.refusal from None
             if not recoder.share(other.levels, shared.levels):
                 raise shared.refusal from None
@@ -247,7 +247,7 @@ def _check_tests(survey: Survey) -> None:
     suspects = []
     for name, mask in masks.items():
         is_unrelated = not np.array_equal(mask, tested), name.rpartition(".")[2] not in words
-        # A missing observation is no fault in itself, so it needs more than to be there.
+        # Missing observations are allowed, so suspect one only if the failing line points to it.
         if mask.any() and not (name in survey.missing and all(is_unrelated)):
             suspects.append((is_unrelated, name))
     if not suspects:

@@ -55,7 +55,7 @@ def as_model_error(error: Exception, model: Model) -> ModelError | None:
         return None
     code = entry.tb_frame.f_code
     if code.co_code[entry.tb_lasti] == dis.opmap["RAISE_VARARGS"]:
-        return None  # The user's own.
+        return None  # The user raised it on purpose, so it needs no explanation.
     location = Location(code.co_filename, entry.tb_lineno)
     words = words_at(location) or model._arguments.keys()
     unfit = [

@@ -78,7 +78,7 @@ class Survey(Run):
             return super().execute(model)
 
     def assign(self, name: str, line: int, operand: Any, current: Any) -> Any:
-        if name not in self.scope.model._arguments:  # Other runs need not know what it replaces.
+        if name not in self.scope.model._arguments:  # Only a survey checks what it overwrites.
             current = calling_frame().f_locals.get(name)
         return super().assign(name, line, operand, current)
 
@@ -92,7 +92,7 @@ class Survey(Run):
     def argument(self, value: Any, label: str, axes: Axes) -> Any:
         if isinstance(value, BoundFrame):
             self.labelled_data.add_frame(value, label)
-        own = self._tracker.of(value)  # What an outer model knew of it.
+        own = self._tracker.of(value)  # Its axes in the outer model, if this is a submodel.
         result = super().argument(value, label, axes)
         return self._tracker.put(result, own) if own and not axes else result
 

@@ -84,7 +84,7 @@ def _unwrap(value: Any) -> Any:
     if is_instance(value, "pandas", "Categorical"):
         codes = value.codes
         return np.where(codes < 0, np.nan, codes) if np.any(codes < 0) else codes
-    if hasattr(type(value), "codes"):  # A factor.
+    if hasattr(type(value), "codes"):  # A `Factor`, whose module imports this one.
         return value.codes if isinstance(value.codes, Traced) else np.asarray(value.codes)
     if is_instance(value, "polars", "Series") and is_instance(value.dtype, "polars", "Enum"):
         value = value.to_physical()

@@ -172,5 +172,5 @@ def labels_of(index: "pd.Index") -> np.ndarray | None:
     """Return an index as a trace's labels, unless it only counts or cannot tell rows apart."""
     if not index.is_unique or is_counting(index):
         return None
-    has_zone = getattr(index, "tz", None) is not None  # A trace's file can store none.
+    has_zone = getattr(index, "tz", None) is not None  # netCDF stores no time zone.
     return np.asarray(index.tz_convert(None) if has_zone else index)

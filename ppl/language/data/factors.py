@@ -191,7 +191,7 @@ class Factor(NDArrayOperatorsMixin):
         if self.levels.is_text or np.dtype(dtype).kind not in "iu":
             return self.numbers("conversion").astype(dtype, **options)
         codes = self.codes.astype(dtype, **options)
-        # Of numbers, either the codes or the values may be meant. Their use will tell.
+        # With numeric levels it stays a factor: indexing takes its codes, arithmetic its values.
         return Factor(codes, self.levels) if self.levels.are_numbers else codes
 
     def tolist(self) -> Any:

@@ -133,7 +133,7 @@ class Table(NDArrayOperatorsMixin):
         return name in self.columns
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, Factor) and key.levels.is_text:  # Names that came as an argument.
+        if isinstance(key, Factor) and key.levels.is_text:  # A list of column names.
             key = key.label.tolist() if key.shape else key.label
         if isinstance(key, str):
             return self._column(key)

@@ -131,7 +131,7 @@ class Run:
 
     def enter(self, model: Model, prefix: str) -> Any:
         """Run the function of a model or submodel."""
-        from ppl.language.syntax.statements import rewritten  # Its helpers call back into runs.
+        from ppl.language.syntax.statements import rewritten  # That imports this module.
 
         definition = model._definition
         function = beneath_decorators(definition._function, rewritten)

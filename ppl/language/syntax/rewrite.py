@@ -41,7 +41,7 @@ def beneath_decorators(
 def _holds(cell: CellType, value: object) -> bool:
     try:
         return cell.cell_contents is value
-    except ValueError:  # It is empty.
+    except ValueError:  # The cell is not yet bound.
         return False
 
 
