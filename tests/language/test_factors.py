@@ -139,7 +139,7 @@ USES = [
     lambda df: np.asarray(df.x, float),
     lambda df: np.column_stack([df.y, df.x]),
     lambda df: np.dot(df.y, df.x),
-    lambda df: df[["y", "x"]],
+    lambda df: df[["y", "x"]] @ np.ones(2),
     lambda df: df @ np.ones(2),
     lambda df: df.x > 1,
     lambda df: Normal(df.x, 1),
