@@ -150,26 +150,37 @@ def _bridge(
     is_lost = ~np.isfinite(at_draws)
     if is_lost.all() or not np.isfinite(at_proposals).any():
         return LogEvidence(math.nan, math.inf), float(is_lost.mean())
-    value = np.median(at_draws[~is_lost])
-    at_draws[is_lost] = value
+    at_draws[is_lost] = np.median(at_draws[~is_lost])
 
     def effective_size(values: np.ndarray) -> float:
         size = mixing(values.reshape(len(points), -1, 1)).ess[0]
         return float(np.fmin(size, len(values)))
 
     odds = math.log(effective_size(at_draws) / len(at_proposals))
-    for _ in range(1000):
-        # The logarithms of the chances that a point came from the other sample than it did.
-        above = -np.logaddexp(0, value - odds - at_proposals)
-        below = -np.logaddexp(0, at_draws + odds - value)
-        change = np.logaddexp.reduce(above) - np.logaddexp.reduce(below) - odds
-        value += change / 2
-        if abs(change) < 1e-9:
-            break
+    value, above, below = bridged(at_draws, at_proposals, odds)
     above, below = np.exp(above - above.max()), np.exp(below - below.max())
     variance = above.var() / above.mean() ** 2 / len(above)
     variance += below.var() / below.mean() ** 2 / effective_size(below)
-    return LogEvidence(float(value), math.sqrt(variance)), float(is_lost.mean())
+    return LogEvidence(value, math.sqrt(variance)), float(is_lost.mean())
+
+
+def bridged(
+    at_draws: np.ndarray, at_proposals: np.ndarray, odds: float = 0.0
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Return the log of a density's mass over a proposal's, from log ratios at draws of each.
+
+    `odds` is the log of the draws' worth over the proposals'. With the estimate come the logs of
+    the chances that each proposal, and each draw, came from the other sample than it did.
+    """
+    value, excess = float(np.median(at_draws)), math.log(len(at_draws) / len(at_proposals))
+    for _ in range(1000):
+        above = -np.logaddexp(0, value - odds - at_proposals)
+        below = -np.logaddexp(0, at_draws + odds - value)
+        change = float(np.logaddexp.reduce(above) - np.logaddexp.reduce(below)) + excess - odds
+        value += change / 2
+        if abs(change) < 1e-9:
+            break
+    return value, above, below
 
 
 def _gaussian(points: np.ndarray) -> Gaussian:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import ConvergenceWarning, user_location, warn
+from ppl.evidence.bridge import bridged
 from ppl.fitting.options import DEFAULT_CHAINS, Pool
 from ppl.inference import sample
 from ppl.inference.sampling import SamplerChoice
@@ -141,9 +142,16 @@ def _held_out_scores(
     """Return the log predictive density of the rows in each part, from a fit without them."""
     if not parts:
         return np.zeros(0)
-    results = refits.map(
-        _score_part, [(scores.model, name, x, _marks(scores, name, x)) for x in parts]
-    )
+    terms = scores.observed[name].reshape(scores.fit.count, -1)
+    is_sampled = "pareto_k" not in scores.fit.posterior.attrs
+    # The terms of a vector's entries are conditional, so several do not add up to their density.
+    most = (1 if name in scores.split else np.inf) if is_sampled else 0
+    fitted = [terms[:, x] if len(x) <= most else None for x in parts]
+    tasks = [
+        (scores.model, name, x, _marks(scores, name, x), own)
+        for x, own in zip(parts, fitted, strict=True)
+    ]
+    results = refits.map(_score_part, tasks)
     for error in (result for result in results if isinstance(result, Exception)):
         error.add_note(f"It was raised in a fit without some rows of {name}.")
         raise error
@@ -151,7 +159,7 @@ def _held_out_scores(
     if noisy := int(np.sum(draws < _FEWEST_DRAWS)):
         warn(
             f"The score of {count(noisy, 'left-out row')} of {name} rests on fewer than "
-            f"{_FEWEST_DRAWS} draws of its refit, and is probably too low. The model did not "
+            f"{_FEWEST_DRAWS} draws of its refit, and may be far off. The model did not "
             "expect such data, or needs more draws=.",
             ConvergenceWarning,
         )
@@ -167,16 +175,47 @@ def _marks(scores: Scores, name: str, rows: np.ndarray) -> np.ndarray:
 
 
 def _score_part(
-    refit: Refit, model: Model, name: str, rows: np.ndarray, marks: np.ndarray
+    refit: Refit,
+    model: Model,
+    name: str,
+    rows: np.ndarray,
+    marks: np.ndarray,
+    fitted: np.ndarray | None,
 ) -> np.ndarray:
-    """Return the scores of some rows, and the effective number of draws behind each."""
+    """Return the scores of some rows, and the effective number of draws behind each.
+
+    `fitted` has their terms at the draws of the fit to all the data, if those can be of help.
+    """
     trace = refit(model._overriding({name: Override(held_out=marks)}))
     scores = Scores(model, Fit(trace), held_out={name: marks})
     is_held = np.isin(np.arange(scores.observed[name][0].size), rows)
     terms = scores.summed(name, apart=is_held)
     if np.any(_effective_draws(terms[:, rows]) < len(terms) / 4):
         terms = integrated(scores, name, terms, is_held, is_held)
-    return np.array([log_mean(terms[:, rows]), _effective_draws(terms[:, rows])])
+    terms, raw = terms[:, rows], scores.observed[name].reshape(len(terms), -1)[:, rows]
+    result = np.array([log_mean(terms), _effective_draws(terms)])
+    is_noisy = result[1] < len(terms) / 4
+    if fitted is None or not is_noisy.any() or not np.isfinite(raw.sum(axis=1)).any():
+        return result
+    pooled = _pooled(fitted, raw)
+    # The latents of a row that were integrated out are not in the pool.
+    is_better = (pooled[1] > result[1]) | (raw == terms).all(axis=0)
+    return np.where(is_noisy & is_better, [pooled[0], np.maximum(pooled[1], result[1])], result)
+
+
+def _pooled(fitted: np.ndarray, refitted: np.ndarray) -> np.ndarray:
+    """Score rows by the draws of both fits, each weighted by its chance of being the refit's.
+
+    A surprising row is likely only where the refit seldom goes, and the whole fit has draws there.
+    """
+    odds, totals = np.log(len(fitted) / len(refitted)), refitted.sum(axis=1)
+    value, above, below = bridged(fitted.sum(axis=1), totals, odds)
+    weights = np.concatenate([below, -np.logaddexp(0, totals + odds - value)])
+    terms = np.concatenate([fitted, refitted]) + weights[:, None]
+    overlap = min(_effective_draws(above), _effective_draws(below))
+    return np.array(
+        [log_mean(terms) - log_mean(weights), np.minimum(_effective_draws(terms), overlap)]
+    )
 
 
 def _effective_draws(terms: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ from ppl import (
     pointwise_loglikelihood,
     sample,
 )
-from ppl.validation import refits
+from ppl.validation import leaving_out, refits
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*missing value:ppl.ModelWarning")
 
@@ -104,6 +104,15 @@ def test_an_influential_row_is_refitted(function):
     assert type(found) is type(plain) and not found.warning and found.pareto_k[-1] == 0
     np.testing.assert_allclose(pointwise(found)[:-1], pointwise(plain)[:-1])
     np.testing.assert_allclose(pointwise(found), exact(LINE, Y), atol=0.2)
+
+
+def test_rows_far_beyond_their_refit_are_scored_by_both_fits():
+    # Without the rows, mu is Normal(0, 1). With them it is Normal(4, 1 / sqrt(3)).
+    y, z = np.array([5.0, 7.0]), lambda n: stats.norm.ppf((np.arange(n)[:, None] + 0.5) / n)
+    fitted, refitted = stats.norm.logpdf(y, 4 + z(3000) / 3**0.5), stats.norm.logpdf(y, z(2000))
+    expected = stats.norm.logpdf(y, 0, 2**0.5)
+    np.testing.assert_allclose(leaving_out._pooled(fitted, refitted)[0], expected, atol=0.05)
+    assert leaving_out.log_mean(refitted)[1] < expected[1] - 0.3
 
 
 @model
