@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from distributions import Distribution
+from distributions.combinators.observations import RightCensored
 from distributions.combinators.truncation import Censored
 from ppl.language.data.factors import Factor
 from ppl.language.model import Model
@@ -47,7 +48,7 @@ def _labels(factor: Factor) -> np.ndarray:
 
 
 def events_seen(model: Model, layout: Layout, latents: dict[str, Any]) -> dict[str, np.ndarray]:
-    """Mark, in data that is censored from above, the entries that lie below their limit.
+    """Mark, in data that is censored from above, the entries whose values are exact.
 
     ArviZ's survival curves look for these in `constant_data`, under the data's name.
     """
@@ -62,7 +63,8 @@ def events_seen(model: Model, layout: Layout, latents: dict[str, Any]) -> dict[s
 
 
 def _is_censored(distribution: Distribution | None) -> bool:
-    return isinstance(distribution, Censored) and distribution.upper is not None
+    has_limit = isinstance(distribution, Censored) and distribution.upper is not None
+    return has_limit or isinstance(distribution, RightCensored)
 
 
 class _Limits(Terms):
@@ -75,6 +77,10 @@ class _Limits(Terms):
         if variable.has_data and _is_censored(distribution):
             seen = self.seen.setdefault(variable.name, np.ones(variable.shape, np.int8))
             cells = slice(None) if statement.cells is None else np.ravel(statement.cells)
-            seen.reshape(-1)[cells] = np.ravel(value < distribution.upper)
+            if isinstance(distribution, RightCensored):
+                is_seen = np.broadcast_to(distribution.is_censored != 1, np.shape(value))
+            else:
+                is_seen = value < distribution.upper
+            seen.reshape(-1)[cells] = np.ravel(is_seen)
 
     add_some = add  # type: ignore[assignment]

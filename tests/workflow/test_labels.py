@@ -18,6 +18,7 @@ from ppl import (
     model,
     pointwise_loglikelihood,
     predict,
+    right_censored,
     sample,
 )
 from tests.workflow.fits import PRIOR, X, Y, constant_trace, linear, linear_trace
@@ -148,6 +149,17 @@ def test_censoring_and_predictors_are_constant_data():
         "shift": 0.5,
     }
     assert constants["df.ward"].sel({"df.time_dim_0": "q"}) == "a"
+
+
+def test_flags_of_censoring_are_the_status_of_the_data():
+    @model
+    def lifetimes(time, is_alive):
+        rate = ~Gamma(2, rate=1)
+        time = ~right_censored(Exponential(rate=rate), is_alive)
+
+    m = lifetimes([1.0, 2, 3], [False, True, False])
+    trace = predict(m, sample(m, draws=30, seed=1, progress=False))
+    assert trace.constant_data["time"].values.tolist() == [1, 0, 1]
 
 
 def test_the_prior_is_scored_for_its_sensitivity():
