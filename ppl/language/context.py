@@ -3,7 +3,8 @@
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from ppl.errors import Location, calling_location
+from ppl.errors import Location, calling_location, warn
+from ppl.language.messages import quote
 
 if TYPE_CHECKING:
     from ppl.language.running.run import Run
@@ -12,16 +13,18 @@ current_run: "ContextVar[Run | None]" = ContextVar("current_run", default=None)
 
 
 def is_checking() -> bool:
-    """Tell whether this is the run that checks a model. The others trust it."""
-    return (run := current_run.get()) is not None and run.deferred_warnings is not None
+    """Tell whether this is the run that checks a model."""
+    return (run := current_run.get()) is not None and run.is_survey
 
 
 def defer_warning(problem: str, advice: str, location: Location | None = None) -> None:
-    """Have the running model warn of something, if this is the run that checks it."""
+    """Have the running model warn of something, once.
+
+    A survey's warnings wait until it is chosen. Another run may take a branch that it did not.
+    """
     run = current_run.get()
-    if (
-        run is not None
-        and run.deferred_warnings is not None
-        and problem not in run.deferred_warnings
-    ):
-        run.deferred_warnings[problem] = location or calling_location(), advice
+    if run is not None and problem not in run.layout.warnings:
+        message = f"{problem}\n{quote(location or calling_location())}\n{advice}"
+        run.layout.warnings[problem] = message
+        if not run.is_survey:
+            warn(message)

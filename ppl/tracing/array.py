@@ -37,6 +37,8 @@ def _operator(ufunc: np.ufunc, swap: bool = False) -> Callable[..., Any]:
         if other and getattr(other[0], "__array_ufunc__", True) is None:
             return NotImplemented  # As for an array: the other operand asks to be called.
         args = (*other, self) if swap else (self, *other)
+        if other and hasattr(type(other[0]), "goes_first"):
+            return other[0].__array_ufunc__(ufunc, "__call__", *args)
         if not (self.is_python and all(map(is_python_number, other))):
             return call(ufunc, args, {})
         if ufunc in _RAISING and is_caught(_RAISING[ufunc][1:]):

@@ -166,6 +166,19 @@ def test_numbers_read_as_text_never_become_codes(use):
         seen(use, x=["2", "1,5", "3", "2"])
 
 
+def test_a_branch_that_the_first_run_does_not_take_is_checked_too():
+    @model
+    def narrow(dose, y):
+        effect = ~Normal()
+        y = ~Normal(effect * dose if 7 < effect < 7.1 else effect * np.ones(4), 1)
+
+    with refused("dose must hold numbers", "'west'"):
+        LogDensity(narrow(SITES, Y))
+    with pytest.warns(ModelWarning, match="dose is a Categorical") as caught:
+        LogDensity(narrow(pd.Categorical([10, 20, 30, 10]), Y))
+    assert len(caught) == 1
+
+
 def test_numbers_as_text_may_name_groups():
     assert seen(lambda df: np.arange(levels(df.x))[df.x], x=["007", "12", "007"]) == [0, 1, 0]
 

@@ -201,6 +201,13 @@ def test_a_count_that_is_not_whole(y):
     y = ~Poisson(rate)
 
 
+@fails("y[40] is observed as 2.7", "allows 2.7", at="y[i] = ~", data=([1] * 40 + [2.7],))
+def test_a_bad_count_late_in_a_loop(y):
+    rate = ~Exponential()
+    for i in range(len(y)):
+        y[i] = ~Poisson(rate)
+
+
 @fails("y[2] is observed as -1.0", at="y[i] = ~", data=([1, 2, -1.0],))
 def test_data_outside_the_support_in_a_loop(y):
     upper = ~Exponential()

@@ -10,7 +10,8 @@ from ppl.language.messages import brief, element, fault, first_position
 
 
 def entry_of(key_text: str, position: tuple[int, ...]) -> str:
-    return element(key_text if key_text.isidentifier() else f"({key_text})", position)
+    is_clear = key_text.isidentifier() or not position
+    return element(key_text if is_clear else f"({key_text})", position)
 
 
 def refuse_level(parts: tuple[Any, ...], holder_text: str, error: Exception) -> None:

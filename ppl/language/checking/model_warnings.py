@@ -36,8 +36,8 @@ def warn_of_negative_indexes(survey: Survey, surveys: Iterator[Survey]) -> None:
 
 
 def issue_deferred(survey: Survey) -> None:
-    for problem, (location, advice) in (survey.deferred_warnings or {}).items():
-        warn(f"{problem}\n{quote(location)}\n{advice}")
+    for message in survey.layout.warnings.values():
+        warn(message)
 
 
 def warn_of_missing_data(survey: Survey) -> None:

@@ -53,13 +53,14 @@ class Survey(Run):
     source: Choice
     #: What ran it.
     skim: Skim
+    is_survey = True
 
     def __init__(
         self, source: Choice, recoder: Recoder, copies: bool, complete: frozenset[str], fills: Fills
     ) -> None:
         self.suspects: list[Suspect] = []
         super().__init__(Layout(copies=copies, recoder=recoder), source, Terms(self.suspects))
-        self.checker, self.deferred_warnings = ExpressionChecker(), {}
+        self.checker = ExpressionChecker()
         self._tracker = self.checker.tracker
         self.labelled_data = LabelledData(self._tracker)
         #: Each array of data by its label: the original, and what the function got.

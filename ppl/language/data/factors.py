@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ppl.errors import calling_location
-from ppl.language.context import is_checking
+from ppl.language.context import current_run
 from ppl.language.data.arrays import frozen_copy
 from ppl.language.data.levels import Label, Levels, SharedLevels, holds_labels
 from ppl.language.messages import brief, fault
@@ -40,6 +40,9 @@ class Factor(NDArrayOperatorsMixin):
 
     It is no NumPy array, so that nothing can take its codes for numbers unseen.
     """
+
+    #: It sees an operator before a traced operand does, as it does before a plain array.
+    goes_first = True
 
     def __init__(self, codes: Any, levels: Levels) -> None:
         #: The codes, for our own use: reading `codes` or `numbers` is what the checks see.
@@ -78,14 +81,14 @@ class Factor(NDArrayOperatorsMixin):
         """The codes, for use as an index."""
         own = self.levels
         own.is_read = True
-        if own.looks_numeric and not own.is_counted and is_checking():
+        if own.looks_numeric and not own.is_counted and current_run.get():
             way_out = f" If these are names of groups, size their axis with levels({own.source})."
             raise own.not_numbers(self._filled(), way_out)
         return self.raw
 
     def numbers(self, use: str = "arithmetic") -> Any:
         """Return the codes for a `use` that takes them for quantities, which they seldom are."""
-        if is_checking():
+        if current_run.get():
             if self.levels.is_text:
                 raise self.levels.not_numbers(self._filled())
             self.levels.warn_of_use(use)

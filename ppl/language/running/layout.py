@@ -216,6 +216,8 @@ class Layout:
     overrides: Mapping[str, Override] = field(default_factory=dict)
     #: Every labelled axis of its data.
     axes: list[Axis] = field(default_factory=list)
+    #: The warning for each problem that a run has met.
+    warnings: dict[str, str] = field(default_factory=dict)
     #: How many statements each run must execute.
     required: int = 0
     #: The flat point at which the model was discovered.

@@ -78,10 +78,9 @@ class Run:
     """Executes a model whose layout is known. `Survey` is the run that finds it, with checks."""
 
     scope: Scope
-    #: In the run that checks the model: what to warn of, each with its line and advice.
-    deferred_warnings: dict[str, tuple[Location, str]] | None = None
     #: Whether it takes a call under a traced test to be made, and hears by `miscount` where not.
     expects_all = False
+    is_survey = False
 
     def __init__(self, layout: Layout, source: Source, terms: Terms | None = None) -> None:
         self.layout = layout
