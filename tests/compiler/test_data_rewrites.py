@@ -140,3 +140,20 @@ def test_a_large_offset_does_not_move_the_fit(columns, beta, is_shortened):
     errors = (compiled(beta)[1] + 2 * residuals @ matrix / scale**2) * scale
     assert np.abs(errors / np.linalg.norm(matrix, axis=0)).max() < (0.01 if is_shortened else 0.5)
     assert compiled.native.cost < 100 or not is_shortened
+
+
+@pytest.mark.parametrize(("groups", "each"), [(150, 3), (4, 120)])
+@pytest.mark.parametrize("is_balanced", [True, False])
+def test_a_balanced_panel_becomes_a_table(groups, each, is_balanced):
+    rows = groups * each
+    subject, visit = np.divmod(np.arange(rows), each)
+    subject[-1] -= not is_balanced
+
+    def f(x):
+        mean = x[:groups][subject] * np.tanh(x[groups:][visit]) + X[:rows] @ x[:4]
+        steps = np.column_stack([np.zeros(rows), mean, mean - y[:rows]])
+        return np.sum(logsumexp(np.cumsum(steps, axis=1), axis=1) * noise[:rows])
+
+    graph = with_data_reduced(assert_agrees(f, groups + each)._computation.graph)
+    has_table = any(sorted(x.shape) == sorted([groups, each]) for x in ancestors(graph.outputs))
+    assert has_table == is_balanced

@@ -7,6 +7,7 @@ from ppl.compiler import Computation
 from ppl.primitives.factorisations import determinant, solve
 from ppl.primitives.graph import every_node
 from ppl.primitives.linalg import cholesky, matmul, solve_lower
+from ppl.primitives.structure import cumsum
 from ppl.tracing.array import apply
 from tests.compiler.checks import assert_agrees
 
@@ -60,3 +61,12 @@ def test_a_kalman_filter_runs_in_scalars(states):
     steps = [held for x in every_node(graph) for held in x.primitive.graphs(**x.params)]
     assert steps
     assert not any(x.primitive is matmul for step in steps for x in every_node(step))
+
+
+@pytest.mark.parametrize("length", [1, 3])
+def test_running_totals_of_short_rows(length):
+    def f(x):
+        totals = np.cumsum(np.sin(SERIES[:, :, None] * x), axis=2)
+        return np.sum(np.cos(totals) * SERIES[:, ::-1, None])
+
+    assert not assert_agrees(f, length)._computation.uses(cumsum)

@@ -11,7 +11,7 @@ from ppl.compiler.rewriting.affine import same_norm
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Rules, rebuilt
 from ppl.compiler.rewriting.exactness import exact_nodes
-from ppl.compiler.rewriting.rows import Select, equal_rows, within
+from ppl.compiler.rewriting.rows import Select, as_table, equal_rows, within
 from ppl.primitives import elementwise
 from ppl.primitives.core import Array, Shape, size_of
 from ppl.primitives.elementwise import Elementwise, add, divide, square, subtract
@@ -21,6 +21,8 @@ from ppl.primitives.structure import broadcasted, gather, reduce_sum, total
 DATA = Rules(SIMPLIFY)
 
 _FEWEST_ROWS = 32
+# With fewer rows a table gains too little, and with more its copy of the data takes too much room.
+_TABULATED = range(400, 200_000)
 # The other functions cost much more than to gather a result and scatter its derivative.
 _CHEAP = {x for x in vars(elementwise).values() if isinstance(x, Elementwise)} - {elementwise.power}
 
@@ -44,6 +46,8 @@ def _sum_over_rows(node: Node, x: Node, axes: Shape) -> Array:
     if found := equal_rows(x, [x]):
         firsts, groups = found
         return total(Select(x.size)(x, firsts) * np.bincount(groups).astype(float))
+    if x.size in x.shape and x.size in _TABULATED and (table := as_table(x)) is not None:
+        return total(broadcasted(Select(x.size)(x, table), table.shape))
     return None
 
 

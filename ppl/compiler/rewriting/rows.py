@@ -12,12 +12,14 @@ from ppl.primitives.graph import Node, is_a
 from ppl.primitives.linalg import matmul
 from ppl.primitives.structure import (
     broadcast,
+    concatenate,
     gather,
     positions,
     reduce_max,
     reduce_sum,
     reshape,
     reshaped,
+    starts_of,
 )
 
 Result = TypeVar("Result")
@@ -25,7 +27,7 @@ Result = TypeVar("Result")
 # A row may be a sum of up to this many terms, and lie this many operations deep.
 WIDEST, _DEEPEST = 256, 60
 # Nested sums and gathers multiply the paths to an array, and each path taken becomes code.
-_MOST_VISITS = 1_000
+_MOST_VISITS, _MOST_TABULATED = 1_000, 200
 
 
 class Walk(Generic[Result]):
@@ -74,6 +76,11 @@ class Walk(Generic[Result]):
             return visit(x.args[0], within(x.args[0], x, index))
         if is_a(x, gather) and not isinstance(x.args[1], Node):
             return visit(x.args[0], np.ravel(x.args[1]).astype(np.intp)[index])
+        if is_a(x, concatenate):
+            starts = starts_of(x.args)
+            first, last = np.searchsorted(starts, [index.min(), index.max()], "right") - 1
+            if first == last:
+                return visit(x.args[first], index - starts[first])
         if isinstance(x.primitive, Elementwise):
             return self.elementwise(x, index, [visit(arg, within(arg, x, index)) for arg in x.args])
         if is_a(x, reduce_sum, reduce_max) and x.args[0].size <= WIDEST * x.size:
@@ -119,6 +126,7 @@ class _Columns(Walk[None]):
     def __init__(self, size: int) -> None:
         super().__init__(size)
         self.columns: list[tuple[np.ndarray, Any]] = []
+        self.lookups: list[tuple[Node, np.ndarray]] = []
 
     def constant(self, values: np.ndarray) -> None:
         if np.ndim(values):
@@ -127,6 +135,7 @@ class _Columns(Walk[None]):
     def opaque(self, node: Node, index: np.ndarray) -> None:
         if node.size > 1:
             self.columns.append((index, ...))
+            self.lookups.append((node, index))
 
     def elementwise(self, node: Node, index: np.ndarray, args: list[None]) -> None:
         pass
@@ -139,6 +148,24 @@ class _Columns(Walk[None]):
 
     def bits(self) -> Iterator[np.ndarray]:
         return (array[index].astype(float).view(np.uint64) for array, index in self.columns)
+
+
+def as_table(whole: Node) -> np.ndarray | None:
+    """Arrange the elements by group, if they are sorted by one and all groups are of one size.
+
+    The longer axis comes last. Looking up a group's value is then only broadcasting.
+    """
+    walk = _Columns(whole.size)
+    walk(whole, np.arange(whole.size))
+    if len(walk._seen) > _MOST_TABULATED or any(x.size >= whole.size for x, _ in walk.lookups):
+        return None
+    for _, index in walk.lookups:
+        length = int(np.argmax(index != index[0]))
+        if length > 1 and whole.size % length == 0:
+            table = positions((whole.size // length, length))
+            if (index[table] == index[table[:, :1]]).all():
+                return table if length >= len(table) else table.T.copy()
+    return None
 
 
 def equal_rows(whole: Node, parts: list[Array]) -> tuple[np.ndarray, np.ndarray] | None:

@@ -7,6 +7,7 @@ general routine would take a call or a loop for each matrix.
 import math
 from collections.abc import Sequence
 from functools import reduce
+from itertools import accumulate
 
 import numpy as np
 
@@ -20,12 +21,21 @@ from ppl.primitives.elementwise import absolute, chain, divide, less, log, logic
 from ppl.primitives.factorisations import blocks, determinant, solve
 from ppl.primitives.graph import Graph, Node, ancestors, is_a, replay
 from ppl.primitives.linalg import cholesky, matmul, solve_lower
-from ppl.primitives.structure import broadcasted, concatenate, gather, picked, positions, reshaped
+from ppl.primitives.structure import (
+    broadcasted,
+    concatenate,
+    cumsum,
+    gather,
+    picked,
+    positions,
+    reshaped,
+)
 
 _LARGEST_ORDER = 3
 _ENTRIES = in_scalars(_LARGEST_ORDER**2)
 # A step with more elements than this in all its operations would take too long to compile.
 _MOST_ELEMENTS = 400
+_LONGEST_ROW, _FEWEST_ROWS = 7, 32
 
 Rows = list[list[Array]]
 
@@ -121,6 +131,16 @@ def _log_determinant(node: Node, a: Node, **params: bool) -> Array:
         return None
     size = add_all([log(pivot) for pivot in _eliminate(_entries(a))])
     return where(less(size, math.inf), size, math.nan)
+
+
+@SIMPLIFY.on(cumsum)
+def _short_rows(node: Node, x: Node, reverse: bool) -> Array:
+    """Add whole columns, where there are many rows of a few numbers."""
+    length, step = x.shape[-1], -1 if reverse else 1
+    if length > _LONGEST_ROW or x.size < _FEWEST_ROWS * length:
+        return None
+    columns = [picked(x, positions(x.shape)[..., j : j + 1]) for j in range(length)]
+    return blocks([list(accumulate(columns[::step]))[::step]])
 
 
 @SIMPLIFY.on(loop)
