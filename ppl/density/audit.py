@@ -20,6 +20,8 @@ from ppl.errors import Location, ModelError, warn
 from ppl.language.checking.exceptions import blame
 from ppl.language.messages import element, quote
 from ppl.language.running.layout import LATENT
+from ppl.primitives.failures import counting_failures
+from ppl.primitives.repetition import LOST
 from ppl.tracing.precision import precisely
 from ppl.tracing.runs import state
 
@@ -62,9 +64,11 @@ class Audit:
         self._ad = backend if isinstance(ad, str) else ad
         self._no_gradient = math.nan, np.full(density.dim, math.nan)
         blanks = [np.broadcast_to(math.nan, variable.shape) for variable in density._outputs]
-        self._traced = _tolerant(traced, self._no_gradient)
+        #: The points at which a loop did not end, so that a plain run would hang.
+        self._endless: set[bytes] = set()
+        self._traced = _tolerant(partial(self._watch, traced), self._no_gradient)
         self._loose = _tolerant(traced, self._no_gradient)  # for use outside `precisely`
-        self._plain = _tolerant(density._evaluate, (math.nan, blanks))
+        self._plain = _tolerant(self._run_plain, (math.nan, blanks))
         self._drawn = _tolerant(lambda x: density._map(x[None]), blanks)
 
     def run(self, positions: np.ndarray, seconds: float) -> dict[str, Any]:
@@ -105,6 +109,7 @@ class Audit:
         with np.errstate(all="ignore"):
             probes = starts + (ahead - behind) * self._sloped / 2
             faults = [x for x in probes if not math.isfinite(_usable(self._traced, x))]
+            faults = [x for x in faults if x.tobytes() not in self._endless]
             if len(faults) < _FEWEST_FAULTS:
                 return None
             x = faults[0]
@@ -115,6 +120,22 @@ class Audit:
                     "Look in what it reads for a square root, norm or power at 0, or a @primitive."
                 )
             return self._density._diagnose(x, lambda x: self._traced(x)[1])
+
+    def _watch(self, traced: Gradient, x: np.ndarray) -> tuple[float, np.ndarray]:
+        try:
+            with counting_failures() as failures:
+                return traced(x)
+        except ModelError:
+            self._endless.add(x.tobytes())
+            raise
+        finally:
+            if any(failure.reason == LOST for failure in failures):
+                self._endless.add(x.tobytes())
+
+    def _run_plain(self, x: np.ndarray) -> Any:
+        if x.tobytes() in self._endless:
+            raise OverflowError(LOST)
+        return self._density._evaluate(x)
 
     def _value(self, x: np.ndarray) -> float:
         return self._plain(x)[0]

@@ -35,6 +35,7 @@ MAX_PASSES = 1_000_000
 MAX_KEPT_NUMBERS = 2**23
 #: After each stretch of this many passes, the loop is checked and Ctrl-C is heard.
 STRETCH = 4096
+LOST = "this loop ran on with NaN"
 # A group runs until its slowest row has ended, so it is kept small.
 _LANES = 16
 
@@ -67,7 +68,7 @@ class Repetition:
             state = concatenate(*(part[endings == 0] for part in parts))
         if np.isnan(state).any():
             advice = "Look for an overflow or an invalid value before it, and guard against that."
-            Failure(self.location, "this loop ran on with NaN", advice).counter[0] += 1
+            Failure(self.location, LOST, advice).counter[0] += 1
             return False
         if passes >= self.most_passes:
             raise ModelError(

@@ -19,6 +19,7 @@ import numpy as np
 
 from ppl.errors import ModelError, user_location
 from ppl.primitives.graph import Node
+from ppl.primitives.repetition import MAX_PASSES
 from ppl.tracing.runs import TracedRun, refuse, state
 
 MAX_OPERATIONS = 2_000_000
@@ -72,12 +73,22 @@ def passes(items: Iterable[Any], place: Hashable) -> Iterable[Any]:
     if state.trial and state.trial[0] == place:
         return _on_trial(items, state.trial[1])
     if (run := state.run) is None:
-        return items
+        return _bounded(items) if isinstance(items, ENDLESS) else items
     if isinstance(items, ENDLESS):
         return _watched(items, operator.length_hint(items) or math.inf, run, place)
     if type(items) is range and items[16:] and run.is_bounded:
         return _watched(items, (items.stop - items.start) / items.step, run, place)
     return items
+
+
+def _bounded(items: Iterable[Any]) -> Iterator[Any]:
+    """Hold a plain run to the passes that machine code would make."""
+    rest = iter(items)
+    yield from itertools.islice(rest, MAX_PASSES + 1)
+    if operator.length_hint(rest, -1) < 0:  # `itertools.repeat` may have a count.
+        problem = f"this loop has not ended after {MAX_PASSES:,} passes"
+        raise LimitError(f"{user_location()}: {problem}.\n{_ADVICE}")
+    yield from rest
 
 
 def _watched(items: Iterable[Any], length: float, run: TracedRun, place: Hashable) -> Iterator[Any]:

@@ -11,6 +11,7 @@ from ppl.compiler import Computation, Recording, compiling, new_skim, record
 from ppl.errors import Location, ModelError, is_ours, warn
 from ppl.language.running.run import Run
 from ppl.primitives.graph import Graph
+from ppl.primitives.repetition import LOST
 from ppl.traces.memory import require_memory
 from ppl.tracing.control.effects import raise_where
 from ppl.tracing.precision import precisely
@@ -27,6 +28,9 @@ class DrawRun(Run):
     """A run at one draw. Its recording leaves to plain runs the draws at which it ends early."""
 
     expects_all = True
+
+    def rejects(self, error: Exception) -> bool:
+        return super().rejects(error) and LOST not in str(error)  # A plain run would hang.
 
     def reject(self, mask: Any) -> None:
         raise_where(mask, OneAtATime())

@@ -101,13 +101,17 @@ class Run:
         try:
             with np.errstate(all="ignore"):
                 result = self.enter(model, "")
-                for mask in caught(is_numerical):
+                for mask in caught(self.rejects):
                     self.reject(mask)
                 self.prior, self.likelihood = self.terms.totals()
         finally:
             current_run.reset(token)
         self.finish()
         return result
+
+    def rejects(self, error: Exception) -> bool:
+        """Tell whether an exception under a traced test goes to `reject`, or is raised."""
+        return is_numerical(error)
 
     def reject(self, mask: Any) -> None:
         """Give no density to the points at which a plain run would fail numerically."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import user_location
-from ppl.primitives.repetition import Repetition, repeated
+from ppl.primitives.repetition import LOST, Repetition, repeated
 from ppl.tracing.array import Traced, lift, wrap
 from ppl.tracing.control.carrying import Carried, LoopFacts, cannot
 from ppl.tracing.control.effects import add_up, raise_where
@@ -81,7 +81,7 @@ def trace_while(
     for (_, then), value in zip(loop.sums, values[count:], strict=True):
         then(value)
     carried.leave(values[:count])
-    raise_where(np.isnan(ending), OverflowError(f"{location}: this loop ran on with NaN"))
+    raise_where(np.isnan(ending), OverflowError(f"{location}: {LOST}"))
     for number, target in reversed(list(reached.items())):
         is_last = number == next(iter(reached))
         others = [ending != other for other in reached if other != number]
