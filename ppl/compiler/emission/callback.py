@@ -1,7 +1,9 @@
 """Calling back to Python, for a primitive that has no native form."""
 
 import ctypes
-from collections.abc import Callable
+import operator
+import threading
+from collections.abc import Callable, Generator
 from typing import Any
 
 import numpy as np
@@ -43,17 +45,35 @@ def call_python(frame: Frame, node: Node, *args: Array, **params: Any) -> None:
 
 def call_back(memory: Memory, run: Callable[[np.ndarray], Any], block: Lanes, size: int) -> None:
     """Call `run` on some doubles in memory, unless an earlier call has raised."""
-    errors = memory.errors
-
-    def guarded(address: int) -> None:
-        # ctypes would swallow an exception, so it is kept for whoever called the native code.
-        try:
-            if not errors:
-                with np.errstate(all="ignore"):
-                    run(np.asarray((ctypes.c_double * size).from_address(address)))
-        except BaseException as error:
-            errors.append(error)
-
-    callback = _CALLBACK(guarded)
+    callback = _CALLBACK(_Guarded(run, size, memory.errors))
     memory.kept.append(callback)
     memory.code.call(ctypes.cast(callback, ctypes.c_void_p).value or 0, [block], "void")
+
+
+class _Guarded(threading.local):
+    """A callback that keeps its exceptions for whoever called the native code.
+
+    ctypes would swallow them. Python raises a pending Ctrl-C on entering a function, before any
+    `try`, so a call resumes a generator that waits inside one. Each thread has its own.
+    """
+
+    __call__: Any = property(operator.attrgetter("_send"))
+
+    def __init__(
+        self, run: Callable[[np.ndarray], Any], size: int, errors: list[BaseException]
+    ) -> None:
+        def calls() -> Generator[None, int, None]:
+            while True:
+                try:
+                    while True:
+                        address = yield
+                        if not errors:
+                            with np.errstate(all="ignore"):
+                                run(np.asarray((ctypes.c_double * size).from_address(address)))
+                except GeneratorExit:
+                    return
+                except BaseException as error:
+                    errors.append(error)
+
+        next(waiting := calls())
+        self._send = waiting.send
