@@ -40,6 +40,14 @@ def test_a_runaway_loop_is_refused(loop, phrase):
         VarInfo(looping(loop))
 
 
+def test_a_runaway_loop_is_waited_for_once(monkeypatch):
+    reasons, refusal = [], loop_limits._refusal
+    monkeypatch.setattr(loop_limits, "_refusal", lambda why: reasons.append(why) or refusal(why))
+    with refused("has not ended"):
+        VarInfo(looping(spin))
+    assert len(reasons) == 1
+
+
 def test_loops_that_must_end_are_not():
     @model
     def long(y):

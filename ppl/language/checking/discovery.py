@@ -13,6 +13,7 @@ from ppl.errors import Location, ModelError
 from ppl.language.checking import model_warnings
 from ppl.language.checking.diagnosis import as_error, findings
 from ppl.language.checking.exceptions import as_model_error, is_numerical, is_read_only
+from ppl.language.checking.loop_limits import Runaway
 from ppl.language.checking.skimmed_survey import SkimmedSurvey
 from ppl.language.checking.survey import Fills, Survey
 from ppl.language.context import current_run
@@ -50,8 +51,8 @@ def discover(
     surveys = partial(filling, fills)
     try:
         first = next(found := surveys())
-    except ModelError:
-        if fills or not (needed := _needed_gaps(filling)):
+    except ModelError as error:
+        if fills or isinstance(error, Runaway) or not (needed := _needed_gaps(filling)):
             raise
     else:
         needed = (
@@ -103,6 +104,8 @@ def _surveys(
                 raise shared.refusal from None
             continue
         except Exception as error:
+            if isinstance(error, Runaway) and not completed:
+                raise
             if is_read_only(error) and not copies:
                 copies, skim = True, new_skim()
                 continue

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ppl.errors import calling_location
+from ppl.errors import ModelError, calling_location
 from ppl.language.context import current_run
-from ppl.language.messages import fault
+from ppl.language.messages import quote
 from ppl.tracing.limits import ENDLESS, peak_bytes
 
 # Each statement leaves a record, so a runaway loop would otherwise exhaust memory. One over the
@@ -19,6 +19,10 @@ MAX_PARTS = 500_000
 _SECONDS, _BYTES = 3.0, 2**31
 # One of known length may then go on, unless all of it would take this long.
 _MOST_SECONDS = 600.0
+
+
+class Runaway(ModelError):
+    """A loop is taken never to end. That took seconds to find, so the run is not tried again."""
 
 
 def passes(items: Iterable[Any]) -> Iterable[Any]:
@@ -54,4 +58,4 @@ def _watched(items: Iterable[Any], length: float) -> Iterator[Any]:
 
 def _refusal(reason: str) -> Exception:
     advice = "Look for a loop that never ends, or write a long one with whole arrays."
-    return fault(calling_location(), f"This loop {reason}.", advice)
+    return Runaway(f"This loop {reason}.\n{quote(calling_location())}\n{advice}")
