@@ -91,8 +91,9 @@ class Interpreted(Prepared):
     ) -> None:
         found = disagreement(self._f, value, x, inputs, traced)
         if found and found.is_repeatable:
+            location = (self.locate and self.locate(x)) or user_location()
             raise ModelError(
-                f"{user_location()}: {found.description}, so its gradient would be wrong.\n"
+                f"{location}: {found.description}, so its gradient would be wrong.\n"
                 "A traced value acts as a bare NumPy array: convert pandas and other objects "
                 'with np.asarray before they meet a parameter, or pass ad="finite".'
             )

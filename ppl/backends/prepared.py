@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
 
-from ppl.errors import ModelError
+from ppl.errors import Location, ModelError
 from ppl.tracing.array import PLACEHOLDER, Numbers, as_array
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ class Prepared:
     """
 
     native: "NativeDensity | None" = None
+    #: Finds the line through which a traced run goes wrong at a point, if its owner can tell.
+    locate: Callable[[np.ndarray], Location | None] | None = None
 
     def __init__(self, name: str, f: Function, gradient: Gradient) -> None:
         self.name, self._f, self._gradient = name, f, gradient

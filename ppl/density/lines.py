@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ppl.backends import Differentiator, prepare
+from ppl.backends import Differentiator, prepare, reverse
 from ppl.backends.prepared import Gradient
-from ppl.backends.verification import Evaluation
+from ppl.backends.verification import VALUE, Evaluation
 from ppl.density.flat import FlatDensity
 from ppl.errors import Location
 from ppl.language.running.layout import Statement
@@ -24,6 +24,19 @@ def terms_by_line(density: FlatDensity, x: Any) -> dict[Location, Any]:
     run.lines = defaultdict(Terms)
     run.execute(density._model)
     return {location: sum(terms.totals()) for location, terms in run.lines.items()}
+
+
+def untrue_line(density: FlatDensity, x: np.ndarray) -> Location | None:
+    """Return the first line whose terms have another value on a tape than in a plain run."""
+
+    def terms(line: Location, x: Any) -> Numbers:
+        return terms_by_line(density, x)[line]
+
+    for line, expected in terms_by_line(density, x.copy()).items():
+        found, _ = reverse.value_and_gradient(partial(terms, line), x.copy())
+        if not abs(float(found) - expected) <= VALUE.allowed(expected):
+            return line
+    return None
 
 
 def traced_lines(

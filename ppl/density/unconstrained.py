@@ -15,6 +15,7 @@ from ppl.density.constrained import rejecting_nan
 from ppl.density.flat import FlatDensity
 from ppl.density.integers import Joint, integer_statements
 from ppl.density.joint import JointDensity
+from ppl.density.lines import untrue_line
 from ppl.density.marginal import Marginal, SummedOut, summed_out
 from ppl.density.marginal_audit import MarginalAudit
 from ppl.density.starts import PriorBulk, far_off
@@ -98,7 +99,9 @@ class LogDensity(FlatDensity):
         if self._marginal:
             return SummedOut(self._marginal, self._ad)
         example = self._angles.place(self._layout.point)
-        return prepare(self._ad, self._evaluate, example, previous=previous)
+        prepared = prepare(self._ad, self._evaluate, example, previous=previous)
+        prepared.locate = partial(untrue_line, self)
+        return prepared
 
     def _sum_out(self, winds: bool) -> Marginal:
         joint = JointDensity(self._model, self._varinfo, winds=winds)

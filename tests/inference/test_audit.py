@@ -4,6 +4,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from ppl import (
@@ -20,6 +21,7 @@ from ppl import (
     Laplace,
     LaplaceApproximation,
     LogNormal,
+    ModelError,
     ModelWarning,
     MvNormal,
     Normal,
@@ -260,3 +262,16 @@ def test_no_false_alarm(m):
         trace = sample(m, NUTS(150, max_depth=5), 200, chains=1, seed=1)
         maximum_a_posteriori(m)
     assert trace.posterior.attrs["audited_points"] == 24
+
+
+def test_a_value_that_is_wrong_from_the_start_is_named_by_line():
+    spread = pd.Series([1.0, 2, 4])
+
+    @model
+    def shifted(y=0.5):
+        mu = ~Normal(0, 1)
+        y = ~Normal((mu + spread).std(), 1)
+
+    line = shifted()._definition._function.__code__.co_firstlineno + 3
+    with pytest.raises(ModelError, match=f"line {line}: .* in plain NumPy"):
+        sample(shifted(), ad="reverse", **SHORT)
