@@ -517,6 +517,8 @@ def _stacked(items: Any) -> Array:
 def wrap(result: Array, dtype: np.dtype = FLOAT) -> Any:
     """Return a primitive's result to the user's code."""
     if isinstance(result, Value):
+        if dtype != FLOAT and dtype.kind in "iu" and result.trace is state.run:
+            state.run.hear_of_integer(result)
         return Traced(result, dtype)
     return np.array(result, dtype)[()]
 

@@ -107,6 +107,9 @@ class TracedRun(Trace):
         """Return a traced test or count as a plain one, if that is the same wherever it is met."""
         return x
 
+    def hear_of_integer(self, value: Value) -> None:
+        """Hear that a value stands for integers."""
+
     def hear_of_text(self, value: Value) -> None:
         """Hear that a value is shown as a placeholder."""
 

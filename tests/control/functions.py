@@ -513,3 +513,85 @@ def variances(x):
         total += np.log(scale) + (value / scale) ** 2
         scale = np.sqrt(x[0] ** 2 + x[1] ** 2 * value**2 + 0.5 * scale**2)
     return total
+
+
+@among(LOOPS)
+def list_that_is_read(x):
+    levels = [x[0], 0.5]
+    for t, value in enumerate(DATA):
+        levels.append(np.sin(levels[-1] + value * levels[t]) + x[1] * sum(levels[-2:]) / 9)
+    return levels[::8]
+
+
+@among(LOOPS)
+def list_of_states(x):
+    states = [x[:2] * 2]
+    for value in DATA[:12]:
+        states.append(np.sin(states[-1][::-1] + value))
+    return states[-1] * states[3]
+
+
+@among(LOOPS)
+def list_that_is_filled(x):
+    levels = [0] * 14
+    levels[0] = x[0]
+    for t in range(1, 12):
+        levels[t] = np.cos(levels[t - 1] * x[1])
+    return levels[11] + levels[12]
+
+
+@among(LOOPS)
+def counters(x):
+    start, taken, total, out = 0, 0, 0.0, np.zeros(40)
+    for count in COUNTS // 3:
+        total += np.sin(DATA[start : start + count] * x[0]).sum()
+        for j in range(count):
+            if DATA[start + j] > 0:
+                out[taken] = x[1] * j
+                taken += 1
+        start += count
+    return total * np.ones(start), out
+
+
+@among(LOOPS)
+def counter_that_depends_on_a_parameter(x):
+    above, total = 0, 0.0
+    for value in DATA:
+        total += DATA[above] * x[1]
+        above += value > x[0]
+    return total
+
+
+@among(LOOPS)
+def few_lengths(x):
+    total = 0.0
+    for i, value in enumerate(DATA):
+        steps = np.cumsum(np.append(value, x[: 1 + GROUP[i] % 3]))
+        total += logsumexp(steps) * {0: x[0], 1: 2.0}[GROUP[i] % 2]
+    return total
+
+
+@dataclass
+class Stock:
+    level: float
+    flow: float
+
+
+@among(LOOPS)
+def objects_as_state(x):
+    renewed, changed = Stock(x[0], 0.1), Stock(0.0, x[1])
+    for value in DATA:
+        renewed = Stock(np.sin(renewed.level + renewed.flow), value * x[2])
+        changed.level += changed.flow * renewed.level
+    return renewed.level, changed.level
+
+
+@among(LOOPS)
+def few_subjects(x):
+    total = 0.0
+    for subject in range(5):
+        level = x[subject]
+        for value in TABLE[subject]:
+            level = np.sin(level + value)
+        total += level
+    return total

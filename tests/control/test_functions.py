@@ -45,11 +45,34 @@ def names_by_position(x):
     return total
 
 
-def list_that_is_read(x):
+def list_that_is_summed(x):
     levels = [x[0]]
     for value in DATA:
-        levels.append(np.sin(levels[-1] + value))
+        levels.append(np.sin(sum(levels) + value))
     return levels
+
+
+def list_with_two_names(x):
+    levels = same = [x[0]]
+    for value in DATA:
+        levels.append(np.sin(levels[-1] + same[-1] * value))
+    return levels
+
+
+def listed_array_that_changes_later(x):
+    state, seen = x[:2] * 1, []
+    for value in DATA[:12]:
+        state[0] += value
+        state = np.sin(state)
+        seen.append(state)
+    return seen
+
+
+def large_integers(x):
+    total = 0.0
+    for i in range(50):
+        total += x[0] * (3**i % 7)
+    return total
 
 
 def iterator_in_the_body(x):
@@ -104,7 +127,10 @@ def one_array_appended_many_times(x):
 @cases(
     [
         names_by_position,
-        list_that_is_read,
+        list_that_is_summed,
+        list_with_two_names,
+        listed_array_that_changes_later,
+        large_integers,
         iterator_in_the_body,
         view_that_is_carried,
         integers_that_are_counted,

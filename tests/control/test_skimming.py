@@ -99,7 +99,28 @@ def counting(k):
         k[i] = ~Poisson(rate)
 
 
+@model
+def segments(sizes, y):
+    mu = ~Normal(0, 1).expand(len(sizes))
+    start = 0
+    for k in range(len(sizes)):
+        y[start : start + sizes[k]] = ~Normal(mu[k], 1)
+        start += sizes[k]
+
+
+@model
+def bounded(y):
+    top = ~HalfNormal(1)
+    for value in y:
+        if value > 2 + top:
+            factor(-np.inf)
+            return
+        observe(Normal(0, top), value)
+
+
 MODELS = {
+    "segments": segments(G + 1, RNG.normal(size=np.sum(G + 1))),
+    "bounded": bounded(np.clip(Y, -2, 2)),
     "rows": rows(X, G, Y),
     "gaps": rows(X, G, with_entry(Y, [1, 50, 51], np.nan)),
     "states": states(Y),
@@ -140,6 +161,13 @@ def test_the_layout_and_the_density_are_those_of_a_plain_run(name, monkeypatch):
     assert density(x) == pytest.approx(reference(x)) == density._evaluate(x)[0]
     for variable, value in zip(density._outputs, density._evaluate(x)[1], strict=True):
         np.testing.assert_allclose(skimmed.variables[variable.name].value, value)
+
+
+def test_a_late_pass_may_reject_the_point():
+    y = with_entry(np.clip(Y, -2, 2), 100, 3.0)
+    density = LogDensity(bounded(y), "compiled")
+    expected = stats.halfnorm.logpdf(np.e) + 1 + stats.norm.logpdf(y, 0, np.e).sum()
+    assert [density([-1.0]), density([1.0])] == [-np.inf, pytest.approx(expected)]
 
 
 def test_python_runs_only_the_first_passes(monkeypatch):

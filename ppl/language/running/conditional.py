@@ -20,7 +20,6 @@ from ppl.tracing.array import dtype_of, is_live, lift, wrap
 from ppl.tracing.control.effects import collect, traced_mask
 from ppl.tracing.control.flow import both, current_paths
 from ppl.tracing.control.passes import Passes
-from ppl.tracing.control.selections import Ragged
 from ppl.tracing.runs import CannotCompile, refuse, state
 
 # A line whose statements are of more kinds than this is not traced once.
@@ -46,12 +45,6 @@ def tabled(rows: np.ndarray) -> Traced:
     """Undo `in_passes`."""
     assert isinstance(trace := state.run, Passes)
     return trace.tabled(rows[np.maximum(np.cumsum(trace.active()) - 1, 0)], rows.dtype)
-
-
-def first_of(picked: Any) -> np.ndarray:
-    """Return the first entry of what an index has picked, in each pass."""
-    rows = in_passes(picked.at(0) if type(picked) is Ragged else picked)
-    return rows.reshape(len(rows), -1)[:, 0]
 
 
 def representatives(kinds: Kinds) -> Iterator[Statement]:

@@ -27,7 +27,7 @@ from ppl.language.running.conditional import (
     Conditional,
     as_one,
     cannot_follow,
-    first_of,
+    in_passes,
     passes_here,
     representatives,
 )
@@ -266,7 +266,8 @@ class Run:
         """Return those that a statement stands for, in a loop that is traced once."""
         try:
             statements = self.layout.variables[name].statements
-            kinds = statements.kinds(first_of(pick(statements.owners, keys)))
+            numbers = in_passes(pick(statements.owners, keys))
+            kinds = statements.kinds(numbers.reshape(len(numbers), -1)[:, 0])
         except LookupError:
             raise changed(Location(self.scope.file, line), f"{name} is declared") from None
         if any(isinstance(operand, Recorded) != (x.first.role == RECORDED) for x, _ in kinds):
@@ -342,6 +343,9 @@ class Run:
                 cannot_follow("a factor that is held out is added")
             terms = np.where(override.held_out[self.next_cells(label, np.shape(terms))], 0.0, terms)
         self.terms.add_factor(terms, label, location, len(self.values))
+        is_rejection = isinstance(terms, float) and terms == -math.inf
+        if state.run and is_rejection and self.terms.only_adds and not self.source.redraws:
+            state.run.paths.rejected = state.run.paths.mask
 
     def next_cells(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
         """Return the places of one call's entries among those of all the calls with its name."""

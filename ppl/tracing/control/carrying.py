@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from copy import copy
 from types import CellType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from ppl.errors import user_location
-from ppl.tracing.array import BOOL, FLOAT, Traced, as_python, dtype_of, is_python_number
+from ppl.tracing.array import BOOL, FLOAT, INT, Traced, as_python, dtype_of, is_python_number
 from ppl.tracing.buffers import as_buffer
 from ppl.tracing.control.flow import current_paths
 from ppl.tracing.control.merging import is_numeric
-from ppl.tracing.control.snapshots import Saved, Snapshot, are_same, contents_of, fill
+from ppl.tracing.control.snapshots import (
+    Saved,
+    Snapshot,
+    StandIn,
+    are_same,
+    contents_of,
+    fill,
+    is_users,
+)
 from ppl.tracing.runs import CannotCompile, refuse
 
 # A longer list, tuple or dict is not carried.
@@ -30,6 +39,8 @@ class LoopFacts(NamedTuple):
     rebound: tuple[str, ...]  # those assigned other than by `+=` and the like
     written: tuple[str, ...]
     appended: tuple[str, ...]  # those that occur only as `name.append`
+    grown: tuple[str, ...]  # those that are appended to, and used otherwise too
+    read_first: tuple[str, ...]  # those assigned, but read before that
     temporary: tuple[str, ...]  # those assigned, and read nowhere else
 
     @property
@@ -67,7 +78,8 @@ class Carried:
             cannot("an iterator is used")
         self._cells = dict(zip(body.__code__.co_freevars, body.__closure__ or (), strict=True))
         holders: list[object] = [*cells, *self._variables()]
-        holders += [x for x in self.values(facts.written) if _is_small_holder(x)]
+        written = (vars(x) if _is_record(x) else x for x in self.values(facts.written))
+        holders += filter(_is_small_holder, written)
         self._holders = [self.start.saved[key] for key in dict.fromkeys(map(id, holders))]
         self._forms = [_form(saved.contents) for saved in self._holders]
         contents = (saved.contents for saved in self._holders if _form(saved.contents))
@@ -77,6 +89,21 @@ class Carried:
             for number, leaf in enumerate(self.leaves)
         ]
         self._find_arrays()
+
+    @property
+    def counters(self) -> Iterator[int]:
+        """The places among the leaves of the variables that hold one integer."""
+        slot = 0
+        for saved, form in zip(self._holders, self._forms, strict=True):
+            is_variable = isinstance(saved.holder, CellType) and form == [tuple, [], [()]]
+            if is_variable and saved.name in self._facts.read_first and self._dtypes[slot] == INT:
+                yield slot
+            slot += len(_leaves(saved.contents)) if form else 0
+
+    @property
+    def writes_inputs(self) -> bool:
+        """Whether the pass has written into an array that the last one handed on."""
+        return any(x.ndim and x.cells()[0].writes for x in self._inputs)
 
     def values(self, names: Sequence[str]) -> list[Any]:
         return [x for name in names if name in self._cells for x in contents_of(self._cells[name])]
@@ -91,6 +118,7 @@ class Carried:
         arrays, leaves = self.start.arrays, set(map(id, self.leaves))
         changed = [x for x in self.values(self._facts.written) if id(x) not in leaves]
         changed += [x for number, x in enumerate(arrays) if number in self._facts.hints]
+        changed += [x.array for x in self.values([*self._cells]) if isinstance(x, StandIn)]
         written = {x.memory for x in changed if type(x) is Traced and not x.is_scalar}
         widest = {x.memory: x for x in sorted(arrays, key=np.size) if x.memory in written}
         if not all(widest[x.memory].covers(x) for x in arrays if x.memory in written):
@@ -148,9 +176,12 @@ class Carried:
         arrays = [x for x in results if type(x) is Traced and x.ndim]
         memories = {x.memory for x in arrays}
         is_shared = len(memories) < len(arrays) or not memories.isdisjoint(self.fixed)
-        is_written = any(x.ndim and x.cells()[0].writes for x in self._inputs)
         is_view = any(x.cells()[0].stores for x in arrays)
-        if (is_shared and is_written) or is_view or memories & {x.memory for x in self.arrays}:
+        if (
+            (is_shared and self.writes_inputs)
+            or is_view
+            or memories & {x.memory for x in self.arrays}
+        ):
             cannot("an array that is written to is also carried under another name")
 
     def leave(self, values: Sequence[Any]) -> None:
@@ -187,7 +218,14 @@ def _is_small_holder(x: object) -> bool:
     return isinstance(x, list) and len(x) <= _LONGEST
 
 
+def _is_record(x: object) -> bool:
+    """Tell whether something is an object of the user's, such as a dataclass."""
+    return is_users(type(x)) and hasattr(x, "__dict__")
+
+
 def _parts(tree: Any) -> Sequence[Any]:
+    if _is_record(tree) and not isinstance(tree, tuple):
+        return [vars(tree)]
     if isinstance(tree, tuple | list) and len(tree) <= _LONGEST:
         return tree
     return list(tree.values()) if type(tree) is dict and len(tree) <= _LONGEST else ()
@@ -212,4 +250,7 @@ def _filled(tree: Any, leaves: Iterator[Any]) -> Any:
     items = [_filled(part, leaves) for part in _parts(tree)]
     if type(tree) is dict:
         return dict(zip(tree, items, strict=True))
+    if not isinstance(tree, tuple | list):
+        object.__setattr__(tree := copy(tree), "__dict__", items[0])
+        return tree
     return getattr(tree, "_make", type(tree))(items)

@@ -107,6 +107,11 @@ class Flow:
 
     def leave(self, kind: str, *value: Any) -> bool:
         """Jump to a target, with the function's result if it is "return"."""
+        paths = current_paths()
+        if paths.loop and paths.mask is paths.rejected is not None and kind == "return":
+            # Nothing more matters at these points, so they need not leave the loop by a jump.
+            paths.explicit = OverflowError("the point is rejected")
+            raise paths.explicit
         if value:
             self.result.cell_contents = value[0]
         self.jump(self.targets[kind])

@@ -18,6 +18,7 @@ from ppl.tracing.runs import state
 
 # So many passes of an iterator may follow a traced `break`, since it may never run out.
 _MOST_MASKED = 200
+_FEW = 3
 
 
 def while_loop(flow: Flow, facts: tuple[Any, ...], body: Block) -> bool:
@@ -43,12 +44,14 @@ def for_loop(flow: Flow, fields: tuple[Any, ...], items: Iterable[Any], body: Bl
     sequence = indexable(items) if state.run and state.run.merges else None
     if sequence and state.run:
         sequence = sequence._replace(length=state.run.decided(sequence.length))
-        if is_long(sequence.length) and can_trace_once(facts, sequence.length):
+        is_worth = "long" in facts.hints or is_long(sequence.length)
+        if is_worth and can_trace_once(facts, sequence.length):
             with _or_else(facts, "unroll"):
                 return trace_once(flow, facts, sequence, body)
         if is_live(sequence.length):
             return _count(flow, facts, sequence, body, 0)
     mask, masked = paths.mask, 0
+    tried = paths.hints.tried.total()
     is_indexed = sequence and type(items) is Indexable and paths.loop
     order = map(sequence.at, range(sequence.length)) if sequence and is_indexed else plain(items)
     for done, item in enumerate(passes(order, facts.place), 1):
@@ -57,6 +60,10 @@ def for_loop(flow: Flow, fields: tuple[Any, ...], items: Iterable[Any], body: Bl
         masked += paths.mask is not mask and not (sequence or isinstance(items, Sized))
         if masked > _MOST_MASKED:
             cannot("an iterator gives the passes")
+        if sequence and sequence.length >= _FEW and paths.hints.tried.total() > tried:
+            paths.hints.retrace(
+                facts.place, "long"
+            )  # Each pass would repeat its inner loop's code.
         may_stop_early = paths.mask is not mask and sequence and is_long(sequence.length - done)
         if may_stop_early and paths.hints.can_retrace and "mask" not in facts.hints:
             with _or_else(facts, "mask"):
@@ -114,6 +121,7 @@ def _or_else(facts: LoopFacts, hint: str) -> Iterator[None]:
     Code may fail on one in any way. A fault of its own comes back when it runs pass by pass.
     """
     hints = current_paths().hints
+    hints.open.append(facts.place)
     try:
         yield
     except Exception as error:
@@ -121,3 +129,5 @@ def _or_else(facts: LoopFacts, hint: str) -> Iterator[None]:
             facts.peel_more()
         hints.retrace(facts.place, hint)
         raise
+    finally:
+        hints.open.pop()

@@ -12,11 +12,13 @@ import numpy as np
 
 from ppl.primitives.core import Array, Shape, shape_of
 from ppl.primitives.structure import positions, reshaped, total
-from ppl.tracing.array import Traced, as_array, dtype_of, lift, wrap
+from ppl.tracing.array import BOOL, Traced, as_array, dtype_of, lift, wrap
 from ppl.tracing.buffers import as_buffer
 from ppl.tracing.control.carrying import Carried, LoopFacts, cannot
+from ppl.tracing.control.counters import Counters
 from ppl.tracing.control.effects import collect, raise_where
 from ppl.tracing.control.flow import Block, Flow, Target
+from ppl.tracing.control.lists import ListInLoop, lists_as_arrays
 from ppl.tracing.control.merging import is_numeric
 from ppl.tracing.control.passes import Cells, Passes, is_table
 from ppl.tracing.control.sequences import Indexable
@@ -50,15 +52,23 @@ def trace_once(flow: Flow, facts: LoopFacts, items: Indexable, body: Block) -> b
     run = state.run
     assert run is not None
     if isinstance(run, Passes):
-        for value, then in _Loop(run, facts, body).run(flow, items):
+        for value, then in _traced(run, flow, facts, items, body):
             then(value)
         return False
     with Passes(run) as trace:
-        for value, then in _Loop(trace, facts, body).run(flow, items):
+        for value, then in _traced(trace, flow, facts, items, body):
             trace.collect(value, lambda rows, then=then: then(reshaped(rows, rows.shape[1:])))
     for wanted, rows in zip(trace.wanted, run.assemble(trace), strict=True):
         wanted.then(rows)
     return False
+
+
+def _traced(
+    trace: Passes, flow: Flow, facts: LoopFacts, items: Indexable, body: Block
+) -> list[Result]:
+    with lists_as_arrays(trace, facts, body, items.length) as lists:
+        results = _Loop(trace, facts, body).run(flow, items, lists)
+    return results + [(np.float64(0), lambda _, x=x: x.hand_back()) for x in lists]  # type: ignore[misc]
 
 
 class _Loop(TabledArrays):
@@ -73,7 +83,7 @@ class _Loop(TabledArrays):
     def add_up(self, term: Any, then: Callable[[Any], None]) -> None:
         self.trace.collect(lift(term), lambda rows: then(wrap(total(rows))))
 
-    def run(self, flow: Flow, items: Indexable) -> list[Result]:
+    def run(self, flow: Flow, items: Indexable, stand_ins: list[ListInLoop]) -> list[Result]:
         trace, carried = self.trace, self._carried
         arrays = [array for array in carried.arrays if not cells_of(array)]
         stores = [trace.new_store(lift(array), trace.space) for array in arrays]
@@ -81,11 +91,20 @@ class _Loop(TabledArrays):
         variables = [trace.new_store(lift(leaf), trace.space) for leaf in carried.leaves]
         counts, outer = trace.table(items.length), trace.space
         lengths = np.unique(counts[trace.active()]).astype(int)
+        counters = Counters(trace, self._facts, carried)
         with self._opened(counts) as position:
             shapes = list(map(np.shape, carried.leaves))
-            carried.enter(list(map(wrap, map(self._read, variables, shapes))))
-            self._trace_pass(flow, items.at(position))
+            carried.enter(list(map(wrap, self._values(variables, shapes, counters.firsts()))))
+            try:
+                self._trace_pass(flow, items.at(position))
+            except Exception:  # A wrong guess may be to blame.
+                counters.give_up()
+                raise
             results = list(map(lift, carried.results(*(x for x, _ in self._lists))))
+            counters.check(results)
+            for stand_in in stand_ins:
+                stand_in.check()
+                self._require_unshared([item for item, _ in stand_in.lent])
             shapes = list(map(shape_of, results))
             variables += [
                 trace.new_store(np.full(s, np.nan), outer) for s in shapes[len(variables) :]
@@ -97,8 +116,8 @@ class _Loop(TabledArrays):
         return [
             *map(self._released, arrays, stores, saved),
             *(
-                (self._read(*pair), lambda x: values.append(wrap(x)))
-                for pair in zip(variables, shapes, strict=True)
+                (value, lambda x: values.append(wrap(x)))
+                for value in self._values(variables, shapes, counters.lasts())
             ),
             (np.float64(0), lambda _: carried.leave(values)),
             *((self._read(cells, shape), then) for cells, shape, then in filter(None, lists)),
@@ -106,6 +125,12 @@ class _Loop(TabledArrays):
 
     def _read(self, cells: Cells, shape: Shape) -> Array:
         return self.trace.read(cells, positions(shape))
+
+    def _values(
+        self, variables: list[Cells], shapes: list[Shape], known: dict[int, Array]
+    ) -> list[Array]:
+        pairs = enumerate(zip(variables, shapes, strict=True))
+        return [known[slot] if slot in known else self._read(*pair) for slot, pair in pairs]
 
     @contextmanager
     def _opened(self, counts: np.ndarray) -> Iterator[Traced]:
@@ -127,8 +152,14 @@ class _Loop(TabledArrays):
 
     def _trace_pass(self, flow: Flow, item: Any) -> None:
         targets = {kind: Target(self.trace.paths.mask) for kind in flow.targets}
+        groups = self.trace.groups(self.trace.space)
+        one_pass: Block = partial(flow.until, "continue", partial(self._body, item))
+        each_group = one_pass
+        for number in range(groups.max()):
+            test = self.trace.tabled(groups == number, BOOL)
+            each_group = partial(flow.branch, test, one_pass, each_group)
         with flow.apart(targets):
-            is_stopped = flow.until("continue", partial(self._body, item))
+            is_stopped = each_group()
         if is_stopped or any(target.paths for target in targets.values()):
             cannot("a pass leaves the loop")
 
@@ -141,9 +172,7 @@ class _Loop(TabledArrays):
             return None
         if len(lengths) > 1 or not all(map(is_numeric, added)):
             cannot("a list grows unevenly")
-        for item in added:
-            if type(item) is Traced and item.ndim and self.is_shared(item):
-                cannot("a list holds an array that is written to")
+        self._require_unshared(added)
         value, dtype, trace = lift(as_array(added)), dtype_of(added), self.trace
         shape = (lengths[0] * len(added), *value.shape[1:])
         assert trace.space.parent
@@ -151,6 +180,11 @@ class _Loop(TabledArrays):
         index = lift(position * math.prod(value.shape) + positions(value.shape))
         trace.write(cells, index, value, trace.active())
         return cells, shape, lambda rows: items.extend(_writable(wrap(rows, dtype)))
+
+    def _require_unshared(self, items: list[Any]) -> None:
+        for item in (x for x in items if type(x) is Traced and x.ndim):
+            if self.is_shared(item) or self._carried.writes_inputs:
+                cannot("a list holds an array that is written to")
 
     def _released(self, array: Traced, cells: Cells, saved: tuple[np.ndarray, ...]) -> Result:
         """Give an array its own cells back. Those that the loop wrote to get their last values."""

@@ -16,15 +16,18 @@ import numpy as np
 
 from ppl.errors import user_location
 from ppl.primitives.core import Array, Primitive, Shape, Value, shape_of
-from ppl.primitives.elementwise import logical_and, logical_or
+from ppl.primitives.elementwise import absolute, less_equal, logical_and, logical_or
 from ppl.primitives.graph import Node, is_a
 from ppl.primitives.structure import positions
-from ppl.tracing.array import INT, Traced, as_python, lift
+from ppl.tracing.array import BOOL, INT, Traced, as_python, lift
+from ppl.tracing.control.paths import Raised
 from ppl.tracing.limits import MAX_OPERATIONS, Budget
-from ppl.tracing.runs import CannotCompile, TracedRun, refuse
+from ppl.tracing.runs import CannotCompile, TracedRun, refuse, state
 
 #: No table may have more entries.
 MAX_TABLE = 2**25
+_MOST_GROUPS = 48
+_LARGEST_INTEGER = 2.0**53
 
 
 class Space:
@@ -258,7 +261,31 @@ class Passes(TracedRun):
             rows = table_in(value, self.space)[self.active()]
             if (rows == rows[0]).all():
                 return rows[0]
+            self.split(value.space, value.table)
         return self.unroll(value.space, use)
+
+    def split(self, space: Space, table: Any) -> None:
+        """Start again, with the body traced once for each of a table's few distinct rows."""
+        rows = self.space.rows_in(space)[self.active()]
+        kinds = np.zeros(space.count, np.intp)
+        kinds[rows] = np.unique(table[rows], axis=0, return_inverse=True)[1].ravel()
+        old = self.groups(space)
+        groups = np.unique(old * space.count + kinds, return_inverse=True)[1]
+        if old.max() < groups.max() < min(_MOST_GROUPS, space.count / 4):
+            self.paths.hints.learn({(space.place, space.count): groups})
+
+    def groups(self, space: Space) -> np.ndarray:
+        """Number the groups of passes that are traced apart. Any grouping is right."""
+        return self.paths.hints.learned((space.place, space.count), np.zeros(space.count, np.intp))
+
+    def hear_of_integer(self, value: Value) -> None:
+        """Beyond 2**53 a float cannot stand for an integer, so Python must do such a loop."""
+        if not is_table(value):
+            if state.skim and state.skim.is_tracing:
+                test = less_equal(_LARGEST_INTEGER, absolute(value))
+                self.paths.raised.append(Raised(Traced(test, BOOL), CannotCompile("overflow")))
+        elif np.any(abs(table_in(value, self.space)[self.active()]) >= _LARGEST_INTEGER):
+            self.unroll(value.space, "a large integer")
 
     def hear_of_text(self, value: Value) -> None:
         mask = self.paths.mask

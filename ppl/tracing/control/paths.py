@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 from ppl.errors import Location
 
 if TYPE_CHECKING:
     from ppl.tracing.array import Traced
+
+
+_MOST_LESSONS = 12
 
 
 class Raised(NamedTuple):
@@ -50,6 +54,8 @@ class Paths:
         self.raised: list[Raised] = []
         #: The exception of the last `raise` statement. Any other may be due to tracing.
         self.explicit: BaseException | None = None
+        #: The last mask whose points have been given no density.
+        self.rejected: Traced | None = None
         #: Whether the exception of a `raise` is being made, so that any text is only its message.
         self.is_raising = False
         #: For each variable that has no one value after a branch: the branch, and why.
@@ -70,6 +76,11 @@ class Hints:
         self._found: dict[Hashable, set[Hashable]] = defaultdict(set)
         #: How often this attempt has traced each `for` once.
         self.tried: Counter[Hashable] = Counter()
+        #: The loops that are being traced once, and for each that failed, those around it.
+        self.open: list[Hashable] = []
+        self._failed_within: dict[Hashable, list[Hashable]] = {}
+        self._learned: dict[Hashable, Any] = {}
+        self._lessons = 0
 
     def of(self, place: Hashable) -> set[Hashable]:
         return self._found[place]
@@ -86,5 +97,28 @@ class Hints:
         """Start again with a hint, unless that cannot be done or has been."""
         if self.can_retrace and hint not in self._found[place]:
             self._found[place].add(hint)
-            self.tried.clear()
-            raise Retrace
+            if hint == "unroll":
+                self._excuse(place)
+            self._restart()
+
+    def _excuse(self, place: Hashable) -> None:
+        """The inner loops that failed may have failed only on this one's traced position."""
+        for inner, around in list(self._failed_within.items()):
+            if place in around:
+                self._found[inner].discard("unroll")
+                del self._failed_within[inner]
+        self._failed_within[place] = list(takewhile(lambda outer: outer != place, self.open))
+
+    def learned(self, key: Hashable, default: Any) -> Any:
+        return self._learned.get(key, default)
+
+    def learn(self, tables: dict[Any, Any]) -> None:
+        """Start again with tables that a trace has shown, unless it has been done too often."""
+        if self.can_retrace and self._lessons < _MOST_LESSONS:
+            self._learned |= tables
+            self._lessons += 1
+            self._restart()
+
+    def _restart(self) -> NoReturn:
+        self.tried.clear()
+        raise Retrace

@@ -22,7 +22,8 @@ from ppl.tracing.runs import CannotCompile, refuse, state
 implements("builtins.len")(len)  # So that a call of it comes to `Selection.call`.
 
 
-def _refuse(*_: object, **__: object) -> NoReturn:
+def _refuse(selection: Selection, *_: object, **__: object) -> NoReturn:
+    selection.fix_length()
     refuse(CannotCompile("the length of an array depends on a parameter", user_location()))
 
 
@@ -37,6 +38,9 @@ class Selection(NDArrayOperatorsMixin):
     def size(self) -> Any:
         raise NotImplementedError
 
+    def fix_length(self) -> None:
+        """Start the trace again in a way that gives it one length, if there is one."""
+
     def _mapped(self, function: Callable[..., Any], args: Sequence[Any]) -> Self:
         """Apply a function to scalars, and to the elements of selections like this one."""
         raise NotImplementedError
@@ -47,9 +51,9 @@ class Selection(NDArrayOperatorsMixin):
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         name = getattr(function, "__name__", "")
         if kwargs or any(np.ndim(x) for x in args if not isinstance(x, Selection)):
-            _refuse()
+            _refuse(self)
         if self.ndim > 1 and function in (np.dot, np.matmul, np.inner, len, sum, math.fsum):
-            _refuse()
+            _refuse(self)
         if name in ("dot", "matmul", "inner") and all(isinstance(x, Selection) for x in args):
             return self._mapped(np.multiply, args)._total()
         if name in ("sum", "fsum", "mean", "size", "len") and len(args) == 1:
@@ -63,10 +67,10 @@ class Selection(NDArrayOperatorsMixin):
             )
         if (type(function) is np.ufunc and not function.signature) or name in ("where", "clip"):
             return self._mapped(function, args)
-        return self[::-1] if name == "flip" and len(args) == 1 else _refuse()
+        return self[::-1] if name == "flip" and len(args) == 1 else _refuse(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return self.call(ufunc, args, kwargs) if method == "__call__" else _refuse()
+        return self.call(ufunc, args, kwargs) if method == "__call__" else _refuse(self)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return self.ndim if function is np.ndim else self.call(function, args, kwargs)
@@ -76,7 +80,7 @@ class Selection(NDArrayOperatorsMixin):
             return lambda *args, **kwargs: self.call(getattr(np, name), (self, *args), kwargs)
         if name.startswith("_"):
             raise AttributeError(name)
-        return _refuse()
+        return _refuse(self)
 
     __getitem__: Callable[..., Any] = _refuse
     __array__ = __len__ = __iter__ = __bool__ = __setitem__ = _refuse
@@ -100,12 +104,12 @@ class Masked(Selection):
     def values_under(self, mask: Any) -> Any:
         """Return the values, if they are selected by an equal mask."""
         if type(mask) is not Traced or not are_equal(mask.read(), self.mask.read()):
-            _refuse()
+            _refuse(self)
         return self.values
 
     def _mapped(self, function: Callable[..., Any], args: Sequence[Any]) -> Self:
         if any(isinstance(x, Ragged) for x in args):
-            _refuse()
+            _refuse(self)
         parts = [x.values_under(self.mask) if isinstance(x, Masked) else x for x in args]
         return type(self)(call(function, parts, {}), self.mask, self.ndim)
 
@@ -131,21 +135,25 @@ class Ragged(Selection):
         self._require_current()
         return self._trace.tabled(self._counts)
 
+    def fix_length(self) -> None:
+        if self._made[0].is_open:
+            self._trace.split(self._made[0], self._counts)
+
     def at(self, position: Any) -> Any:
         if self._made[1] != self._trace.array_writes:  # Its elements are read only now.
-            _refuse()
+            _refuse(self)
         return self._at(position)
 
     def _require_current(self) -> None:
         if self._made != (self._trace.space, self._trace.array_writes):
-            _refuse()
+            _refuse(self)
 
     def _mapped(self, function: Callable[..., Any], args: Sequence[Any]) -> Self:
         active = self._trace.active()
         for x in args:
             if isinstance(x, Selection):
                 if not isinstance(x, Ragged) or (x._counts != self._counts)[active].any():
-                    _refuse()
+                    _refuse(self)
                 x._require_current()
 
         def at(position: Any) -> Any:
@@ -166,7 +174,7 @@ class Ragged(Selection):
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is not slice:
-            _refuse()
+            _refuse(self)
         self._require_current()
         first, counts = sliced(self._trace, key, self._counts)
         start, step = self._trace.tabled(first), key.step or 1

@@ -31,6 +31,12 @@ class Saved(NamedTuple):
     name: str
 
 
+class StandIn:
+    """Takes the place of a container in a loop, and keeps its contents in an array."""
+
+    array: Traced
+
+
 class Snapshot:
     """The contents of every variable and container that can be reached from some roots.
 
@@ -64,6 +70,8 @@ class Snapshot:
             self.saved[id(item)] = Saved(item, inner, name)
         elif isinstance(item, tuple):
             inner = item
+        elif isinstance(item, StandIn):
+            inner = [item.array]
         elif kind is MethodType:
             inner = item.__self__, item.__func__
         elif kind is partial:

@@ -93,30 +93,47 @@ def _assigned(body: Sequence[ast.AST], in_place: bool = True) -> list[str]:
 
 
 def _written(body: Sequence[ast.stmt]) -> list[str]:
-    """List the names of the arrays that statements evidently write into."""
+    """List the names of the arrays and objects that statements evidently write into."""
     names = []
     for node in _own_nodes(body):
         if isinstance(node, ast.AugAssign):
             names.append(_root(node.target))
-        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+        elif isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
             names.append(_root(node))
     return [name for name in dict.fromkeys(names) if name]
 
 
 def _root(node: ast.expr) -> str | None:
+    node = node.value if isinstance(node, ast.Attribute) else node
     while isinstance(node, ast.Subscript) or _is_helper(node, "getitem"):
-        node = node.value if isinstance(node, ast.Subscript) else node.args[0]  # type: ignore[attr-defined]
+        node = node.args[0] if isinstance(node, ast.Call) else node.value  # type: ignore[attr-defined]
     return node.id if isinstance(node, ast.Name) else None
 
 
-def _only_appended(body: Sequence[ast.stmt]) -> list[str]:
-    """List the names that occur in statements as `name.append` and in no other way."""
+def _appended(body: Sequence[ast.stmt]) -> tuple[list[str], list[str]]:
+    """List the names that occur as `name.append`: those in no other way, and the others."""
     nodes = [node for statement in body for node in ast.walk(statement)]
     lists = [n.value for n in nodes if isinstance(n, ast.Attribute) and n.attr == "append"]
     used = {node.id for node in nodes if isinstance(node, ast.Name) and node not in lists}
-    return [
-        *{node.id: None for node in lists if isinstance(node, ast.Name) and node.id not in used}
-    ]
+    names = {node.id: None for node in lists if isinstance(node, ast.Name)}
+    return [name for name in names if name not in used], [name for name in names if name in used]
+
+
+def _read_first(body: Sequence[ast.stmt]) -> list[str]:
+    """List the names that are read on or before the first line that binds them."""
+    nodes = list(_own_nodes(body))
+    updated = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
+    uses = sorted(
+        (
+            getattr(node, "lineno", 0),
+            not (isinstance(node.ctx, ast.Load) or node in updated),
+            node.id,
+        )
+        for node in nodes
+        if isinstance(node, ast.Name)
+    )
+    firsts = {name: is_bound for _, is_bound, name in reversed(uses)}
+    return [name for name, is_bound in firsts.items() if not is_bound]
 
 
 def _is_helper(node: ast.AST, name: str) -> bool:
@@ -278,7 +295,9 @@ class _Blocks(ast.NodeTransformer):
         """Spell the fields of a `LoopFacts`."""
         assigned, elsewhere = _assigned(body), self._reads - _reads(body)
         temporary = [name for name in assigned if name not in elsewhere]
-        names = assigned, _assigned(body, False), _written(body), _only_appended(body), temporary
+        read_first = [name for name in _read_first(body) if name in assigned]
+        names = [assigned, _assigned(body, False), _written(body), *_appended(body)]
+        names += [read_first, temporary]
         own = [tuple(name for name in some if not name.startswith("_ppl_")) for some in names]
         return ast.Tuple([place, *map(ast.Constant, own)], ast.Load())  # type: ignore[arg-type]
 

@@ -157,6 +157,7 @@ class TabledArrays:
         first, counts = sliced(self.trace, part, length)
         count = int(counts[active][0])
         if (counts[active] != count).any():
+            self.trace.split(self.trace.space, counts)
             cannot("a slice changes its length")
         span = max(count - 1, 0) * abs(step)
         starts = np.where(active & (count > 0), first - span * (step < 0), 0)
