@@ -15,7 +15,7 @@ from ppl.primitives.graph import Graph, Node, replay, substitute
 from ppl.tracing.array import Traced, dtype_of, lift
 from ppl.tracing.control.effects import checked
 from ppl.tracing.control.passes import Passes
-from ppl.tracing.control.paths import Hints, Retrace
+from ppl.tracing.control.paths import Hints
 from ppl.tracing.limits import Budget
 from ppl.tracing.runs import CannotCompile, DerivativeError, TracedRun, refuse
 
@@ -175,9 +175,7 @@ def record(f: Traceable, examples: Sequence[np.ndarray]) -> Recording:
     hints = Hints(can_retrace=True)
     while True:
         try:
-            return _record(f, examples, hints)
-        except Retrace:
-            continue
+            return hints.settled(lambda: _record(f, examples, hints))
         except (CannotCompile, DerivativeError):
             # A loop that was traced once leaves some values traced that would have been constants.
             if not hints.unroll_all():

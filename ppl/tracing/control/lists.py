@@ -9,7 +9,6 @@ import numpy as np
 
 from ppl.tracing.array import FLOAT, Traced, as_array, dtype_of, is_live, lift, wrap
 from ppl.tracing.buffers import writable
-from ppl.tracing.cells import CONSTANT
 from ppl.tracing.control.carrying import LoopFacts, cannot
 from ppl.tracing.control.flow import Block
 from ppl.tracing.control.merging import is_numeric

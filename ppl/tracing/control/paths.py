@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol, TypeVar
 
 from ppl.errors import Location
 
 if TYPE_CHECKING:
     from ppl.tracing.array import Traced
 
+
+T = TypeVar("T")
 
 _MOST_LESSONS = 12
 
@@ -80,7 +82,7 @@ class Hints:
         self.open: list[Hashable] = []
         self._failed_within: dict[Hashable, list[Hashable]] = {}
         self._learned: dict[Hashable, Any] = {}
-        self._lessons = 0
+        self._lessons, self._is_stale = 0, False
 
     def of(self, place: Hashable) -> set[Hashable]:
         return self._found[place]
@@ -90,16 +92,17 @@ class Hints:
         places = list(self.tried)
         for place in places:
             self._found[place].add("unroll")
-        self.tried.clear()
         return bool(places)
 
     def retrace(self, place: Hashable, hint: Hashable) -> None:
         """Start again with a hint, unless that cannot be done or has been."""
+        if self._is_stale:
+            raise Retrace
         if self.can_retrace and hint not in self._found[place]:
             self._found[place].add(hint)
             if hint == "unroll":
                 self._excuse(place)
-            self._restart()
+            self.restart()
 
     def _excuse(self, place: Hashable) -> None:
         """The inner loops that failed may have failed only on this one's traced position."""
@@ -117,8 +120,22 @@ class Hints:
         if self.can_retrace and self._lessons < _MOST_LESSONS:
             self._learned |= tables
             self._lessons += 1
-            self._restart()
+            self.restart()
 
-    def _restart(self) -> NoReturn:
-        self.tried.clear()
+    def restart(self) -> NoReturn:
+        self._is_stale = True
         raise Retrace
+
+    def settled(self, attempt: Callable[[], T]) -> T:
+        """Call a function until it ends with no new hint. NumPy may swallow a `Retrace`."""
+        while True:
+            self._is_stale = False
+            self.tried.clear()
+            try:
+                result = attempt()
+            except (Retrace, Exception):
+                if not self._is_stale:
+                    raise
+            else:
+                if not self._is_stale:
+                    return result

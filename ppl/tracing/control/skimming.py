@@ -17,7 +17,7 @@ from ppl.tracing.array import FLOAT, INT, Traced
 from ppl.tracing.buffers import as_buffer
 from ppl.tracing.checker import Checker
 from ppl.tracing.control.passes import Passes
-from ppl.tracing.control.paths import Hints, Paths, Retrace
+from ppl.tracing.control.paths import Hints, Paths
 from ppl.tracing.control.snapshots import Snapshot, are_same, contents_of, fill
 from ppl.tracing.runs import TracedRun, state
 
@@ -45,14 +45,13 @@ class Skim:
     def run(self, f: Callable[[], T]) -> T:
         """Call a function, which may be started more than once."""
         outer = state.skim
+
+        def attempt() -> T:
+            state.skim, self.passes = None if self._is_stopped else self, 0
+            return f()
+
         try:
-            while True:
-                state.skim, self.passes = None if self._is_stopped else self, 0
-                self.paths.hints.tried.clear()
-                try:
-                    return f()
-                except Retrace:
-                    continue
+            return self.paths.hints.settled(attempt)
         finally:
             state.skim = outer
 
@@ -77,7 +76,7 @@ class Skim:
         self.passes += passes
         if self.passes > _LONG and state.skim is self and not self.is_on:
             self.is_on = True
-            raise Retrace
+            self.paths.hints.restart()
         return False
 
     def is_due(self, since: int, done: int, left: int) -> bool:
