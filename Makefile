@@ -2,6 +2,7 @@
 #     make test PYTHON=python3.12 VENV=.venv-3.12
 PYTHON ?= python3
 VENV ?= .venv
+TESTS ?= tests
 
 .PHONY: example test notebooks lint python3.14 aarch64
 
@@ -9,7 +10,7 @@ example: $(VENV)/.installed-package
 	$(VENV)/bin/python examples/eight_schools.py
 
 test: $(VENV)/.installed-test
-	$(VENV)/bin/python -m pytest -n 2 --dist worksteal
+	$(VENV)/bin/python -m pytest -n 2 --dist worksteal $(TESTS)
 
 notebooks: $(VENV)/.installed-test
 	$(VENV)/bin/python -m notebooks.execute
