@@ -108,6 +108,11 @@ def region_of(
     return region, operands
 
 
+def by_name(rule: Function, args: Sequence[Any]) -> dict[str, Any]:
+    """Name the arguments that follow a rule's first three."""
+    return dict(zip(rule.__code__.co_varnames[3:], args, strict=False))
+
+
 def floats(x: Any) -> Any:
     """Return an array of floats, traced or plain."""
     return wrap(lift(x))

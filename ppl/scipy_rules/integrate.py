@@ -1,6 +1,5 @@
 """Quadrature, and through `ode` the rest of `scipy.integrate`."""
 
-import inspect
 import math
 import warnings
 from itertools import pairwise
@@ -14,6 +13,7 @@ from ppl.primitives.structure import reshaped
 from ppl.scipy_rules import ode  # noqa: F401 (its rules)
 from ppl.scipy_rules.functions import (
     Function,
+    by_name,
     floats,
     one_number,
     region_of,
@@ -28,7 +28,7 @@ from ppl.tracing.registry import implements
 
 
 def _precise_quad(func: Function, a: float, b: float, *args: Any, **options: Any) -> Any:
-    options |= dict(zip(list(inspect.signature(quad).parameters)[3:], args, strict=False))
+    options |= by_name(quad, args)
     if options.get("weight") is None:
         options |= {"epsabs": 0, "epsrel": 1e-11, "limit": max(200, options.get("limit", 0))}
     with warnings.catch_warnings(action="ignore", category=integrate.IntegrationWarning):

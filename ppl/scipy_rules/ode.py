@@ -1,6 +1,5 @@
 """`solve_ivp` and `odeint`."""
 
-import inspect
 import math
 import warnings
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from ppl.primitives.region import Region
 from ppl.primitives.structure import reshaped
 from ppl.scipy_rules.functions import (
     Function,
+    by_name,
     floats,
     region_of,
     require_unset,
@@ -95,7 +95,7 @@ def _solution(
 
 
 def _precise_odeint(func: Function, y0: Any, t: Any, *args: Any, **options: Any) -> Any:
-    options |= dict(zip(list(inspect.signature(odeint).parameters)[3:], args, strict=False))
+    options |= by_name(odeint, args)
     if _has_pulses():
         return odeint(func, y0, t, **options)
     if options.get("full_output"):
@@ -104,7 +104,7 @@ def _precise_odeint(func: Function, y0: Any, t: Any, *args: Any, **options: Any)
 
 
 def _precise_solve_ivp(fun: Function, t_span: Any, y0: Any, *args: Any, **options: Any) -> Any:
-    options |= dict(zip(list(inspect.signature(solve_ivp).parameters)[3:], args, strict=False))
+    options |= by_name(solve_ivp, args)
     if _has_pulses():
         return solve_ivp(fun, t_span, y0, **options)
     (start, end), times = t_span, options.get("t_eval")
@@ -131,7 +131,7 @@ def _precise_solve_ivp(fun: Function, t_span: Any, y0: Any, *args: Any, **option
 def _has_pulses() -> bool:
     """SciPy may step over a pulse at any tolerance, so it is no judge of a line that has one."""
     problem = None if state.run else _traced.get(user_location())
-    return problem is not None and bool(problem.switches_in_time())
+    return problem is not None and bool(problem.switches_in_time)
 
 
 def _by_lsoda(func: Function, y0: Any, t: Any, **options: Any) -> np.ndarray:

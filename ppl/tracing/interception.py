@@ -34,6 +34,8 @@ from ppl.tracing.source import Definition, Transform, recompile
 
 def resolve(function: Any) -> Any:
     """Return what to call in place of `function` under a trace or a checker."""
+    if state.skim and not state.run and (rule := rule_for(function)) and rule.precise:
+        state.skim.hear_of_solver()
     if state.checker:
         if stand_in := state.checker.stand_in(function):
             return stand_in

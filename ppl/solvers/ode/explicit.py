@@ -1,8 +1,7 @@
 """Dormand and Prince's method of order 5, with an interpolant of order 4."""
 
 from ppl.primitives.core import Array, add_all
-from ppl.primitives.elementwise import maximum, square, where
-from ppl.primitives.structure import total
+from ppl.primitives.elementwise import maximum, where
 from ppl.solvers.ode.system import System
 
 _TIMES = (1 / 5, 3 / 10, 4 / 5, 8 / 9, 1.0, 1.0)
@@ -63,9 +62,12 @@ class Explicit:
         pass
 
     def is_stiff(self, h: Array) -> Array:
-        """Take note of the last step. Its last two stages show how fast the slopes respond."""
-        values = self.system.values
-        response = total(square(h * values(self._slopes[-1] - self._slopes[-2])))
-        is_near = response > _NEAR_THE_EDGE**2 * total(square(values(self.new - self._inner)))
+        """Take note of the last step. Its last two stages show how fast the slopes respond.
+
+        They are measured as errors are, since what limits the step may be tiny beside the rest.
+        """
+        response = self.system.squared_error(h * (self._slopes[-1] - self._slopes[-2]), self.new)
+        change = self.system.squared_error(self.new - self._inner, self.new)
+        is_near = response > _NEAR_THE_EDGE**2 * change
         self._stiff_steps.set(maximum(self._stiff_steps + where(is_near, 1.0, -0.25), 0.0))
         return self._stiff_steps >= _STIFF_STEPS

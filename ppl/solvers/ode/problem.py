@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -54,6 +55,7 @@ class InitialValue(WithSensitivities):
     def declared(self, shapes: Sequence[Shape]) -> Sequence[Shape]:
         return [() if slot == _TIMES else shape for slot, shape in enumerate(shapes)]
 
+    @cached_property
     def switches_in_time(self) -> Switches:
         return Switches(self.region, lambda reads: 0 in reads and 1 not in reads, kinks=True)
 
@@ -124,7 +126,7 @@ class _March:
         self.count = p.let(size / float(self.system.shape[0]))
         self.last = p.let(self.times.row(self.count - 1.0))
         self.done, self.steps = p.let(0.0), p.let(0.0)
-        self._in_time = problem.switches_in_time()
+        self._in_time = problem.switches_in_time
         # Error control is enough for the values at a switch of the state, but not for derivatives.
         self._in_state = Switches(problem.region, lambda reads: 1 in reads and width > 1)
         moving = {1, *(slot for slot, seed in enumerate(self.system.seeds, 2) if seed is not None)}
@@ -202,8 +204,8 @@ class _March:
             with p.when(is_good):
                 self._advance(method, h, end, after)
                 if may_switch and isinstance(method, Explicit):
-                    is_far = self.last - t > 200.0 * self.h
-                    leave_if((method.is_stiff(h) & is_far) | (self.steps > 0.5 * self.most_steps))
+                    with p.when(self.last - t > 200.0 * self.h):
+                        leave_if(method.is_stiff(h) | (self.steps > 0.5 * self.most_steps))
 
     def _advance(self, method: Explicit | Implicit, h: Array, end: Any, after: Any) -> None:
         """Take the step that was tried, as far as its first switch, and give the outputs in it."""

@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 # In passes, with those of inner loops: how many run in Python, and how many are worth tracing.
 _FIRST, _LONG = 32, 1000
+# What a call of one of SciPy's solvers counts as. It costs more, but to trace it means to compile.
+_PER_SOLVER = 4
 
 
 class Skim:
@@ -71,6 +73,9 @@ class Skim:
             return (self._count(1) or item for item in watched)
         self._count(len(items[: _LONG + 1] if type(items) is range else items))
         return watched
+
+    def hear_of_solver(self) -> None:
+        self._count(_PER_SOLVER)
 
     def _count(self, passes: int) -> bool:
         self.passes += passes
