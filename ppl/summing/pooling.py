@@ -25,6 +25,7 @@ from ppl.primitives.elementwise import (
 )
 from ppl.primitives.structure import (
     broadcast,
+    broadcasted,
     concatenate,
     gather,
     picked,
@@ -40,6 +41,8 @@ from ppl.primitives.structure import (
 UNKNOWN, NOT_FINITE = math.nan, -math.inf
 # Looking an element up costs more than most arithmetic, so pooling must save this factor.
 _LEAST_SAVING = 4
+# Fewer known results than this are not worth the code that leaves them out.
+_FEWEST_KNOWN = 32
 
 
 class Pooled(Value):
@@ -119,8 +122,31 @@ class Pooling(Trace):
         facts = _deduced(primitive, *map(facts_of, args))
         if np.isfinite(facts).all():
             return np.broadcast_to(facts.ravel()[groups] if is_pooled else facts, shape)
-        result = self._own_pool(primitive(*map(whole, args)), facts)
-        return result.at(np.broadcast_to(groups if is_pooled else result.index, shape))
+        if (~np.isnan(facts)).sum() >= max(_FEWEST_KNOWN, facts.size / _LEAST_SAVING):
+            result = self._sparse(primitive, args, facts)
+        else:
+            result = self._own_pool(primitive(*map(whole, args)), facts)
+        index = result.index.ravel()[groups] if is_pooled else result.index
+        return result.at(np.broadcast_to(index, shape))
+
+    def _sparse(self, primitive: Elementwise, args: list[Pooled], facts: np.ndarray) -> Pooled:
+        """Compute the unknown results apart from the others, so that they stay one dense array."""
+        index = np.array([np.broadcast_to(x.index, facts.shape).ravel() for x in args])
+        flat, places = facts.ravel(), np.empty(facts.size, np.intp)
+
+        def computed(cells: np.ndarray) -> Pooled:
+            operands = (_selected(x, at) for x, at in zip(args, index[:, cells], strict=True))
+            return self._own_pool(broadcasted(primitive(*operands), cells.shape), flat[cells])
+
+        kinds = np.isnan(flat), flat == NOT_FINITE, np.isfinite(flat)
+        unknown, faulty, known = map(np.flatnonzero, kinds)
+        pieces = [computed(unknown)] if unknown.size else []
+        if faulty.size:  # They may be NaN or either infinity.
+            firsts, groups = equal_columns(index[:, faulty])
+            pieces.append(computed(faulty[firsts]).at(groups))
+        result = self._joined([*pieces, self.lift(flat[known])] if known.size else pieces)
+        places[np.r_[unknown, faulty, known]] = result.index
+        return result.at(places.reshape(facts.shape))
 
     def _joined(self, pieces: list[Pooled]) -> Pooled:
         owners = list({id(x.pool): x for x in pieces}.values())
@@ -148,6 +174,12 @@ class Pooling(Trace):
         else:
             return self._own_pool(primitive(whole(x), axes=axes), facts)
         return Pooled(self, value, groups.reshape(shape), facts[firsts])
+
+
+def _selected(x: Pooled, index: np.ndarray) -> Array:
+    """Return some positions of a pool, as constants if they are known."""
+    facts = x.facts[index]
+    return compact(facts) if np.isfinite(facts).all() else picked(x.pool, compact(index))
 
 
 def _codes(x: Pooled) -> np.ndarray:
