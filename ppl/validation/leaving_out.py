@@ -56,9 +56,10 @@ def loo(
     with refits.warning_once():
         scores, name = _scores(m, trace, var_name)
     terms = scores.summed(name)
-    result = psis(scores, name, terms)
-    marginal = integrated(scores, name, terms, np.ones(terms.shape[1], bool), is_unreliable(result))
-    if not np.array_equal(marginal, terms):
+    summed = terms if name in scores.split else scores.integers.without_shared(name, terms)
+    result, is_any = psis(scores, name, summed), np.ones(terms.shape[1], bool)
+    marginal = integrated(scores, name, summed, is_any, is_unreliable(result))
+    if not np.array_equal(marginal, summed):
         result = psis(scores, name, marginal)
     rows = np.flatnonzero(is_unreliable(result))
     return amended(result, rows, _held_out_scores(refits, scores, name, list(rows[:, None])), terms)

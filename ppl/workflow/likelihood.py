@@ -53,9 +53,9 @@ class Scores:
             v.name: v.typed(np.resize(fit.draws(v.name), (fit.count, *v.shape))) for v in new
         }
         self.rows = match.latents(stand_ins)
-        self._integers = RowIntegers(model, self.layout, self.rows)
+        self.integers = RowIntegers(model, self.layout, self.rows)
         for variable in new:
-            if variable.name in self._integers.relied_on:
+            if variable.name in self.integers.relied_on:
                 match.latent(variable, "Its draws are needed, as it belongs to no single row.")
         vectors = [] if held_out is None else filter(_can_split, self.layout.having(OBSERVED))
         self.split = {
@@ -82,7 +82,7 @@ class Scores:
     def summed(self, name: str, apart: np.ndarray | None = None) -> np.ndarray:
         """Return the flat terms of an observation, with the integers of each row summed out."""
         terms = self.observed[name].reshape(self.fit.count, -1)
-        return terms if name in self.split else self._integers.summed(name, terms, apart)
+        return terms if name in self.split else self.integers.summed(name, terms, apart)
 
     def axes_of(self, key: Key) -> Axes:
         name, run = key[1], self.run

@@ -2,22 +2,30 @@
 
 A row all but fixes its own integers, so their draws say nothing of a fit without that row.
 Integers that share terms, directly or not, form a group. A small group is summed as a whole.
+For `loo`, the large ones such as chains are summed too, by elimination.
 """
 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ppl.compiler import Computation
+from ppl.compiler import Computation, compiling
+from ppl.compiler.program import GradientProgram
+from ppl.compiler.rewriting.algebra import SIMPLIFY
+from ppl.compiler.rewriting.builder import Builder
 from ppl.language.model import Model
 from ppl.language.running.layout import LATENT, OBSERVED, Layout, Variable
-from ppl.primitives.core import Array, Shape, size_of
-from ppl.primitives.structure import gather, positions
+from ppl.primitives.core import Array, Shape, add_all, shape_of, size_of
+from ppl.primitives.elementwise import logaddexp
+from ppl.primitives.graph import Graph, replay
+from ppl.primitives.structure import gather, positions, reshaped, total
+from ppl.summing import Ranges, Summation, TooLarge
 from ppl.summing.dependence import NOTHING, Reach
 from ppl.workflow.chance import OneAtATime
 from ppl.workflow.evaluation import Rows
@@ -25,6 +33,8 @@ from ppl.workflow.scoring import Key, Scorer
 
 # A group may have this many observations; and this many combinations, or values if it is one.
 MOST_OBSERVATIONS, MOST_COMBINATIONS, MOST_VALUES = 32, 64, 512
+# A floor this far below a log likelihood changes no sum, and yet its slope does not underflow.
+_FLOOR = 200.0
 # Draws are taken in blocks of about this many terms.
 _BLOCK = 2**19
 
@@ -50,6 +60,7 @@ class RowIntegers:
         self.is_summed: dict[str, np.ndarray] = {}
         #: The discrete latents at whose draws some of the other terms are scored.
         self.relied_on: set[str] = set()
+        self._is_shared = np.zeros(0, bool)
         if not self._variables:
             return
         size = sum(np.size(v.value) for v in layout.having(LATENT, OBSERVED))
@@ -69,8 +80,9 @@ class RowIntegers:
         except OneAtATime:
             self.relied_on = set(self._own)
 
-    def _touched(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return pairs of a term and an integer that it may read, and the integers not followed."""
+    @cached_property
+    def _graph(self) -> Graph:
+        """The terms as a function of all the integers, and of a row of every latent."""
         computation = Computation.of_recording(self._scorer.recording())
         examples = [np.asarray(x[0]) for x in self._block.values()]
 
@@ -82,7 +94,11 @@ class RowIntegers:
                 for name, x in zip(self._block, inputs, strict=True)
             ]
 
-        graph = computation.after(arrange, [self._sizes, *examples]).graph
+        return computation.after(arrange, [self._sizes, *examples]).graph
+
+    def _touched(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return pairs of a term and an integer that it may read, and the integers not followed."""
+        graph = self._graph
         is_latent = np.concatenate([v.entry_roles() == LATENT for v in self._variables], axis=None)
         reach = Reach(graph.inputs[0], is_latent)
         reach.follow(graph.outputs)
@@ -96,9 +112,9 @@ class RowIntegers:
         return terms, integers, reach.entangled
 
     def _find_groups(self, terms: np.ndarray, integers: np.ndarray, entangled: np.ndarray) -> None:
-        count, total = len(self._sizes), self._marked(lambda key: True).size
+        count, length = len(self._sizes), self._marked(lambda key: True).size
         edges = np.ones(len(terms)), (integers, count + terms)
-        number, labels = connected_components(sparse.coo_array(edges, (count + total,) * 2), False)
+        number, labels = connected_components(sparse.coo_array(edges, (count + length,) * 2), False)
         of_integers, of_terms = labels[:count], labels[count:]
         is_observed = self._marked(lambda key: key[0] == OBSERVED)
         observations = np.bincount(of_terms[is_observed], minlength=number)
@@ -110,6 +126,7 @@ class RowIntegers:
         scalars = of_integers[[at.start for at in self._own.values() if at.stop == at.start + 1]]
         is_small[scalars] &= observations[scalars] == 1  # A shared scalar is no row's own.
         is_left = entangled | (~is_small & (observations > 0))[of_integers]
+        self._is_shared = is_left & ~entangled
         self.relied_on = {name for name, span in self._own.items() if is_left[span].any()}
         self._groups = Groups(
             *(
@@ -176,6 +193,36 @@ class RowIntegers:
             excluding[is_alone] = 0
             result[draws[:, None], wanted] = (including - excluding).T
         return result
+
+    @compiling()
+    def without_shared(self, name: str, terms: np.ndarray) -> np.ndarray:
+        """Sum the large groups out of what `summed` gives, unless their tables would be too large.
+
+        If a row's likelihood has a floor added to it, the slope of the log of the whole sum with
+        respect to that floor is 1 / p(row | other rows). So one gradient scores every row.
+        """
+        if not self._is_shared.any():
+            return terms
+        builder, (integers, *others) = Builder(SIMPLIFY), self._graph.inputs
+        inputs = [builder.input(shape) for shape in (terms.shape[1:], *map(shape_of, others))]
+        inputs.append(builder.input(integers.shape))
+        outputs = replay(self._graph, inputs[-1], *inputs[1:-1])
+        parts = dict(zip(self._spans, outputs, strict=True))
+        parts[OBSERVED, name] = logaddexp(
+            reshaped(parts[OBSERVED, name], terms.shape[1:]), inputs[0]
+        )
+        density = Graph(inputs, [add_all([total(x) for x in parts.values()])])
+        sizes = self._sizes * self._is_shared
+        try:
+            summation = Summation(density, Ranges(self._lower * 1.0, sizes, sizes < 0))
+        except TooLarge:
+            return terms
+        program, floors = GradientProgram(summation.density.graph), terms - _FLOOR
+        drawn = np.hstack([self._rows[key].reshape(self._count, -1) for key in self._own])
+        rows = zip(floors, *self._rows.values(), drawn, strict=True)
+        found = floors - np.log([program(*row)[1] for row in rows])
+        is_small = np.ravel(self.is_summed.get(name, False))
+        return np.where(is_small | ~np.isfinite(found), terms, found)
 
     def _combinations(self) -> Iterator[np.ndarray]:
         """Give all groups each of their combinations at once, and yield those that have one."""

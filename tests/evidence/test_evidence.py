@@ -109,6 +109,18 @@ def census(seen):
     seen = ~Binomial(total, 0.5)
 
 
+@model
+def outliers(y):
+    is_wide, effect = np.zeros(len(y), int), np.zeros(len(y))
+    for i in range(len(y)):
+        effect[i] = ~Normal(0, 1)
+        is_wide[i] = ~Bernoulli(0.3)
+        if is_wide[i]:
+            y[i] = ~Normal(effect[i], 3)
+        else:
+            y[i] = ~Normal(effect[i], 2)
+
+
 def of_ranks(means):
     gap = means[1] - means[0]
     unordered = stats.norm(means, 2**0.5).logpdf(0).sum()
@@ -129,6 +141,10 @@ CASES = {
     "summed switch": (
         spike_and_slab(1.0),
         np.log(stats.norm(0, np.hypot([2, 0.5], 0.5)).pdf(1) @ [0.3, 0.7]),
+    ),
+    "summed loop": (
+        outliers(Y[:10]),
+        np.log(stats.norm(0, np.hypot([3, 2], 1)).pdf(Y[:10, None]) @ [0.3, 0.7]).sum(),
     ),
     "summed count": (census(1), stats.nbinom(1, 1 / 16).logpmf(1)),
     "prior reads data": (follower(3.0, 2.0), stats.norm([0, 3], [1, 2**0.5]).logpdf([3, 2]).sum()),

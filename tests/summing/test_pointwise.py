@@ -13,10 +13,12 @@ from ppl import (
     Normal,
     Poisson,
     Prior,
+    loo,
     model,
     pointwise_loglikelihood,
     sample,
 )
+from ppl.validation import leaving_out
 
 Y = np.array([-0.4, 0.3, 2.9, 3.4, 1.2, -1.0, 2.2, 0.1])
 
@@ -71,16 +73,45 @@ def test_each_visit_to_a_site_is_scored_given_the_others():
     assert terms == pytest.approx(np.log(np.stack(expected, -1)))
 
 
-def test_a_chain_is_scored_at_its_draws():
-    @model
-    def chain(y):
-        x = ~Normal(2, 1)
-        z = np.zeros(len(y), int)
-        for t in range(len(y)):
-            z[t] = ~Bernoulli(special.expit(z[t - 1]) if t else 0.5)
-        y = ~Normal(x * z, 1)
+@model
+def chain(y):
+    x = ~Normal(2, 1)
+    z = np.zeros(len(y), int)
+    for t in range(len(y)):
+        z[t] = ~Bernoulli(special.expit(z[t - 1]) if t else 0.5)
+    y = ~Normal(x * z, 1)
 
+
+def test_a_chain_is_scored_at_its_draws():
     x, draws, terms = scored(chain(Y))
     assert terms == pytest.approx(stats.norm.logpdf(Y, x * draws["z"].values[0]))
     with pytest.raises(ModelError, match=r"(?s)z has shape \(7,\) here.*no single row"):
         scored(chain(Y), chain(Y[1:]))
+
+
+@model
+def survival(y):
+    x = ~Beta(20, 20)
+    z = np.zeros(len(y), int)
+    for t in range(len(y)):
+        z[t] = ~Bernoulli(0.8 * z[t - 1] if t else 0.8)
+    y = ~Bernoulli(x * z)
+
+
+@pytest.mark.parametrize("declared", [chain, survival], ids=lambda f: f.__name__)
+def test_loo_sums_a_whole_chain_out(declared, monkeypatch):
+    monkeypatch.setattr(leaving_out.Refits, "map", None)  # It needs no refit.
+    z = np.indices([2] * len(Y)).reshape(len(Y), -1).T
+    if declared is chain:
+        y, x = Y, np.linspace(-3, 7, 100)[:, None, None]
+        prior, terms = stats.norm.pdf(x[:, 0], 2), stats.norm.pdf(y, x * z)
+        chances = np.c_[np.full(len(z), 0.5), special.expit(z[:, :-1])]
+    else:  # No draw has the animal dead at a sighting, as it may be if that is left out.
+        y, x = [1, 0, 1, 0, 0, 0, 0, 0], np.linspace(0, 1, 100)[:, None, None]
+        prior, terms = stats.beta.pdf(x[:, 0], 20, 20), stats.bernoulli.pmf(y, x * z)
+        chances = 0.8 * np.c_[np.ones(len(z)), z[:, :-1]]
+    prior = prior * stats.bernoulli.pmf(z, chances).prod(-1)
+    without = [np.sum(prior * np.delete(terms, t, -1).prod(-1)) for t in range(len(y))]
+    result = loo(declared(y), sample(declared(y), chains=2, seed=1))
+    found = result["loo_i" if "loo_i" in getattr(result, "index", ()) else "elpd_i"]
+    assert found.values == pytest.approx(np.log(np.sum(prior * terms.prod(-1)) / without), abs=0.08)
