@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -175,11 +175,15 @@ def record(f: Traceable, examples: Sequence[np.ndarray]) -> Recording:
     hints = Hints(can_retrace=True)
     while True:
         try:
-            return hints.settled(lambda: _record(f, examples, hints))
+            return hints.settled(partial(_record, f, examples, hints))
         except (CannotCompile, DerivativeError):
             # A loop that was traced once leaves some values traced that would have been constants.
-            if not hints.unroll_all():
+            if hints.unroll_all():
+                continue
+            # Integers are mostly indices, and quicker as plain arrays, so they are followed last.
+            if hints.traces_integers or not hints.has_plain_integers:
                 raise
+            hints = Hints(can_retrace=True, traces_integers=True)
 
 
 def _record(f: Traceable, examples: Sequence[np.ndarray], hints: Hints) -> Recording:

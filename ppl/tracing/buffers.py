@@ -14,6 +14,9 @@ from ppl.tracing.runs import refuse_unknown, state
 def as_buffer(array: np.ndarray) -> Any:
     """Let an array that nobody else holds take traced writes, if any could be of its kind."""
     kinds = "fi" if state.run and state.run.follows_integers else "f"
+    if state.run and array.dtype.kind in "ib" and array.dtype.kind not in kinds:
+        state.run.paths.hints.has_plain_integers = True
+        kinds = "fib" if state.run.paths.hints.traces_integers else kinds
     if array.dtype.kind not in kinds or type(array) is not np.ndarray:
         return array
     # The two must be laid out alike, or a reshape could copy one and view the other.

@@ -18,10 +18,12 @@ from typing import Any
 
 import numpy as np
 
+from distributions import Distribution
 from ppl.errors import is_user_file
 from ppl.tracing.adoption import adopted, adopting, with_adoptions
-from ppl.tracing.array import Traced, as_array, call, codes_in, is_live
-from ppl.tracing.control.flow import FLOW_HELPERS
+from ppl.tracing.array import Traced, as_array, call, codes_in, is_live, is_number
+from ppl.tracing.control.flow import FLOW_HELPERS, negation
+from ppl.tracing.control.masked_densities import built, scored
 from ppl.tracing.control.sequences import sequence
 from ppl.tracing.control.syntax import with_flow, with_inner_flow
 from ppl.tracing.effects import note_effect, with_effects_noted
@@ -49,15 +51,18 @@ def resolve(function: Any) -> Any:
     if kind is FunctionType:
         return _rewritten(function)
     if kind is MethodType:
-        return MethodType(resolve(function.__func__), function.__self__)
+        method = MethodType(resolve(function.__func__), function.__self__)
+        is_score = function.__func__ is Distribution.logpdf and has_flow()
+        return partial(scored, method) if is_score else method
     if kind is partial:
         return partial(resolve(function.func), *function.args, **function.keywords)
     if kind is BuiltinMethodType:
         return _resolve_method(function)
     if kind is type:
-        return _resolve_class(function)
-    method = getattr(kind, "__call__", None)  # noqa: B004
-    if type(method) is FunctionType and (resolved := resolve(method)) is not method:
+        made = _resolve_class(function)
+        return partial(built, made) if issubclass(function, Distribution) and has_flow() else made
+    special = getattr(kind, "__call__", None)  # noqa: B004
+    if type(special) is FunctionType and (resolved := resolve(special)) is not special:
         return MethodType(resolved, function)
     return function
 
@@ -128,11 +133,23 @@ _OPERATORS = {
     ast.Pow: operator.pow,
     ast.MatMult: operator.matmul,
 }
+
+
+def _is_in(item: Any, items: Any) -> Any:
+    """Return `item in items`, as one traced test if a traced number is sought among numbers."""
+    if type(item) is Traced and has_flow() and is_number(item) and is_live(item):
+        is_listed = type(items) in (tuple, list, set, frozenset, range, np.ndarray)
+        if is_listed and len(items) <= _MOST_SOUGHT and all(map(is_number, items)):
+            return np.any(item == as_array(list(items)))
+    return item in items
+
+
+_MOST_SOUGHT = 1000
 _MATCHES = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
-    ast.In: lambda item, items: item in items,
-    ast.NotIn: lambda item, items: item not in items,
+    ast.In: _is_in,
+    ast.NotIn: lambda item, items: negation(_is_in(item, items)),
 }
 
 

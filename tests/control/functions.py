@@ -484,6 +484,22 @@ def masks_of_rows_and_columns(x):
 
 
 @among(BRANCHES)
+def integers_written_in_arms(x):
+    flags, signs = np.zeros(2, int), np.zeros(40, bool)
+    if x[0] > 0:
+        flags[0] = 1
+    for t, value in enumerate(DATA):
+        signs[t] = value > x[1]
+    return x[flags], signs @ DATA * x[2]
+
+
+@among(BRANCHES)
+def membership(x):
+    k = math.floor(2 * x[0])
+    return x[1] if k in (0, 1) else x[2] if k not in {-1} else x[3]
+
+
+@among(BRANCHES)
 def long_comprehension(x):
     means = [value - x[0] if value > x[0] else np.sin(x[1] * value) for value in DATA]
     return np.array(means) * sum(1 for value in DATA if value > 0)

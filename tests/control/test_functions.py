@@ -175,13 +175,6 @@ def list_changed_through_either_name(x):
     return a, b
 
 
-def integers_written_in_an_arm(x):
-    flags = np.zeros(2, int)
-    if x[0] > 0:
-        flags[0] = 1
-    return flags * x[1]
-
-
 def caught_from_an_arm(x):
     try:
         if x[0] > 0:
@@ -222,7 +215,6 @@ def recursion(x, depth=0):
         (appended_on_one_path, "items is lengthened on one path only"),
         (write_through_either_name, "which arrays this write reaches"),
         (list_changed_through_either_name, "one changes later"),
-        (integers_written_in_an_arm, "flags, which is a plain array of int64"),
         (caught_from_an_arm, "whether an exception is caught"),
         (while_that_appends, "items"),
         (endless_iterator, "an iterator gives the passes"),

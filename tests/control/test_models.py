@@ -51,7 +51,9 @@ def two_regimes(t, y):
     when = ~Uniform(0, 1)
     means = ~Normal(0, 1).expand(2)
     observe(Normal(means[0], 1), y[t < when])
-    observe(Normal(means[1], 1), y[t >= when])
+    late = t >= when
+    observe(Normal(means[1] * t[late], scale=np.sqrt(t[late] - when + 0.1)), y[late])
+    factor(StudentT(3, means[0], 1).logpdf(y[late]))
 
 
 @model

@@ -48,6 +48,7 @@ from ppl.language.syntax.rewrite import beneath_decorators
 from ppl.tracing import Traced, indexed, writable
 from ppl.tracing.array import is_live
 from ppl.tracing.control.effects import caught, is_conditional, raise_where, traced_mask
+from ppl.tracing.control.masked_densities import scored
 from ppl.tracing.control.passes import Passes
 from ppl.tracing.control.selections import Masked
 from ppl.tracing.runs import state
@@ -277,12 +278,8 @@ class Run:
     def observe(self, name: str | None, location: Location, operand: Any, value: Any) -> None:
         prefix = self.scope.prefix
         name = prefix + name if name else self.unnamed(prefix, location)
-        if (
-            type(value) is Masked
-            and self._only_adds(name)
-            and not operand.batch_shape + operand.event_shape
-        ):
-            self.factor(None, location, np.where(value.mask, operand.logpdf(value.values), 0.0))
+        if type(value) is Masked and self._only_adds(name):
+            self.factor(None, location, scored(operand.logpdf, value).sum())
         elif is_conditional():
             self.observe_conditional(name, location, operand, value)
         else:

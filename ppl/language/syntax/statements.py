@@ -21,6 +21,7 @@ from ppl.language.running.run import Recorded, Run
 from ppl.language.syntax.bytecode import assigned_name
 from ppl.language.syntax.rewrite import Statements
 from ppl.tracing import HELPERS, intercept
+from ppl.tracing.control.selections import Masked
 from ppl.tracing.control.syntax import with_flow
 from ppl.tracing.interception import has_flow
 from ppl.tracing.source import Definition, recompile
@@ -51,7 +52,7 @@ def factor(logp: Any, name: str | None = None) -> None:
     location = calling_location()
     run = _running("factor", location)
     try:
-        terms = as_numbers(logp)
+        terms = logp.sum() if type(logp) is Masked and not name else as_numbers(logp)
     except NotNumeric as error:
         advice = "Pass a log density, such as D.logpdf(x)."
         raise fault(location, error.describe("factor's logp"), advice) from None

@@ -262,7 +262,7 @@ def _choose(test: Any, then: Callable[[], Any], orelse: Callable[[], Any]) -> An
     return flow.run(lambda: flow.branch(test, *arms))
 
 
-def _not(test: Any) -> Any:
+def negation(test: Any) -> Any:
     test = truth(test)
     return not test if type(test) is bool else ~test
 
@@ -305,7 +305,7 @@ FLOW_HELPERS: dict[str, object] = {
     "_ppl_choose": _choose,
     "_ppl_And": lambda left, right: _choose(left, right, lambda: left),
     "_ppl_Or": lambda left, right: _choose(left, lambda: left, right),
-    "_ppl_not": _not,
+    "_ppl_not": negation,
     "_ppl_raised": _raised,
     "_ppl_comprehend": comprehend,
 }

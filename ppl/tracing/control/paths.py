@@ -73,8 +73,10 @@ class Retrace(BaseException):
 class Hints:
     """What earlier attempts at a recording found out about its loops, by their places."""
 
-    def __init__(self, can_retrace: bool = False) -> None:
+    def __init__(self, can_retrace: bool = False, traces_integers: bool = False) -> None:
         self.can_retrace = can_retrace
+        #: Whether new arrays of integers and booleans take traced writes, and if there are any.
+        self.traces_integers, self.has_plain_integers = traces_integers, False
         self._found: dict[Hashable, set[Hashable]] = defaultdict(set)
         #: How often this attempt has traced each `for` once.
         self.tried: Counter[Hashable] = Counter()

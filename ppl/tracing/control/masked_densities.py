@@ -1,0 +1,47 @@
+"""Distributions that meet a selection, as in `Normal(a * x[low], 1).logpdf(y[low])`.
+
+They work on the whole arrays, and the result is selected by the same mask.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from distributions import Distribution
+from ppl.tracing.array import is_number
+from ppl.tracing.control.selections import Masked
+
+
+class _Selected(Distribution):
+    """Some of a batch of scalar distributions. It has no shape, and can only score."""
+
+    def __init__(self, whole: Distribution, like: Masked) -> None:
+        self.whole, self.like = whole, like
+
+    batch_shape = event_shape = support = property(lambda self: self.like.shape)
+
+
+def built(kind: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Make a distribution, some of whose parameters may be selections."""
+    given = [*args, *kwargs.values()]
+    like = next((x for x in given if type(x) is Masked), None)
+    if like is None or not all(type(x) is Masked or is_number(x) for x in given):
+        return kind(*args, **kwargs)
+
+    def whole(x: Any) -> Any:
+        return x.values_under(like.mask) if type(x) is Masked else x
+
+    result = kind(*map(whole, args), **{name: whole(x) for name, x in kwargs.items()})
+    return kind(*args, **kwargs) if result.event_shape else _Selected(result, like)
+
+
+def scored(method: Any, x: Any) -> Any:
+    """Call a bound `logpdf`, where its distribution or `x` may be a selection."""
+    distribution = method.__self__
+    if type(distribution) is _Selected and (type(x) is Masked or is_number(x)):
+        method, like = distribution.whole.logpdf, distribution.like
+    elif type(x) is Masked and not distribution.batch_shape + distribution.event_shape:
+        like = x
+    else:
+        return method(x)
+    terms = method(x.values_under(like.mask) if type(x) is Masked else x)
+    return Masked(terms, like.mask, like.ndim)
