@@ -58,7 +58,7 @@ class Builder(Trace):
     def __init__(self, rules: Rules) -> None:
         super().__init__()
         self.exact = True  # whether the last digit of the next node matters
-        self._rules = rules
+        self.rules = rules
         self._made: dict[Hashable, tuple[Array, Node]] = {}
 
     def input(self, shape: Shape) -> Node:
@@ -79,7 +79,7 @@ class Builder(Trace):
     def _rewritten(self, node: Node) -> Array:
         if not node.size:
             return np.zeros(node.shape)
-        for rule in self._rules.of(node.primitive, self.exact):
+        for rule in self.rules.of(node.primitive, self.exact):
             if (result := rule(node, *node.args, **node.params)) is not None:
                 return broadcasted(
                     np.float64(result) if type(result) is float else result, node.shape
@@ -87,15 +87,17 @@ class Builder(Trace):
         return node
 
 
-def rebuilt(graph: Graph, rules: Rules, exact: Collection[Node]) -> Graph:
+def rebuilt(
+    graph: Graph, rules: Rules, exact: Collection[Node], later: Rules | None = None
+) -> Graph:
     """Return an equal graph to which the rules have been applied, the loose ones if not `exact`.
 
-    They all apply to what is built on it afterwards, such as its gradient.
+    They all apply to what is built on it afterwards, such as its gradient, or the `later` ones do.
     """
     builder = Builder(rules)
     values: dict[Node, Array] = {node: builder.input(node.shape) for node in graph.inputs}
     for node in ancestors(graph.outputs, graph.inputs):
         builder.exact = node in exact
         values[node] = node.primitive(*substitute(node.args, values), **node.params)
-    builder.exact = False
+    builder.exact, builder.rules = False, later or rules
     return verified(Graph(*(substitute(side, values) for side in graph)), graph)

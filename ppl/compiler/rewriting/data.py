@@ -30,7 +30,8 @@ _CHEAP = {x for x in vars(elementwise).values() if isinstance(x, Elementwise)} -
 def with_data_reduced(graph: Graph) -> Graph:
     setting = os.environ.get("TILDE_PPL_DATA_REWRITES", os.environ.get("PPL_DATA_REWRITES"))
     rules = SIMPLIFY if setting == "0" else DATA
-    return rebuilt(graph, rules, exact_nodes(graph.outputs))
+    # The gradient's sums run over the same rows, so to search them too would find nothing.
+    return rebuilt(graph, rules, exact_nodes(graph.outputs), later=SIMPLIFY)
 
 
 @DATA.on(reduce_sum, loose=True)
