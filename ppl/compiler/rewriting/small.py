@@ -71,7 +71,8 @@ def _cholesky(node: Node, a: Node) -> Array:
         return None
     factor: Rows = []
     for row in _entries(a):
-        factor.append(own := [])
+        own: list[Array] = []
+        factor.append(own)
         for entry, earlier in zip(row, factor, strict=False):
             rest = _less_products(entry, own, earlier)
             own.append(sqrt(rest) if earlier is own else rest / earlier[-1])
