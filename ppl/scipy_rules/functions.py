@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
+from scipy.optimize import OptimizeResult
 
 from ppl.errors import ModelError, user_location
 from ppl.primitives.core import Array, Value
@@ -17,10 +18,21 @@ from ppl.tracing.registry import implements
 from ppl.tracing.runs import CannotCompile, refuse, state
 
 Function = Callable[..., Any]
+_COUNTS = ("nfev", "njev", "nlu", "iterations", "function_calls")
 
 
 class _NothingTraced(Exception):
     """No parameter goes into a call, so SciPy can make it."""
+
+
+class Report(OptimizeResult):
+    """A solver's result. A failure makes its values NaN, so it always claims success."""
+
+    def __missing__(self, name: str) -> NoReturn:
+        if name not in _COUNTS:
+            raise KeyError(name)
+        message = f"a solver that depends on a parameter does not report its {name}"
+        refuse(ModelError(f'{user_location()}: {message}.\nLeave it out, or pass ad="finite".'))
 
 
 def unsupported(name: str, what: str, advice: str = "Leave it out") -> NoReturn:

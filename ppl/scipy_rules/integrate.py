@@ -1,7 +1,6 @@
 """Quadrature, and through `ode` the rest of `scipy.integrate`."""
 
 import math
-import warnings
 from itertools import pairwise
 from typing import Any
 
@@ -23,16 +22,31 @@ from ppl.scipy_rules.functions import (
 )
 from ppl.solvers.quadrature import Integral
 from ppl.tracing.array import as_array, is_live, wrap
+from ppl.tracing.control.passes import is_table
 from ppl.tracing.interception import resolve
 from ppl.tracing.registry import implements
+
+# SciPy's default `epsabs`.
+_NEGLIGIBLE = 1.49e-8
 
 
 def _precise_quad(func: Function, a: float, b: float, *args: Any, **options: Any) -> Any:
     options |= by_name(quad, args)
-    if options.get("weight") is None:
-        options |= {"epsabs": 0, "epsrel": 1e-11, "limit": max(200, options.get("limit", 0))}
-    with warnings.catch_warnings(action="ignore", category=integrate.IntegrationWarning):
+    if any(map(options.get, ("weight", "full_output", "complex_func"))):
         return integrate.quad(func, a, b, **options)
+    limit = max(200, options.get("limit", 0))
+    tight = {"epsabs": 0, "epsrel": 1e-11, "limit": limit, "full_output": 1}
+    found = integrate.quad(func, a, b, **options | tight)
+    if abs(found[0]) < _NEGLIGIBLE:  # It may have missed a peak that ours finds, so look closer.
+        integrand = _on_unit_interval(func, a, b, options.get("args", ()), options.get("points"))
+        found = integrate.quad(integrand, 0, 1, points=np.arange(1, 8) / 8, **tight)
+    value, error, report, *complaint = found
+    # It complains of mere rounding too. But its answer is no use if its own panels contradict it.
+    parts = report["rlist"][: report["last"]] if complaint else [0.0]
+    allowed = 1e-4 * np.abs(parts).sum() + _NEGLIGIBLE
+    return math.nan if complaint and not error + abs(
+        value - sum(parts)
+    ) <= allowed else value, error
 
 
 @solver("scipy.integrate.quad", _precise_quad)
@@ -55,6 +69,13 @@ def quad(
 ) -> tuple[Any, Any]:
     require_unset("quad", "Multiply the function by it", weight=weight)
     require_unset("quad", full_output=full_output, complex_func=complex_func)
+    region, operands = region_of("quad", _on_unit_interval(func, a, b, args, points), [0.5])
+    value = wrap(reshaped(Integral("quad", user_location(), region, ()).solved(*operands), ()))
+    return value, 1e-9 * abs(value)
+
+
+def _on_unit_interval(func: Function, a: Any, b: Any, args: Any, points: Any) -> Function:
+    """Return a function with the same integral from 0 to 1."""
     function, a, b = with_arguments(func, args), floats(a), floats(b)
     if points is not None and len(points):
         inner = np.sort(np.clip(floats(points), np.minimum(a, b), np.maximum(a, b)))
@@ -67,13 +88,12 @@ def quad(
         terms = [np.where(rate == 0, 0.0, rate * one_number(function(x))) for x, rate in pieces]
         return sum(terms[1:], terms[0])
 
-    region, operands = region_of("quad", integrand, [0.5])
-    value = wrap(reshaped(Integral("quad", user_location(), region, ()).solved(*operands), ()))
-    return value, 1e-9 * abs(value)
+    return integrand
 
 
 def _is_infinite(x: Any) -> bool:
-    return not is_live(x) and math.isinf(x)
+    """A loop in which only some passes have an infinite limit is unrolled by the asking."""
+    return (is_table(x) or not is_live(x)) and bool(np.isinf(x))
 
 
 def _substitution(u: Any, a: Any, b: Any) -> tuple[Any, Any]:

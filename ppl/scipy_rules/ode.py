@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy import integrate
-from scipy.optimize import OptimizeResult
 
 from ppl.errors import Location, ModelError, user_location
 from ppl.primitives.graph import Graph
@@ -15,6 +14,7 @@ from ppl.primitives.region import Region
 from ppl.primitives.structure import reshaped
 from ppl.scipy_rules.functions import (
     Function,
+    Report,
     by_name,
     floats,
     region_of,
@@ -155,9 +155,7 @@ def _tightened(options: dict[str, Any], looseness: float = 1) -> dict[str, Any]:
     return {"rtol": PRECISE_RTOL * looseness, "atol": np.minimum(atol, PRECISE_ATOL * looseness)}
 
 
-class _Result(OptimizeResult):
-    """A failure makes the values NaN, which rejects the point, so `success` is always true."""
-
+class _Result(Report):
     def __init__(self, t: Any, y: Any, sol: Any) -> None:
         super().__init__(t=t, y=y, sol=sol, t_events=None, y_events=None)
         self.update(success=True, status=0, message="")

@@ -13,6 +13,7 @@ from scipy import optimize
 from ppl.errors import user_location
 from ppl.scipy_rules.functions import (
     Function,
+    Report,
     floats,
     one_number,
     region_of,
@@ -54,9 +55,8 @@ def _precise(name: str) -> Function:
     return precise
 
 
-def _report(**values: Any) -> optimize.OptimizeResult:
-    """A failure makes the root NaN, which rejects the point, so a report always claims success."""
-    return optimize.OptimizeResult(converged=True, success=True, flag="converged", **values)
+def _report(**values: Any) -> Report:
+    return Report(converged=True, success=True, flag="converged", **values)
 
 
 def _between(name: str, method: str, function: Function, a: Any, b: Any) -> Any:

@@ -33,6 +33,7 @@ _OF_THE_WHOLE: dict[str, Callable[[Any], Any]] = {
     "median": lambda ours: ours.quantile(0.5),
 }
 _DENSITIES = ("logpdf", "logpmf", "pdf", "pmf")
+_SYMMETRIC = ("norm", "t", "cauchy", "logistic", "laplace")
 _WITHOUT_TAILS = ("rice", "skellam", "vonmises")
 # What SciPy calls a method's first argument.
 _POINTS = ("x", "k", "q", "X")
@@ -60,6 +61,8 @@ class Frozen:
         if not is_known or method not in _AT_A_POINT:
             refuse_unknown(f"scipy.stats.{self.name}.{method}")
         [x] = map(as_array, [*args, *kwargs.values()])
+        if method == "isf" and self.name in _SYMMETRIC:  # `1 - q` would lose a small `q`.
+            return 2 * ours.quantile(0.5) - ours.quantile(x)
         if self.name == "vonmises":
             x = _within_a_turn(x, ours)
         elif self.name == "dirichlet":  # SciPy lays these two kinds out with the batch last.

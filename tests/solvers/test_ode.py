@@ -297,6 +297,7 @@ def test_a_model_is_checked_at_another_point_where_scipy_fails_or_would_hang(slo
         (lambda f: solve_ivp(f, (0, 1), [1.0], events=lambda t, y: y[0]).y[0, -1], "events="),
         (lambda f: solve_ivp(f, (0, 1), [1.0], min_step=0.1).y[0, -1], "min_step="),
         (lambda f: solve_ivp(f, (0, 1), [1.0]).y[0, 1], "t_eval="),
+        (lambda f: solve_ivp(f, (0, 1), [1.0]).nfev, "its nfev"),
         (lambda f: np.sum(solve_ivp(f, (0, 1), [1.0]).y), "t_eval="),
         (lambda f: odeint(f, 1.0, [0, 1], tfirst=True, tcrit=[0.5])[1, 0], "tcrit="),
     ],

@@ -13,6 +13,14 @@ from ppl.primitives.failures import counting_failures
 from tests.backends.harness import prepared
 from tests.solvers.checks import BACKENDS, assert_matches
 
+
+def binned(rate, edges):
+    total = 0.0
+    for i in range(len(edges) - 1):
+        total += quad(lambda t: np.exp(-rate * t), edges[i], edges[i + 1])[0]
+    return total
+
+
 INTEGRALS = {
     "limits": (
         lambda x: quad(lambda t, k: math.cos(k * t), x[1], -3 * x[1], args=x[0])[0],
@@ -41,6 +49,14 @@ INTEGRALS = {
     "steep poles": (
         lambda x: quad(lambda t: t ** (-1.2 * x[0]) * (1 - t) ** (-x[1] / 4), 0, 1)[0],
         lambda x: special.beta(1 - 1.2 * x[0], 1 - x[1] / 4),
+    ),
+    "an open last bin": (
+        lambda x: [binned(x[0], np.r_[0:10, inf])],
+        lambda x: [1 / x[0]],
+    ),
+    "a peak that SciPy misses": (
+        lambda x: quad(lambda t: t * np.exp(-((t - 80 * x[0]) ** 2)), -inf, inf)[0],
+        lambda x: 80 * x[0] * np.sqrt(np.pi),
     ),
     "points": (
         lambda x: quad(lambda t: x[1] / np.sqrt(abs(t - x[0])), 0, 2, points=[x[0]])[0],

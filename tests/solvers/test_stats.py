@@ -72,7 +72,11 @@ def test_frozen_distributions_quantiles_and_moments_compile():
 
     def f(x):
         own = stats.gamma(x[0], scale=x[1])
-        ends = [stats.norm.ppf(q=x[0] / 9, loc=x[1]), stats.norm.isf(x[0] / 9), stats.norm.cdf(x)]
+        ends = [
+            stats.norm.ppf(q=x[0] / 9, loc=x[1]),
+            stats.norm.isf(x[0] / 1e20),
+            stats.norm.cdf(x),
+        ]
         return [fixed.sf(x), own.cdf([1, 2]), own.mean(), own.std(), stats.t.var(9, 0, x[1]), ends]
 
     assert_matches(f, f, [2.5, 1.2])
