@@ -267,7 +267,7 @@ class Traced:
     def _constant(self, conversion: str) -> Any:
         value = self.read()
         if self.dtype != FLOAT:
-            return np.asarray(concrete(value, "an index or a choice"), self.dtype)
+            return np.asarray(concrete(value, "an index or a size"), self.dtype)
         if isinstance(value, Value):
             refuse_to_drop(
                 f"a value that depends on a parameter is {conversion}",
@@ -300,7 +300,7 @@ class Traced:
         return int(concrete(self.read(), "an integer"))
 
     def __bool__(self) -> bool:
-        return bool(concrete(self.read(), "a branch or a loop's length"))
+        return bool(concrete(self.read(), "a test in a library, `match`, filter or generator"))
 
     def __round__(self, digits: int | None = None) -> Any:
         return np.rint(self).astype(int) if digits is None else np.round(self, digits)

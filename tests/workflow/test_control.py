@@ -118,6 +118,15 @@ def guarded(y):
         factor(-((value - mean) ** 2), name="squares")
 
 
+@model
+def by_cell(y):
+    means = ~Normal(0, 1).expand(2)
+    for row in y:
+        for j in range(2):
+            observe(Normal(means[j] + row[0] * j, 1), row[j])
+            factor(means[j] * row[j], name="products")
+
+
 MODELS = [
     *densities.ONCE,
     densities.latent_in_both_arms(Y),
@@ -130,6 +139,7 @@ MODELS = [
     regimes(Y),
     unrolled(np.tile(Y, 3)),
     guarded(Y),
+    by_cell(Y.reshape(10, 2)),
 ]
 
 

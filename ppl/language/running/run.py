@@ -48,6 +48,7 @@ from ppl.language.syntax.rewrite import beneath_decorators
 from ppl.tracing import Traced, indexed, writable
 from ppl.tracing.array import is_live
 from ppl.tracing.control.effects import caught, is_conditional, raise_where, traced_mask
+from ppl.tracing.control.flow import current_paths
 from ppl.tracing.control.masked_densities import scored
 from ppl.tracing.control.passes import Passes
 from ppl.tracing.control.selections import Masked
@@ -316,6 +317,7 @@ class Run:
         if is_in_doubt or count == 0 or (count and self._observing.get(name) is state.run):
             cannot_follow(what)
         self._observing[name] = state.run
+        current_paths().numbered += bool(count)
         return count or 1
 
     def unnamed(self, prefix: str, location: Location) -> str:

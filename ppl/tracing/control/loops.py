@@ -51,7 +51,7 @@ def for_loop(flow: Flow, fields: tuple[Any, ...], items: Iterable[Any], body: Bl
         if is_live(sequence.length):
             return _count(flow, facts, sequence, body, 0)
     mask, masked = paths.mask, 0
-    tried = paths.hints.tried.total()
+    tried, numbered = paths.hints.tried.total(), paths.numbered
     is_indexed = sequence and type(items) is Indexable and paths.loop
     order = map(sequence.at, range(sequence.length)) if sequence and is_indexed else plain(items)
     for done, item in enumerate(passes(order, facts.place), 1):
@@ -64,6 +64,8 @@ def for_loop(flow: Flow, fields: tuple[Any, ...], items: Iterable[Any], body: Bl
             paths.hints.retrace(
                 facts.place, "long"
             )  # Each pass would repeat its inner loop's code.
+        if sequence and sequence.length > 1 and paths.loop and paths.numbered > numbered:
+            paths.hints.retrace(facts.place, "long")  # Their next calls would be out of order.
         may_stop_early = paths.mask is not mask and sequence and is_long(sequence.length - done)
         if may_stop_early and paths.hints.can_retrace and "mask" not in facts.hints:
             with _or_else(facts, "mask"):

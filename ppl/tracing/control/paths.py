@@ -58,6 +58,8 @@ class Paths:
         self.explicit: BaseException | None = None
         #: The last mask whose points have been given no density.
         self.rejected: Traced | None = None
+        #: How many lines have numbered their calls by the passes of a loop that is traced once.
+        self.numbered = 0
         #: Whether the exception of a `raise` is being made, so that any text is only its message.
         self.is_raising = False
         #: For each variable that has no one value after a branch: the branch, and why.
