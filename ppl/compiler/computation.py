@@ -1,6 +1,7 @@
 """The way into the compiler: from a Python function to a graph, and from that to machine code."""
 
 import gc
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -23,7 +24,7 @@ from ppl.primitives.structure import LinearPrimitive, concatenate, reduce_max
 RowMap = Callable[..., list[np.ndarray]]
 
 # NumPy takes a few thousand rows through a graph of this size sooner than LLVM compiles it.
-_NUMPY_NODES, _NUMPY_ELEMENTS = 48, 600
+_FEW_ROWS, _NUMPY_NODES, _NUMPY_ELEMENTS = 4000, 48, 600
 
 
 @contextmanager
@@ -94,7 +95,7 @@ class Computation:
         if not nodes or (few_rows and _is_quicker_in_numpy(nodes)):
             program: RowMap = partial(_in_numpy, self.graph)
         else:
-            program = MapProgram(self.graph, few_rows)
+            program = MapProgram(self.graph, _FEW_ROWS if few_rows else math.inf)
         return lambda *rows: list(map(_as, self.dtypes, program(*rows)))
 
 

@@ -23,8 +23,8 @@ from ppl.primitives.structure import gather, starts_of
 
 _POINTERS = [ctypes.c_void_p] * 3
 _NANOSECONDS_PER_INSTRUCTION = 0.2
-# Over a few thousand rows, optimising pays only if each line runs more often than this in a row.
-_RUNS_WORTH_OPTIMISING = 4
+# Optimising pays only if the average line runs more often than this.
+_RUNS_WORTH_OPTIMISING = 16_000
 
 
 class _Program:
@@ -119,9 +119,9 @@ def _reuse_by_products(gradient: Array) -> None:
 
 
 class MapProgram(_Program):
-    """A graph's outputs, for each row of its inputs. `few_rows` means a few thousand in all."""
+    """A graph's outputs, for each row of its inputs. `rows` guesses how many in all."""
 
-    def __init__(self, graph: Graph, few_rows: bool = False) -> None:
+    def __init__(self, graph: Graph, rows: float = math.inf) -> None:
         super().__init__()
         code, graph = self._code, lowered(graph, exact_nodes(graph.outputs, graph.outputs))
         self._input_shapes = [node.shape for node in graph.inputs]
@@ -139,7 +139,7 @@ class MapProgram(_Program):
             ):
                 frame.write(output, target)
         code.write("ret void")
-        optimised = not few_rows or code.work > _RUNS_WORTH_OPTIMISING * len(code.lines)
+        optimised = rows * (1 + code.work) > _RUNS_WORTH_OPTIMISING * len(code.lines)
         self._function = ctypes.CFUNCTYPE(None, *_POINTERS, ctypes.c_int64)(
             self._compile("void", ", i64 %count", optimised)
         )

@@ -62,7 +62,7 @@ def _run(pieces: Sequence[Array], plan: Plan) -> Array:
         return loop(*pieces, plan=plan)
     memory = concatenate(*pieces)
     start = Builder(SIMPLIFY).input(memory.shape)
-    return MapProgram(Graph([start], [loop(start, plan=plan)]))(memory[None])[0][0]
+    return MapProgram(Graph([start], [loop(start, plan=plan)]), rows=1)(memory[None])[0][0]
 
 
 class _Operand(NamedTuple):
