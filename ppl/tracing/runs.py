@@ -77,7 +77,7 @@ class TracedRun(Trace):
         self.operations = self.numbers = 0  # so far, and the sizes of their results
         #: For each `except` clause that is waiting, what gives the classes that it catches.
         self.handlers: list[Callable[[], Any]] = list(state.run.handlers) if state.run else []
-        self.paths = Paths(state.run.paths.hints if state.run else Hints())
+        self.paths: Paths = Paths(state.run.paths.hints if state.run else Hints())
         self.merges |= bool(state.run and state.run.merges)
         self.refusal: ModelError | None = None
         self.finished = False

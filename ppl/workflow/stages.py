@@ -112,8 +112,8 @@ class _Recurrence:
             Stages(body.graph, count, repeats * times)
             for body, times in zip(self._plan.bodies, steps, strict=True)
         ]
-        self.calls = int(np.dot(steps, [body.calls for body in self._bodies]))
-        self.numbers = int(np.dot(steps, [body.numbers for body in self._bodies]))
+        self.calls: int = int(np.dot(steps, [body.calls for body in self._bodies]))
+        self.numbers: int = int(np.dot(steps, [body.numbers for body in self._bodies]))
 
     def __call__(self, *rows: np.ndarray) -> list[np.ndarray]:
         count, given, plan, pieces = len(rows[0]), iter(rows), self._plan, self._node.args

@@ -321,7 +321,7 @@ class _Step:
         parts = [self._input((), first + i * self._lanes, True, is_active) for i in range(x.size)]
         return reshaped(concatenate(*parts), x.shape)
 
-    def _from_inside(self, x: PerPass, operand: _Operand) -> Array:
+    def _from_inside(self, x: Array, operand: _Operand) -> Array:
         made = [node for node in self._nodes if node in self._values]
         at_hand = self._cycle.at_hand(operand, made)[0]
         addresses = self._memory.addresses_of(operand)

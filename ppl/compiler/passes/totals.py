@@ -1,6 +1,7 @@
 """Running totals: a cycle of additions, of which only the last results are used, is a sum."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,8 @@ def compute_total(
     wiring = values.wiring
     firsts = np.cumsum([0, *(node.space.count * node.size for node in nodes)])
     own = [wiring.number(node) for node in nodes]
-    earlier, terms = [], []  # Each addition's running total, by id, and what it adds to that.
+    earlier: list[Any] = []  # Each addition's running total, by id
+    terms = []  # and what it adds to that
     for node in nodes:
         ids = [wiring.ids(x, node.space) if isinstance(x, PerPass) else None for x in node.args]
         slots = [

@@ -45,7 +45,7 @@ class Alike(Sequence["Statement"]):
 
     def made(self, row: int) -> Statement:
         fields = {name: x[row] for name, x in self._columns().items()}
-        return replace(self.first, **fields | {k: int(fields[k]) for k in ("number", "start")})
+        return replace(self.first, **fields)
 
     def _columns(self) -> dict[str, Any]:
         return {name: x for name in _COLUMNS if (x := getattr(self, name)) is not None}

@@ -185,7 +185,7 @@ class Conditional:
             rest = rest if variable.blank is None else np.where(variable.blank, np.nan, rest)
             flat = np.where(is_undeclared, rest, flat)
         flat = np.reshape(flat, variable.shape)
-        return Traced(flat.read(), variable.dtype) if is_live(flat) else flat
+        return Traced(lift(flat), variable.dtype) if is_live(flat) else flat
 
 
 def added(size: int, index: Any, values: Any) -> Any:

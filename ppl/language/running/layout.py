@@ -52,7 +52,7 @@ class Statement:
     unconstrained_shape: Shape = ()
     free: Any = None
     size: int = 0
-    start: int = 0
+    start: Any = 0
     #: In a loop that is traced once, those that it stands for. Its cells and start are tables.
     members: Alike | None = None
     #: Its place among the statements of its variable.

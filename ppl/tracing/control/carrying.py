@@ -78,7 +78,7 @@ class Carried:
             cannot("an iterator is used")
         self._cells = dict(zip(body.__code__.co_freevars, body.__closure__ or (), strict=True))
         holders: list[object] = [*cells, *self._variables()]
-        written = (vars(x) if _is_record(x) else x for x in self.values(facts.written))
+        written = (vars(x) if is_users(x) else x for x in self.values(facts.written))
         holders += filter(_is_small_holder, written)
         self._holders = [self.start.saved[key] for key in dict.fromkeys(map(id, holders))]
         self._forms = [_form(saved.contents) for saved in self._holders]
@@ -218,13 +218,8 @@ def _is_small_holder(x: object) -> bool:
     return isinstance(x, list) and len(x) <= _LONGEST
 
 
-def _is_record(x: object) -> bool:
-    """Tell whether something is an object of the user's, such as a dataclass."""
-    return is_users(type(x)) and hasattr(x, "__dict__")
-
-
 def _parts(tree: Any) -> Sequence[Any]:
-    if _is_record(tree) and not isinstance(tree, tuple):
+    if is_users(tree) and not isinstance(tree, tuple):
         return [vars(tree)]
     if isinstance(tree, tuple | list) and len(tree) <= _LONGEST:
         return tree

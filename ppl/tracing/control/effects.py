@@ -56,7 +56,7 @@ def collect(then: Callable[..., None], *values: Any, has_heeded_mask: bool = Fal
 
 def traced_mask(*mask: Traced | None) -> Traced | None:
     """Return a mask, by default the current one, unless it depends on no parameter."""
-    found = mask[0] if mask else state.run and state.run.paths.mask
+    found = mask[0] if mask else state.run.paths.mask if state.run else None
     return None if found is None or is_table(found) else found
 
 
@@ -89,7 +89,7 @@ def caught(is_expected: Callable[[Exception], bool]) -> list[Traced]:
     return found
 
 
-def _joined(masks: list[Traced]) -> Traced:
+def _joined(masks: list[Traced]) -> Any:
     return np.concatenate([np.ravel(mask) for mask in masks]) if len(masks) > 1 else masks[0]
 
 

@@ -212,46 +212,12 @@ class Flow:
             return ()  # It may well never be read.
         return result
 
-    def repeat(self, facts: tuple[Any, ...], body: Block, orelse: Block) -> bool | None:
-        """Run a `while`, whose body starts with its test."""
-        from ppl.tracing.control.loops import while_loop
-
-        return self._loop(functools.partial(while_loop, self, facts, body), orelse)
-
-    def each(
-        self, facts: tuple[Any, ...], items: Iterable[Any], body: Block, orelse: Block
-    ) -> bool | None:
-        """Run a `for`."""
-        from ppl.tracing.control.loops import for_loop
-
-        return self._loop(functools.partial(for_loop, self, facts, items, body), orelse)
-
-    def _loop(self, passes: Block, orelse: Block) -> bool | None:
-        outer = self.targets
-
-        def whole() -> bool | None:
-            if self.until("done", passes):
-                return True
-            with self.aimed(outer):
-                return orelse()
-
-        return self.until("break", whole)
-
 
 def _explain(error: Exception, paths: Paths) -> None:
     """Refuse a read of a variable that could not be merged."""
     if isinstance(error, NameError) and error.name in paths.unmerged:
         location, reason = paths.unmerged[error.name]
         refuse(CannotCompile(reason, location))
-
-
-def _run(body: Block, is_model: bool) -> Any:
-    flow = Flow(body)
-
-    def whole() -> bool | None:
-        return body(flow) or (not is_model and flow.leave("return", None))
-
-    return flow.run(whole)
 
 
 def _choose(test: Any, then: Callable[[], Any], orelse: Callable[[], Any]) -> Any:
@@ -301,7 +267,6 @@ implements("builtins.all", always=True)(_extreme(False, all))
 implements("builtins.bool")(truth)
 
 FLOW_HELPERS: dict[str, object] = {
-    "_ppl_run": _run,
     "_ppl_choose": _choose,
     "_ppl_And": lambda left, right: _choose(left, right, lambda: left),
     "_ppl_Or": lambda left, right: _choose(left, lambda: left, right),

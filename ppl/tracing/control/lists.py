@@ -77,7 +77,7 @@ class ListInLoop(StandIn):
         if self._added < self._grows or any(x.cells()[0].writes != n for x, n in self.lent):
             self._refuse()
 
-    def hand_back(self) -> None:
+    def hand_back(self, _: object) -> None:
         self.items[:] = wrap(lift(self.array))
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:

@@ -18,11 +18,39 @@ from ppl.tracing.runs import state
 
 # So many passes of an iterator may follow a traced `break`, since it may never run out.
 _MOST_MASKED = 200
+# So many passes, if they hold a long loop, are traced once rather than repeat its code.
 _FEW = 3
 
 
-def while_loop(flow: Flow, facts: tuple[Any, ...], body: Block) -> bool:
-    return _repeat(flow, LoopFacts(*facts), partial(flow.until, "continue", body), body)
+class LoopFlow(Flow):
+    """The control flow of a call that may have loops."""
+
+    def repeat(self, facts: tuple[Any, ...], body: Block, orelse: Block) -> bool | None:
+        """Run a `while`, whose body starts with its test."""
+        one_pass = partial(self.until, "continue", body)
+        return self._loop(partial(_repeat, self, LoopFacts(*facts), one_pass, body), orelse)
+
+    def each(
+        self, facts: tuple[Any, ...], items: Iterable[Any], body: Block, orelse: Block
+    ) -> bool | None:
+        """Run a `for`."""
+        return self._loop(partial(_each, self, LoopFacts(*facts), items, body), orelse)
+
+    def _loop(self, passes: Block, orelse: Block) -> bool | None:
+        outer = self.targets
+
+        def whole() -> bool | None:
+            if self.until("done", passes):
+                return True
+            with self.aimed(outer):
+                return orelse()
+
+        return self.until("break", whole)
+
+
+def run_function(body: Block, is_model: bool) -> Any:
+    flow = LoopFlow(body)
+    return flow.run(lambda: body(flow) or (not is_model and flow.leave("return", None)))
 
 
 def _repeat(flow: Flow, facts: LoopFacts, one_pass: Block, body: Block, *cells: CellType) -> bool:
@@ -37,8 +65,8 @@ def _repeat(flow: Flow, facts: LoopFacts, one_pass: Block, body: Block, *cells: 
     return True
 
 
-def for_loop(flow: Flow, fields: tuple[Any, ...], items: Iterable[Any], body: Block) -> bool | None:
-    facts, paths = LoopFacts(*fields), current_paths()
+def _each(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block) -> bool | None:
+    paths = current_paths()
     if not state.run and state.skim and state.skim.is_on:
         return _skim(flow, facts, items, body, state.skim)
     sequence = indexable(items) if state.run and state.run.merges else None
@@ -61,24 +89,21 @@ def for_loop(flow: Flow, fields: tuple[Any, ...], items: Iterable[Any], body: Bl
         if masked > _MOST_MASKED:
             cannot("an iterator gives the passes")
         if sequence and sequence.length >= _FEW and paths.hints.tried.total() > tried:
-            paths.hints.retrace(
-                facts.place, "long"
-            )  # Each pass would repeat its inner loop's code.
+            paths.hints.retrace(facts.place, "long")
         if sequence and sequence.length > 1 and paths.loop and paths.numbered > numbered:
             paths.hints.retrace(facts.place, "long")  # Their next calls would be out of order.
-        may_stop_early = paths.mask is not mask and sequence and is_long(sequence.length - done)
-        if may_stop_early and paths.hints.can_retrace and "mask" not in facts.hints:
+        may_stop_early = paths.mask is not mask and paths.hints.can_retrace
+        may_stop_early &= "mask" not in facts.hints
+        if may_stop_early and sequence and is_long(sequence.length - done):
             with _or_else(facts, "mask"):
-                return _count(flow, facts, sequence, body, done)  # type: ignore[arg-type]
+                return _count(flow, facts, sequence, body, done)
     return False
 
 
 def _skim(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block, skim: Skim) -> bool:
     """Run a plain loop, but trace the rest of it once if that is long."""
-    sequence, since = (
-        None if facts.peeled or "unroll" in facts.hints else indexable(items),
-        skim.passes,
-    )
+    sequence = None if facts.peeled or "unroll" in facts.hints else indexable(items)
+    since = skim.passes
     for done, item in enumerate(passes(plain(items), facts.place), 1):
         if flow.until("continue", partial(body, item)):
             return True
@@ -87,12 +112,13 @@ def _skim(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block, skim:
             break
     else:
         return False
-    rest = sequence._replace(length=left, at=lambda i: sequence.at(i + done))
     cells = zip(body.__code__.co_freevars, body.__closure__ or (), strict=True)
     rebound = [cell for name, cell in cells if name in facts.rebound]
     skim.passes += (skim.passes - since) // done * left
     with _or_else(facts, "unroll"), skim.tracing([body, *flow.roots], rebound):
-        return can_trace_once(facts, left) and bool(trace_once(flow, facts, rest, body))
+        if not can_trace_once(facts, left):
+            cannot("a pass is skimmed")
+        return bool(trace_once(flow, facts, sequence.after(done), body))
 
 
 def _count(flow: Flow, facts: LoopFacts, sequence: Indexable, body: Block, done: int) -> bool:

@@ -54,7 +54,7 @@ def merged(test: Traced, a: Any, b: Any) -> Any:
             return _shared({key: merged(test, a[key], b[key]) for key in a}, a, b)
         if isinstance(a, str | range | slice) and not is_live((a, b)) and a == b:
             return a
-        if is_users(type(a)) and hasattr(a, "__dict__"):
+        if is_users(a):
             result = copy(a)
             object.__setattr__(result, "__dict__", merged(test, vars(a), vars(b)))
             return result
@@ -73,9 +73,9 @@ def selected(index: Traced, items: Sequence[Any]) -> Any:
     return result
 
 
-def _described(x: object) -> str:
+def _described(x: Any) -> str:
     if is_numeric(x):
-        return f"an array of shape {np.shape(x)}" if np.ndim(x) else "a number"  # type: ignore[arg-type]
+        return f"an array of shape {np.shape(x)}" if np.ndim(x) else "a number"
     if isinstance(x, tuple | list):
         return f"a {type(x).__name__} of length {len(x)}"
     return repr(x) if isinstance(x, str | None) else f"a {type(x).__name__}"

@@ -44,11 +44,10 @@ def can_trace_once(facts: LoopFacts, length: int | Traced) -> bool:
 
 def trace_once(flow: Flow, facts: LoopFacts, items: Indexable, body: Block) -> bool | None:
     for _ in range(facts.peeled):
-        first = partial(flow.until, "continue", lambda at=items.at: body(at(0)))
+        first = partial(flow.until, "continue", partial(_first_pass, body, items))
         if flow.branch(items.length > 0, first, lambda: False):
             return True
-        rest = np.maximum(items.length - 1, 0)
-        items = items._replace(length=rest, at=lambda i, at=items.at: at(i + 1))
+        items = items.after(1)
     run = state.run
     assert run is not None
     if isinstance(run, Passes):
@@ -57,10 +56,18 @@ def trace_once(flow: Flow, facts: LoopFacts, items: Indexable, body: Block) -> b
         return False
     with Passes(run) as trace:
         for value, then in _traced(trace, flow, facts, items, body):
-            trace.collect(value, lambda rows, then=then: then(reshaped(rows, rows.shape[1:])))
+            trace.collect(value, partial(_with_only_row, then))
     for wanted, rows in zip(trace.wanted, run.assemble(trace), strict=True):
         wanted.then(rows)
     return False
+
+
+def _first_pass(body: Block, items: Indexable) -> bool | None:
+    return body(items.at(0))
+
+
+def _with_only_row(then: Callable[[Array], None], rows: Array) -> None:
+    then(reshaped(rows, rows.shape[1:]))
 
 
 def _traced(
@@ -68,7 +75,7 @@ def _traced(
 ) -> list[Result]:
     with lists_as_arrays(trace, facts, body, items.length) as lists:
         results = _Loop(trace, facts, body).run(flow, items, lists)
-    return results + [(np.float64(0), lambda _, x=x: x.hand_back()) for x in lists]  # type: ignore[misc]
+    return results + [(np.float64(0), stand_in.hand_back) for stand_in in lists]
 
 
 class _Loop(TabledArrays):
@@ -186,7 +193,9 @@ class _Loop(TabledArrays):
             if self.is_shared(item) or self._carried.writes_inputs:
                 cannot("a list holds an array that is written to")
 
-    def _released(self, array: Traced, cells: Cells, saved: tuple[np.ndarray, ...]) -> Result:
+    def _released(
+        self, array: Traced, cells: Cells, saved: tuple[np.ndarray, np.ndarray]
+    ) -> Result:
         """Give an array its own cells back. Those that the loop wrote to get their last values."""
         is_written = np.zeros(array.size, bool)
         for write in cells.store.writes[1:]:

@@ -120,8 +120,7 @@ def is_table(x: object) -> bool:
     return type(value) is PerPass and value.table is not None
 
 
-def table_in(x: PerPass, space: Space) -> np.ndarray:
-    assert x.table is not None
+def table_in(x: Array, space: Space) -> np.ndarray:
     return x.table if x.space is space else x.table[space.rows_in(x.space)]
 
 
@@ -280,6 +279,7 @@ class Passes(TracedRun):
 
     def hear_of_integer(self, value: Value) -> None:
         """Beyond 2**53 a float cannot stand for an integer, so Python must do such a loop."""
+        assert isinstance(value, PerPass)
         if not is_table(value):
             if state.skim and state.skim.is_tracing:
                 test = less_equal(_LARGEST_INTEGER, absolute(value))
@@ -290,8 +290,9 @@ class Passes(TracedRun):
     def hear_of_text(self, value: Value) -> None:
         mask = self.paths.mask
         is_message = self.paths.is_raising and mask is not None and not is_table(mask)
+        assert isinstance(value, PerPass)
         if is_table(value) and not (self.finished or is_message):  # It may be a name, as f"x{i}".
-            self.unroll(value.space, "text")  # type: ignore[attr-defined]
+            self.unroll(value.space, "text")
 
     def unroll(self, space: Space, use: str) -> NoReturn:
         self.paths.hints.retrace(space.place, "unroll")

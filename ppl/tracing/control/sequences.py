@@ -25,6 +25,11 @@ class Indexable(NamedTuple):
     at: Callable[[Any], Any]
     plain: Callable[[], Iterable[Any]]
 
+    def after(self, done: int) -> Indexable:
+        """Return the items from a position on, to be taken by position alone."""
+        length = np.maximum(self.length - done, 0)
+        return self._replace(length=length, at=lambda i: self.at(i + done))
+
 
 def indexable(items: Any) -> Indexable | None:
     """Return the items by position, or None if only iterating gives them."""
@@ -35,7 +40,7 @@ def indexable(items: Any) -> Indexable | None:
     if type(items) is Ragged:
         return Indexable(items.size, items.at, lambda: items)
     is_array = type(items) in (np.ndarray, Traced) or hasattr(type(items), "codes")
-    if is_array and getattr(items, "ndim", 0) and items.dtype.kind in "fiub":
+    if is_array and getattr(items, "ndim", 0) > 0 and items.dtype.kind in "fiub":
         return Indexable(len(items), lambda i: getitem(items, i), lambda: items)
     if type(items) in (list, tuple) and all(map(is_number, items)):
         return Indexable(len(items), lambda i: getitem(items, i), lambda: items)

@@ -65,7 +65,8 @@ class Snapshot:
         if kind is FunctionType:
             return _named_in(item) if is_user_file(item.__code__.co_filename) else ()
         inner: Iterable[object] = ()
-        if isinstance(item, _HOLDERS) and (kind is not np.ndarray or item.flags.writeable):
+        is_fixed = kind is np.ndarray and not item.flags.writeable
+        if isinstance(item, _HOLDERS) and not is_fixed:
             inner = contents_of(item)
             self.saved[id(item)] = Saved(item, inner, name)
         elif isinstance(item, tuple):
@@ -78,7 +79,7 @@ class Snapshot:
             inner = item.func, item.args, item.keywords
         elif isinstance(item, Iterator):
             self.has_iterator = True
-        elif is_users(kind) and hasattr(item, "__dict__"):
+        elif is_users(item):
             inner = [vars(item)]
         if _ATOMS.issuperset(map(type, inner)):  # This is quick on a long list of data.
             return ()
@@ -149,9 +150,13 @@ def _globals_of(code: CodeType) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
+def is_users(x: Any) -> bool:
+    """Tell whether something is an object whose attributes are the user's own state."""
+    return _is_users_class(x.__class__) and hasattr(x, "__dict__")
+
+
 @lru_cache(maxsize=1024)
-def is_users(kind: type) -> bool:
-    """Tell whether a class's instances are the user's own state."""
+def _is_users_class(kind: type) -> bool:
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)
     is_own = kind.__module__ == "__main__" or bool(file and is_user_file(file))
     return is_own or kind in (SimpleNamespace, Records)

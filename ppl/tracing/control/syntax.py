@@ -16,6 +16,7 @@ import ast
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from ppl.tracing.adoption import is_sequence
 from ppl.tracing.control.comprehensions import Comprehensions
@@ -245,7 +246,7 @@ class _Blocks(ast.NodeTransformer):
             ast.Return(self._flow("leave", at, ast.Constant(kind), *value)), at
         )
 
-    def visit(self, node: ast.AST) -> ast.AST:
+    def visit(self, node: ast.AST) -> Any:
         return node if isinstance(node, (*_SCOPES, ast.expr)) else super().visit(node)
 
     def visit_Nonlocal(self, node: ast.Nonlocal) -> ast.stmt:

@@ -38,10 +38,11 @@ class TabledArrays:
     def __init__(self, trace: Passes, carried: Carried) -> None:
         self.trace = trace
         outer = trace.paths.loop
-        outers = outer._around if isinstance(outer, TabledArrays) else []
-        self._around: list[Carried] = [*outers, carried]
+        self._around: list[Carried] = [carried]
         #: The rows that stand for views, by their memory.
-        self._views: dict[int, Traced] = outer._views if outers else {}  # type: ignore[union-attr]
+        self._views: dict[int, Traced] = {}
+        if isinstance(outer, TabledArrays):
+            self._around, self._views = [*outer._around, carried], outer._views
 
     def is_shared(self, array: Traced) -> bool:
         """Tell whether an array may outlast the pass, and so be changed by another."""

@@ -50,6 +50,7 @@ def trace_while(
     paths, location = current_paths(), user_location()
     mask, carried = paths.mask, Carried(facts, body, flow.result, *cells)
     arrays = [(array, array.copy()) for array in carried.arrays]
+    assert mask is not None
     start = [np.where(mask, _RUNNING, _RAISED), *(copy for _, copy in arrays), *carried.leaves]
     start = [wrap(lift(x)) for x in start]
     with RegionTrace() as trace:
@@ -62,7 +63,7 @@ def trace_while(
         trace.paths.loop = loop = _Body(carried)
         ending, reached = _trace_pass(flow, one_pass)
         for where, error in trace.paths.raised:
-            loop.sums.append((where, lambda count, error=error: raise_where(count > 0, error)))
+            loop.sums.append((where, partial(_raise_if_any, error)))
         trace.paths.raised.clear()
         results = [ending, *carried.arrays, *carried.results()]
         start += [np.zeros(np.shape(x)) for x in results[len(start) :]]
@@ -92,17 +93,23 @@ def trace_while(
     return True
 
 
+def _raise_if_any(error: Exception, count: Any) -> None:
+    raise_where(count > 0, error)
+
+
 def _trace_pass(flow: Flow, one_pass: Block) -> tuple[Any, dict[float, Target]]:
     """Run a pass, and merge all its paths. Return how it ends, and the targets by their numbers."""
     paths, targets = current_paths(), list(flow.targets.items())
     stand_ins = {kind: Target(None) for kind, _ in targets}
     with flow.apart(stand_ins):
         is_stopped = flow.attempt(one_pass, None)
-    ends, ending, reached = [], np.float64(_RUNNING), {}
+    ending: Any = np.float64(_RUNNING)
+    ends, reached = [], {}
     for number, (kind, target) in enumerate(targets, 1):
         if stand_ins[kind].is_reached:
             cannot("the second pass always leaves")
         for path in stand_ins[kind].paths:
+            assert path.mask is not None
             ends.append(path)
             ending, reached[float(number)] = np.where(path.mask, number, ending), target
     if not is_stopped:

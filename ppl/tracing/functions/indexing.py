@@ -153,7 +153,7 @@ def _is_basic(part: Any) -> bool:
 def _item_of(items: Sequence[Any], index: Traced) -> Any:
     """Choose among arrays, distributions or the like. An index out of range rejects the point."""
     if len(items) > _LONGEST_CHOICE or is_caught([IndexError]):
-        return items[index]
+        return items[int(index)]
     is_outside = (index < -len(items)) | (index >= len(items))
     mask = state.run.paths.mask if state.run else None
     error = OverflowError("list index out of range")
