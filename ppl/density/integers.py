@@ -13,6 +13,7 @@ from ppl.language.running.sources import Choice, Unconstrained
 from ppl.language.running.terms import total
 from ppl.tracing import Traced, indexed, writable
 from ppl.tracing.control.effects import add_up, collect
+from ppl.tracing.control.skimming import follow_integers
 
 
 class Impossible(Exception):
@@ -22,10 +23,13 @@ class Impossible(Exception):
 def integer_statements(layout: Layout) -> Iterator[Statement]:
     """Yield the statements that have latent entries but no unconstrained coordinates."""
     for variable in layout.having(LATENT):
-        for statement in variable.statements.singles.values():  # Integers are never skimmed.
-            is_latent = statement.role == LATENT or np.any(statement.roles == LATENT)
-            if is_latent and not statement.size and not statement.unconstrained_shape:
-                yield statement
+        if any(map(_has_integers, variable.statements.examples())):
+            yield from filter(_has_integers, variable.statements.values())
+
+
+def _has_integers(statement: Statement) -> bool:
+    is_latent = statement.role == LATENT or np.any(statement.roles == LATENT)
+    return bool(is_latent) and not statement.size and not statement.unconstrained_shape
 
 
 def example_of(statement: Statement) -> Any:
@@ -43,10 +47,12 @@ class Places:
         self.of: dict[Statement, Any] = {}
         self.spans: dict[str, slice] = {}
         for statement in integer_statements(layout):
-            free = np.broadcast_to(_free(statement), statement.shape)
-            order = np.maximum(np.cumsum(free).reshape(statement.shape) - 1, 0)
-            self.of[statement] = self.size + (order if statement.shape else 0)
-            name, end = statement.variable.name, self.size + int(free.sum())
+            self.of[statement], end = self.size, self.size + 1
+            if statement.shape:
+                free = np.broadcast_to(_free(statement), statement.shape)
+                self.of[statement] += np.maximum(np.cumsum(free).reshape(free.shape) - 1, 0)
+                end = self.size + int(free.sum())
+            name = statement.variable.name
             self.spans[name] = slice(self.spans.get(name, slice(self.size, 0)).start, end)
             self.size = end
 
@@ -80,6 +86,7 @@ class Joint(Unconstrained):
         super().__init__(continuous.point)
         self._continuous, self._jacobians = continuous, continuous._jacobians
         self._integers, self._places = integers, places
+        follow_integers()
         self._strict = strict and not isinstance(integers, Traced)
         self._bounds: list[tuple[Any, ...]] = []
 
@@ -88,7 +95,7 @@ class Joint(Unconstrained):
             return self._continuous.take(statement, distribution)
         where, support = of_each(statement, self._places.of.get), distribution.support
         value = indexed(self._integers, where)
-        if self._strict and np.any(_outside(statement, support, value)):
+        if self._strict and not statement.members and np.any(_outside(statement, support, value)):
             raise Impossible
         parts = where, support.lower, support.upper
         if statement.shape:
@@ -137,9 +144,10 @@ class JointChoice(Choice):
         super().__init__(*args)
         self._places = places
         self.integers: dict[Statement, Any] = {}
+        follow_integers()
 
     def take(self, statement: Statement, distribution: Distribution) -> Any:
-        if statement not in self._places.of:
+        if not self._places.has(statement):
             return super().take(statement, distribution)
         require_movable(statement, distribution)
         value = self.values and self.values.take(statement, distribution)
@@ -168,11 +176,11 @@ def _outside(statement: Statement, support: Any, value: Any) -> Any:
 
 def require_movable(statement: Statement, distribution: Any) -> None:
     """Refuse a latent whose support cannot be explored by changing one integer at a time."""
-    support, label = distribution.support, statement.label()
+    support, label = distribution.support, statement.label
     if not support.discrete:
         raise fault(
             statement.location,
-            f"{label} is latent, but {brief(distribution)} has both point masses and a density, "
+            f"{label()} is latent, but {brief(distribution)} has both point masses and a density, "
             "which no sampler can move between.",
             "Declare a continuous latent and compute this from it, with np.clip for censoring "
             "or a Bernoulli switch for zeros.",
@@ -180,7 +188,7 @@ def require_movable(statement: Statement, distribution: Any) -> None:
     if hasattr(support, "total"):
         raise fault(
             statement.location,
-            f"{label} is latent, but {brief(distribution)} fixes the sum of its entries, "
+            f"{label()} is latent, but {brief(distribution)} fixes the sum of its entries, "
             "so none of them can change alone.",
             "Declare the category of each trial with Categorical, or the counts one after "
             "another with Binomial, leaving the last to make up the total.",

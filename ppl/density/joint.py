@@ -1,14 +1,14 @@
 """The log density of continuous and discrete latents together, which needs no gradient."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, cycle, islice, repeat
 from typing import Any
 
 import numpy as np
 
 from ppl.backends.verification import disagreement
-from ppl.compiler import Computation, RowMap, compiling
+from ppl.compiler import Computation, RowMap, compiling, new_skim
 from ppl.density.angles import Winding
 from ppl.density.constrained import rejecting_nan
 from ppl.density.flat import FlatDensity
@@ -50,7 +50,8 @@ class JointDensity(FlatDensity):
         self.example = self._angles.place(self.example)
         self.computation: Computation | None = None
         self.obstacle: ModelError | None = None
-        self._choose(None, np.random.default_rng(0), NEAR_ORIGIN)  # This checks the supports.
+        choice = partial(JointChoice, self.places, np.random.default_rng(0), NEAR_ORIGIN)
+        new_skim().run(lambda: self._execute(choice()))  # This checks the supports.
         try:
             if compiles:
                 with compiling():

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.special import expit
 
 from ppl import (
+    Bernoulli,
     Dirichlet,
     HalfNormal,
     LogDensity,
@@ -161,6 +163,25 @@ def test_the_layout_and_the_density_are_those_of_a_plain_run(name, monkeypatch):
     assert density(x) == pytest.approx(reference(x)) == density._evaluate(x)[0]
     for variable, value in zip(density._outputs, density._evaluate(x)[1], strict=True):
         np.testing.assert_allclose(skimmed.variables[variable.name].value, value)
+
+
+@model
+def switching(y):
+    stay = ~Uniform(0, 1)
+    z = np.zeros(len(y), int)
+    z[0] = ~Bernoulli(0.5)
+    for t in range(1, len(y)):
+        z[t] = ~Bernoulli(stay if z[t - 1] else 1 - stay)
+        y[t] = ~Normal(z[t], 1)
+
+
+def test_a_skimmed_chain_is_summed_out():
+    density = LogDensity(switching(Y))
+    assert density._layout.variables["z"].statements.skimmed
+    stay, forward = expit(1), np.full(2, 0.5)
+    for value in Y[1:]:
+        forward = forward @ [[stay, 1 - stay], [1 - stay, stay]] * stats.norm.pdf(value, [0, 1])
+    assert density([1.0]) == pytest.approx(np.log(forward.sum() * stay * (1 - stay)))
 
 
 def test_a_late_pass_may_reject_the_point():

@@ -21,15 +21,21 @@ from ppl.language.running.conditional import (
     representatives,
     tabled,
 )
-from ppl.language.running.layout import RECORDED, Statement, Variable
+from ppl.language.running.layout import LATENT, RECORDED, Statement, Variable
 from ppl.language.running.run import Recorded, pick
 from ppl.tracing import Traced
 from ppl.tracing.array import is_live, plain_of
 from ppl.tracing.control.effects import doubt, traced_mask
 from ppl.tracing.control.passes import is_table
+from ppl.tracing.control.skimming import follow_integers
 
 
 class SkimmedSurvey(Survey):
+    def evaluate(self, statement: Statement, operand: Any, data: Any) -> Any:
+        if statement.role == LATENT and not statement.size:
+            follow_integers()
+        return super().evaluate(statement, operand, data)
+
     def locate_kinds(
         self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
     ) -> Kinds:

@@ -16,6 +16,7 @@ from ppl.language.running.conditional import cannot_follow, tabled
 from ppl.language.running.layout import FIXED, LATENT, OBSERVED, Layout, Statement, Variable
 from ppl.language.running.terms import total
 from ppl.tracing import Traced, indexed
+from ppl.tracing.array import is_live
 from ppl.tracing.control.effects import add_up
 
 Bounds = tuple[float, float]
@@ -143,8 +144,13 @@ class Choice(Source):
         return distribution.support.bijector.forward(part)
 
     def _take_rows(self, statement: Statement, distribution: Distribution, count: int) -> Any:
-        if self.values or not statement.size:
+        support: Any = distribution.support
+        bounds = [support.lower, support.upper] if support.discrete else [np.inf]
+        is_finite = not (support.event_ndim or is_live(bounds)) and np.isfinite(np.ptp(bounds))
+        if self.values or not (statement.size or is_finite):
             cannot_follow(f"{statement.variable.name} is drawn")
+        if is_finite:  # A draw from the prior may have to wait for that of the pass before.
+            return tabled(self.rng.integers(bounds[0], bounds[1] + 1, (count, *statement.shape)))
         rows = self.rng.uniform(*(self.bounds or NEAR_ORIGIN), (count, statement.size))
         self.coordinates[statement] = rows
         part = tabled(rows if statement.unconstrained_shape else rows[:, 0])

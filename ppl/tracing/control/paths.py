@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_MOST_LESSONS = 12
+# How often one table may be learned anew.
+_MOST_LESSONS = 3
 
 
 class Raised(NamedTuple):
@@ -86,7 +87,8 @@ class Hints:
         self.open: list[Hashable] = []
         self._failed_within: dict[Hashable, list[Hashable]] = {}
         self._learned: dict[Hashable, Any] = {}
-        self._lessons, self._is_stale = 0, False
+        self._lessons: Counter[Hashable] = Counter()
+        self._is_stale = False
 
     def of(self, place: Hashable) -> set[Hashable]:
         return self._found[place]
@@ -121,9 +123,9 @@ class Hints:
 
     def learn(self, tables: dict[Any, Any]) -> None:
         """Start again with tables that a trace has shown, unless it has been done too often."""
-        if self.can_retrace and self._lessons < _MOST_LESSONS:
+        if self.can_retrace and all(self._lessons[key] < _MOST_LESSONS for key in tables):
             self._learned |= tables
-            self._lessons += 1
+            self._lessons.update(tables.keys())
             self.restart()
 
     def restart(self) -> NoReturn:

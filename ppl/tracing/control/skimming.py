@@ -24,7 +24,7 @@ from ppl.tracing.runs import TracedRun, state
 T = TypeVar("T")
 
 # In passes, with those of inner loops: how many run in Python, and how many are worth tracing.
-_FIRST, _LONG = 32, 1000
+_FIRST, _LONG = 32, 400
 # What a call of one of SciPy's solvers counts as. It costs more, but to trace it means to compile.
 _PER_SOLVER = 4
 
@@ -109,6 +109,12 @@ class Skim:
         for cell, contents in before if checker else ():
             for old, new in zip(contents, contents_of(cell), strict=False):
                 checker.rebound(old, new)  # type: ignore[union-attr]
+
+
+def follow_integers() -> None:
+    """Say that the running function has discrete latents, which its loops may store."""
+    if state.skim:
+        state.skim.follows_integers = True
 
 
 class _Trace(TracedRun):

@@ -46,7 +46,8 @@ def trace_while(
 ) -> bool:
     """Run the remaining passes. Every path ends at one of the flow's targets."""
     if state.skim and state.skim.is_tracing:  # Compiling it would cost more than the skim saves.
-        cannot("a plain run is skimmed")
+        hints = state.skim.paths.hints
+        hints.retrace(hints.open[0], "unroll")
     paths, location = current_paths(), user_location()
     mask, carried = paths.mask, Carried(facts, body, flow.result, *cells)
     arrays = [(array, array.copy()) for array in carried.arrays]
