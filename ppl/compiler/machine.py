@@ -10,13 +10,10 @@ import threading
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ppl.compiler.ir import Module
+from samplers import host
 from samplers.kernel.cache import cache_folder, save, unseal
-
-if TYPE_CHECKING:
-    from llvmlite.binding import TargetMachine
 
 # Beyond this many lines, LLVM's instruction selection takes seconds and grows faster than linearly.
 _OPTIMISED_LINES = 25_000
@@ -26,18 +23,9 @@ _MOST_FILES, _MOST_BYTES = 500, 50_000_000
 _linking = threading.Lock()  # LLVM has one table of symbols for the whole process.
 
 
-@cache
-def _features() -> dict[str, bool]:
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.get_host_cpu_features()
-
-
 def vector_width() -> int:
     """Return how many doubles fit in one of the host's vector registers."""
-    features = _features()
+    features = host.features()
     return 8 if features.get("avx512f") else 4 if features.get("avx") else 2
 
 
@@ -57,37 +45,23 @@ class MachineCode:
             for symbol, address in module.addresses.items():
                 llvm.add_symbol(symbol, address)
             blank = llvm.parse_assembly("")
-            self._engine = llvm.create_mcjit_compiler(blank, _machine(0))
+            self._engine = llvm.create_mcjit_compiler(blank, host.target_machine(0))
             self._engine.remove_module(blank)  # or it would be compiled, which takes a millisecond
             self._engine.add_object_file(code)
             self._engine.finalize_object()
             self.address: int = self._engine.get_function_address("main")
 
 
-@cache
-def _host() -> tuple[str, str, str]:
-    import llvmlite.binding as llvm
-
-    features = ",".join(f"{'+' if on else '-'}{name}" for name, on in _features().items())
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
-
-
-def _machine(level: int) -> "TargetMachine":
-    import llvmlite.binding as llvm
-
-    triple, cpu, features = _host()
-    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, level, jit=True)
-
-
 # An engine takes its machine with it, but assembling can keep one, whose tables are then made once.
-_kept_machine = cache(_machine)
+_kept_machine = cache(host.target_machine)
 
 
 @lru_cache(maxsize=32)
 def _object_code(text: str, level: int) -> bytes:
     import llvmlite
 
-    digest = hashlib.sha256(f"{llvmlite.__version__}{_host()}{level}{text}".encode()).hexdigest()
+    key = f"{llvmlite.__version__}{host.description()}{level}{text}"
+    digest = hashlib.sha256(key.encode()).hexdigest()
     path = cache_folder() / "models" / f"{digest[:32]}.bin"
     with suppress(OSError):
         if code := unseal(path.read_bytes()):

@@ -5,7 +5,6 @@ is noticed, and a new comment, file name or Python version is not.
 """
 
 import json
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from ppl.fitting.chains import Process
 from ppl.fitting.options import Options
+from ppl.language.data.coding import checksum
 from ppl.language.running.layout import LATENT, RECORDED
 from ppl.runs.checkpoint import Checkpoint, to_json
 from samplers.threads import State
@@ -32,7 +32,7 @@ def identity_of(
     variables = process.layout.having(LATENT, RECORDED)
     return {
         "variables": [[v.name, v.shape] for v in variables],
-        "data": {name: _checksum(values) for name, values in observed.items()},
+        "data": {name: checksum(np.atleast_1d(values)) for name, values in observed.items()},
         "sampler": process.settings,
         "seed": options.seed,
         "chains": options.chains,
@@ -129,12 +129,6 @@ def _agrees(then: object, now: object) -> bool:
     if isinstance(then, list) and isinstance(now, list):
         return len(then) == len(now) and all(map(_agrees, then, now))
     return then == now
-
-
-def _checksum(values: np.ndarray) -> int:
-    # Single precision hides the last bits of data that the model computes, such as np.log(y).
-    with np.errstate(over="ignore"):
-        return zlib.crc32(values.astype("<f4", order="C").reshape(-1).data)
 
 
 def _listed(identity: dict[str, Any]) -> str:

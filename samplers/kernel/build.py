@@ -5,8 +5,9 @@ import sys
 
 import llvmlite.binding as llvm
 
+from samplers.host import target_machine
 from samplers.kernel.advance import advance
-from samplers.kernel.cache import host_machine, seal
+from samplers.kernel.cache import seal
 from samplers.kernel.dialect import chain_type
 from samplers.kernel.layout import ENTRY_POINT
 
@@ -37,7 +38,7 @@ def build() -> bytes:
         if not value.is_declaration and value.name != ENTRY_POINT:
             value.linkage = "internal"
 
-    machine = host_machine()
+    machine = target_machine(3)
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     # Most loops run over one or two blocks, where unrolling only adds branches.
     options.loop_unrolling = False

@@ -9,8 +9,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+from samplers import host
 from samplers.kernel.layout import ENTRY_POINT
 
 FOLDER_VARIABLE = "TILDE_PPL_CACHE"
@@ -29,7 +29,7 @@ def _load() -> tuple[Callable[[int], None], object]:
     import llvmlite.binding as llvm
 
     code = cached(cache_folder() / f"sampler-{_fingerprint()}.bin", _build)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host_machine())
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host.target_machine(3))
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address(ENTRY_POINT))
@@ -38,32 +38,11 @@ def _load() -> tuple[Callable[[int], None], object]:
     return kernel, engine
 
 
-def host_machine() -> Any:
-    """Return LLVM's description of this processor."""
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    triple, cpu, features = _host()
-    target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(cpu, features, opt=3, codemodel="jitdefault", jit=True)
-
-
-def _host() -> tuple[str, str, str]:
-    import llvmlite.binding as llvm
-
-    try:
-        features = llvm.get_host_cpu_features().flatten()
-    except RuntimeError:  # LLVM cannot list them on every platform.
-        features = ""
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
-
-
 def _fingerprint() -> str:
     """Name everything that the machine code depends on, so that machines can share a folder."""
     import llvmlite
 
-    digest = hashlib.sha256(repr((llvmlite.__version__, _host())).encode())
+    digest = hashlib.sha256(repr((llvmlite.__version__, host.description())).encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:32]

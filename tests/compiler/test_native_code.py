@@ -9,9 +9,9 @@ import pytest
 from distributions.special import solve_triangular
 from ppl import Beta, ModelError, ModelWarning, grad, value_and_grad
 from ppl.backends import prepare
-from ppl.compiler import machine
 from ppl.compiler.emission import matrices
 from ppl.tracing import limits
+from samplers import host
 from tests.compiler.checks import assert_agrees, prepared
 from tests.compiler.programs import Program
 
@@ -72,10 +72,9 @@ def test_scatters_over_sorted_groups(run):
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("missing", [("avx512",), ("avx", "fma", "f16c", "vaes", "vpclmul")])
 def test_hosts_with_narrower_vectors(missing, monkeypatch):
-    features = {
-        name: on and not name.startswith(missing) for name, on in machine._features().items()
-    }
-    monkeypatch.setattr(machine, "_features", lambda: features)
+    features = {name: on and not name.startswith(missing) for name, on in host.features().items()}
+    host.description()  # It is cached, and later tests need the real one.
+    monkeypatch.setattr(host, "features", lambda: features)
     for seed in range(4):
         program = Program(seed)
         assert_agrees(program.f, program.dim, rel=1e-8)

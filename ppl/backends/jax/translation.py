@@ -13,6 +13,7 @@ from jax.scipy import special
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Rules, rebuilt
 from ppl.compiler.rewriting.exactness import exact_nodes
+from ppl.compiler.rewriting.lowering import expanded
 from ppl.compiler.rolling.loop import Body, Plan, loop
 from ppl.primitives.core import PRIMITIVES, Array, size_of
 from ppl.primitives.elementwise import Elementwise, multiply
@@ -21,11 +22,7 @@ from ppl.primitives.structure import positions
 from ppl.tracing.precision import precisely
 
 _EXPAND = Rules(SIMPLIFY)
-
-
-@_EXPAND.on(Elementwise)
-def _expand(node: Node, *args: Array) -> Array:
-    return node.primitive.expansion and node.primitive.expansion(*args)
+_EXPAND.on(Elementwise)(expanded)
 
 
 def _joined(*pieces: Array) -> Array:

@@ -94,7 +94,7 @@ def _times_the_reciprocal(node: Node, a: Array, b: Array) -> Array:
 
 
 @LOWER.on(Elementwise)
-def _expanded(node: Node, *args: Array) -> Array:
+def expanded(node: Node, *args: Array) -> Array:
     return node.primitive.expansion and node.primitive.expansion(*args)
 
 
