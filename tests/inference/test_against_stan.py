@@ -13,6 +13,10 @@ from ppl import LogDensity
 
 stanli = pytest.importorskip("stanli")
 needs_data = pytest.mark.skipif(not os.environ.get("POSTERIORDB"), reason="POSTERIORDB is not set")
+NAMES = [
+    pytest.param(name, marks=() if name == "eight_schools" else needs_data)
+    for name in [*posteriors.FIRST, *WIDER]
+]
 
 # Far from these, the solutions underflow or the density is zero.
 CENTRES = {
@@ -24,8 +28,7 @@ CENTRES = {
 TOLERANCES = {"gp_poisson": 1e-6, "kronecker_gp": 1e-6, "lotka_volterra": 2e-3}
 
 
-@needs_data
-@pytest.mark.parametrize("name", [*posteriors.FIRST, *WIDER])
+@pytest.mark.parametrize("name", NAMES)
 def test_the_log_density_and_its_slope_are_stans(name):
     density = LogDensity(posteriors.posterior(name), "compiled")
     stan = stanli.Model(stan_code=stanli_program(name), data=stanli_data(name))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.suite import models, posteriors
-from ppl import LogDensity, logdensity, sample
+from ppl import ConvergenceWarning, LogDensity, logdensity, sample
 from ppl.traces.diagnostics import mixing
 
 needs_data = pytest.mark.skipif(not os.environ.get("POSTERIORDB"), reason="POSTERIORDB is not set")
@@ -81,3 +81,10 @@ def test_means_are_the_reference(name):
         assert own_ess.min() > 20, f"{key} mixed too badly for the comparison to mean anything"
         error = np.abs(draws.mean(axis=(0, 1)) - mean)
         np.testing.assert_array_less(error, 5 * sd * np.sqrt(1 / ess + 1 / own_ess), key)
+
+
+@needs_data
+def test_the_improper_posterior_ends_early_and_says_so():
+    with pytest.warns(ConvergenceWarning, match="The posterior is improper"):
+        trace = sample(posteriors.posterior("gaussian_hmm"), chains=2, seed=1)
+    assert trace.posterior.attrs["gradient_evaluations"] < 100_000
