@@ -53,7 +53,8 @@ def _divergences(draws: Arrays, stats: Arrays) -> Iterator[Symptom]:
     # Where the divergent draws sit in each marginal, from -1 (lowest) to 1 (highest).
     places = {}
     for name, values in draws.items():
-        middle = np.median(values[diverging].astype(float), axis=0)
+        with np.errstate(all="ignore"):  # The draws of an improper posterior may be vast.
+            middle = np.median(values[diverging].astype(float), axis=0)
         places[name] = (values < middle).mean(axis=(0, 1)) - (values > middle).mean(axis=(0, 1))
     clue = ""
     if places:

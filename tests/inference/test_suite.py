@@ -84,7 +84,8 @@ def test_means_are_the_reference(name):
 
 
 @needs_data
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_the_improper_posterior_ends_early_and_says_so():
     with pytest.warns(ConvergenceWarning, match="The posterior is improper"):
-        trace = sample(posteriors.posterior("gaussian_hmm"), chains=2, seed=1)
+        trace = sample(posteriors.posterior("gaussian_hmm"), chains=2, cores=1, seed=1)
     assert trace.posterior.attrs["gradient_evaluations"] < 100_000
