@@ -611,3 +611,11 @@ def few_subjects(x):
             level = np.sin(level + value)
         total += level
     return total
+
+
+@among(LOOPS)
+def list_of_pairs(x):
+    total = 0.0
+    for group, value in list(zip(GROUP.tolist(), DATA.tolist(), strict=True)):
+        total += np.sin(x[group] * value)
+    return total

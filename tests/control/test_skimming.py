@@ -34,6 +34,7 @@ N = 120
 RNG = np.random.default_rng(0)
 X, Y, G = RNG.normal(size=N), RNG.normal(size=N), RNG.integers(0, 3, N)
 COUNTS = RNG.poisson(3, N)
+FRAME = pd.DataFrame({"site": np.array(list("abc"))[G], "y": Y})
 
 
 @pytest.fixture(autouse=True)
@@ -95,6 +96,17 @@ def framed(df):
 
 
 @model
+def by_row(df):
+    a = ~Normal(0, 1).expand(levels(df.site))
+    for row in df.itertuples():
+        observe(Normal(a[row.site], 1), row.y)
+    for i, row in df.iterrows():
+        observe(Normal(a[0] * df.loc[i, "y"], 1), row["y"])
+    for site, y in zip(df.site, df.y, strict=True):
+        observe(Normal(a[site] if site == "a" else 0, 1), y)
+
+
+@model
 def counting(k):
     rate = ~HalfNormal(1)
     for i in range(len(k)):
@@ -131,7 +143,8 @@ MODELS = {
     "fixed": states(Y).fix({"x[100]": 0.5}),
     "smoothing": smoothing(Y),
     "shares": shares(Y),
-    "framed": framed(pd.DataFrame({"site": np.array(list("abc"))[G], "y": Y})),
+    "framed": framed(FRAME),
+    "by row": by_row(FRAME),
     "left out": counting(with_entry(COUNTS, 77, np.nan)),
 }
 
@@ -147,7 +160,7 @@ def surveyed(m):
 def test_the_layout_and_the_density_are_those_of_a_plain_run(name, monkeypatch):
     m = MODELS[name]
     (skimmed, warned), density = surveyed(m), LogDensity(m, "compiled")
-    assert any(variable.statements.skimmed for variable in skimmed.variables.values())
+    assert all(len(variable.statements.singles) < 10 for variable in skimmed.variables.values())
     monkeypatch.setattr(skimming, "_LONG", 10**6)
     plain, expected = surveyed(m)
     assert warned == expected and skimmed.required == plain.required

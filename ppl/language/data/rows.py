@@ -7,6 +7,7 @@ import numpy as np
 
 from ppl.errors import calling_frame
 from ppl.language.data.factors import Factor
+from ppl.tracing import indexed
 from ppl.tracing.array import is_live
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Row:
             return np.array([self[name] for name in names])
         name = key if isinstance(key, str) else self._fields[key]
         whole = self._table._index() if name == "Index" else self._table._column(name)
-        return whole[self._position]
+        return indexed(whole, self._position)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -56,7 +57,8 @@ class Indexer:
 
         table = self._table
         rows, columns = key if type(key) is tuple else (key, slice(None))
-        if self._by_label and not is_mask(rows):
+        is_position = is_live(rows) and np.array_equal(table._labels, np.arange(len(table)))
+        if self._by_label and not (is_mask(rows) or is_position):
             positions = pd.Series(np.arange(len(table)), table._labels)
             rows = np.asarray(positions.loc[getattr(rows, "label", rows)])[()]
         if self._by_label and not isinstance(columns, slice):
@@ -68,7 +70,7 @@ class Indexer:
     def __getitem__(self, key: Any) -> Any:
         table, (rows, columns) = self._table, self.resolve(key)
         if not isinstance(columns, list):
-            return table._column(columns)[rows]
+            return indexed(table._column(columns), rows)
         if isinstance(rows, slice) or np.ndim(rows):
             return table._selected(rows, columns)
         return Row(table, rows) if columns == table.columns else Row(table, rows)[columns]

@@ -18,6 +18,8 @@ from ppl.language.data.groups import GroupBy
 from ppl.language.data.rows import INDEXERS, SELECTORS, Indexer, Row, is_mask, selected_rows
 from ppl.language.data.text import as_factor
 from ppl.language.messages import fault
+from ppl.tracing import indexed
+from ppl.tracing.control.sequences import ByPosition
 
 NUMBERS_ADVICE = "Convert it first: text with pd.to_numeric, and dates to elapsed time."
 _REDUCTIONS = {"mean", "std", "var", "sum", "prod", "min", "max"}
@@ -186,10 +188,12 @@ class Table(NDArrayOperatorsMixin):
         return GroupBy(self, by, sort)
 
     def itertuples(self, index: bool = True, name: str | None = None) -> Iterator[Row]:
-        return (Row(self, position, index) for position in range(len(self)))
+        return ByPosition(len(self), lambda position: Row(self, position, index))
 
     def iterrows(self) -> Iterator[tuple[Any, Row]]:
-        return zip(self._labels, self.itertuples(index=False), strict=True)
+        labels = self._labels
+        labels = np.asarray(labels) if labels.dtype.kind in "iu" else list(labels)
+        return ByPosition(len(self), lambda at: (indexed(labels, at), Row(self, at)))
 
     def reset_index(self, drop: bool = False) -> "Table":
         """Count the rows from 0. The old index makes no column, whatever `drop` is."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -31,6 +32,28 @@ class Indexable(NamedTuple):
         return self._replace(length=length, at=lambda i: self.at(i + done))
 
 
+class ByPosition(Iterator[Any]):
+    """An iterator whose items a loop may take by a traced position instead."""
+
+    def __init__(self, length: int, at: Callable[[Any], Any]) -> None:
+        self._length, self._at, self._positions = length, at, iter(range(length))
+
+    def __next__(self) -> Any:
+        return self._at(next(self._positions))
+
+    def __length_hint__(self) -> int:
+        return operator.length_hint(self._positions)
+
+    def rest(self) -> Indexable:
+        done = self._length - (left := operator.length_hint(self))
+
+        def at(i: Any) -> Any:
+            self._positions = iter(()) if is_live(i) else self._positions  # All are taken.
+            return self._at(i + done)
+
+        return Indexable(left, at, lambda: self)
+
+
 def indexable(items: Any) -> Indexable | None:
     """Return the items by position, or None if only iterating gives them."""
     if type(items) is Indexable:
@@ -39,11 +62,18 @@ def indexable(items: Any) -> Indexable | None:
         return _range(items.start, items.stop, items.step)
     if type(items) is Ragged:
         return Indexable(items.size, items.at, lambda: items)
-    is_array = type(items) in (np.ndarray, Traced) or hasattr(type(items), "codes")
+    if type(items) is ByPosition:
+        return items.rest()
+    is_column = isinstance(items, np.ndarray) and hasattr(type(items), "iloc")
+    is_array = type(items) in (np.ndarray, Traced) or is_column or hasattr(type(items), "codes")
     if is_array and getattr(items, "ndim", 0) > 0 and items.dtype.kind in "fiub":
         return Indexable(len(items), lambda i: getitem(items, i), lambda: items)
     if type(items) in (list, tuple) and all(map(is_number, items)):
         return Indexable(len(items), lambda i: getitem(items, i), lambda: items)
+    is_table = type(items) in (list, tuple) and {*map(type, items)} == {tuple}
+    if is_table and len({*map(len, items)}) == 1:
+        columns = _zip(*zip(*items, strict=True))
+        return columns._replace(plain=lambda: items) if isinstance(columns, Indexable) else None
     return None
 
 
