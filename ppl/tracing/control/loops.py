@@ -9,6 +9,7 @@ from typing import Any
 from ppl.tracing.array import is_live
 from ppl.tracing.control.carrying import LoopFacts, cannot
 from ppl.tracing.control.flow import Block, Flow, current_paths
+from ppl.tracing.control.merging import Unmergeable
 from ppl.tracing.control.once import can_trace_once, trace_once
 from ppl.tracing.control.sequences import Indexable, indexable, is_long, plain
 from ppl.tracing.control.skimming import Skim
@@ -153,7 +154,8 @@ def _or_else(facts: LoopFacts, hint: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error.__context__ or error, NameError):  # The first pass may set it.
+        # The first pass may set the name, or be the odd one, as in `p[z[t - 1]] if t else start`.
+        if isinstance(error.__context__ or error, NameError | Unmergeable):
             facts.peel_more()
         hints.retrace(facts.place, hint)
         raise
