@@ -8,11 +8,12 @@ import pytest
 
 from ppl.compiler import Computation, program
 from ppl.compiler.printer import printed
+from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder, Rules, rebuilt
 from ppl.compiler.verifier import MalformedGraph, verified, verify
 from ppl.primitives.elementwise import add, exp
-from ppl.primitives.graph import Graph, Node
-from ppl.primitives.structure import gather
+from ppl.primitives.graph import Graph, Node, ancestors, is_a, replay
+from ppl.primitives.structure import concatenate, gather
 from tests.inference.test_docs import ROOT, script_of
 
 
@@ -67,3 +68,12 @@ def test_a_wrong_rule_is_caught_at_its_pass():
     x = Builder(Rules()).input((3,))
     with pytest.raises(MalformedGraph):
         rebuilt(Graph([x], [exp(x)]), rules, ())
+
+
+def test_a_small_part_of_a_large_join_is_read_without_copying_the_rest():
+    builder = Builder(SIMPLIFY)
+    small, large = builder.input((5,)), builder.input((5000,))
+    index = np.tile([0, 4000, 3, 17, 1, 900], (30, 1))
+    graph = Graph([small, large], [gather(concatenate(small, large), index)])
+    assert [x.size for x in ancestors(graph.outputs) if is_a(x, concatenate)] == [6]
+    np.testing.assert_array_equal(replay(graph, np.arange(5.0), np.arange(5.0, 5005))[0], index)

@@ -23,6 +23,9 @@ from ppl.primitives.structure import (
 
 MOVEMENT = Rules()
 
+# Fewer elements than this are copied in no time.
+_LARGE_JOIN = 1000
+
 
 def compact(constant: Array) -> Array:
     """Shrink to length 1 each axis along which a constant repeats."""
@@ -110,7 +113,11 @@ def _gather_from_pieces(joined: Node, index: np.ndarray) -> Array:
     owners = np.searchsorted(starts, flat, side="right") - 1
     cuts = np.flatnonzero(np.diff(owners)) + 1
     if len(cuts) > 2 * len(starts):
-        return None
+        # Or else join only what is read, if that is a small part, as of a loop's memory.
+        is_read = np.bincount(flat, minlength=joined.size) > 0
+        if joined.size < _LARGE_JOIN + 4 * np.count_nonzero(is_read):
+            return None
+        return gather(gather(joined, np.flatnonzero(is_read)), np.cumsum(is_read)[index] - 1)
     stretches = [
         picked(joined.args[owner], part - starts[owner])
         for owner, part in zip(owners[[0, *cuts]], np.split(flat, cuts), strict=True)
