@@ -21,6 +21,8 @@ from samplers.kernel.hamiltonian import (
 from samplers.kernel.layout import ChainMemory
 
 MOST_SUBSTEPS = 256
+# Where a density has no edges, a point of zero density may be overflow after a step too long.
+WALL_SUBSTEPS = 32
 # The change of energy that a leaf may make. A whole step has more room, so that a target with no
 # stiff part is sampled as by plain NUTS.
 TOLERANCE, WHOLE_TOLERANCE = 1.0, 4.0
@@ -49,9 +51,10 @@ def _substeps(
 
 @native
 def _is_final(chain: ChainMemory, count: int, error: float) -> bool:
-    """Return whether a try ends the search: it is accurate, or has met a wall twice."""
+    """Return whether a try ends the search: it is accurate, or has met a wall too often."""
     tolerance = WHOLE_TOLERANCE if count == 1 else TOLERANCE
-    return abs(error) <= tolerance or (count > 1 and error == math.inf) or is_stopped(chain)
+    is_walled = error == math.inf and count >= (2 if chain.state.has_edges else WALL_SUBSTEPS)
+    return abs(error) <= tolerance or is_walled or is_stopped(chain)
 
 
 @native
