@@ -172,13 +172,13 @@ def _ridge(elements: list[_Element]) -> str | None:
 
 
 def _funnel(elements: list[_Element], latents: Arrays, forms: str) -> str | None:
-    """Look for a slow element on which the spread of another variable depends."""
+    """Look for a slow element on which the spread of another variable depends, in every chain."""
     found = [
-        (_narrowing(rows, scale.values), name, scale.label)
+        (_agreed(list(map(_narrowing, rows, scale.values))), name, scale.label)
         for name, values in latents.items()
         for rows in _spreading(values)
         for scale in elements
-        if scale.name != name
+        if scale.name != name and _may_be_scale(scale.values)
     ]
     narrowing, name, scale_label = max(found, key=lambda x: abs(x[0]), default=(0, "", ""))
     if abs(narrowing) < np.log(_NARROWING):
@@ -195,11 +195,22 @@ def _funnel(elements: list[_Element], latents: Arrays, forms: str) -> str | None
     )
 
 
+def _may_be_scale(values: np.ndarray) -> bool:
+    """Tell whether values vary enough, as a scale or as its logarithm, to make a funnel."""
+    low, high = np.quantile(values, [0.01, 0.99])
+    return bool(high > _NARROWING * low if values.min() > 0 else high - low > np.log(_NARROWING))
+
+
 def _spreading(values: np.ndarray) -> list[np.ndarray]:
     """Return rows of some entries, and of their differences, which no shared location blurs."""
-    rows = values[..., :_MOST_ENTRIES].reshape(values[..., 0].size, -1)
+    rows = values[..., :_MOST_ENTRIES]
     rows = np.log(rows) if np.all(rows > 0) else rows
     return [rows, np.diff(rows)]
+
+
+def _agreed(narrowings: list[float]) -> float:
+    """Return the median, or 0 unless all have one sign. A slow chain alone narrows by chance."""
+    return float(np.median(narrowings)) if min(narrowings) * max(narrowings) >= 0 else 0.0
 
 
 def _narrowing(rows: np.ndarray, scale: np.ndarray) -> float:
