@@ -12,7 +12,7 @@ import numpy as np
 from samplers.chain import Chain
 from samplers.density import Density, NativeDensity
 from samplers.kernel.cache import load_kernel
-from samplers.restarts import restarts
+from samplers.meeting import meet
 from samplers.results import Buffers, Progress, Run
 from samplers.sampler import Sampler
 from samplers.settings import NUTS, require_count, warmup_draws
@@ -118,7 +118,7 @@ def run_chains(
         try:
             if sampler._is_native:
                 advance_together(running, meeting(warmup), cores, stop, report)
-                for index, state in restarts([chain.save() for chain in running]).items():
+                for index, state in meet([chain.save() for chain in running]).items():
                     cast("Chain", running[index]).restore(state)
             advance_together(running, iterations, cores, stop, report)
         except BaseException as error:

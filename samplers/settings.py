@@ -18,7 +18,7 @@ class NUTS(Hamiltonian):
 
     Args:
         warmup: how many draws tune the sampler. None is 300, and up to 1,500 for a chain that
-            is slow to settle.
+            is slow to settle. It also lets slow chains make up to 8 transitions for each draw.
         target_accept: the mean acceptance rate that tuning aims for. A higher one takes
             smaller steps, which is slower and diverges less. Signs of a funnel raise it.
         max_depth: a trajectory has fewer than `2 ** max_depth` steps.

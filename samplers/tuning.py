@@ -9,6 +9,7 @@ import numpy as np
 from samplers import estimation
 from samplers.coordinates import Coordinates
 from samplers.kernel import layout
+from samplers.meeting import batch_moments
 from samplers.metric import Metric
 from samplers.particle import Particle
 from samplers.restarts import log_mass_bounds
@@ -60,6 +61,7 @@ class Tuner:
         with np.errstate(all="ignore"):
             if is_last:
                 self._weigh_mode()
+                adaptation.transition_cost = self._mean_steps() * self._particle.step_cost
                 if adaptation.extra_iterations < adaptation.extra_allowed and self._is_unsettled():
                     adaptation.extra_pending = EXTRA_WINDOW
             self._tune_coordinates()
@@ -69,11 +71,16 @@ class Tuner:
         self._window.slide()
 
     def save(self) -> dict[str, Any]:
-        """Return the window, for as long as it is needed."""
-        particle = self._particle
-        is_early = 0 < particle.state.iteration < self.last_window_end
-        is_needed = is_early or particle.adaptation.extra_pending
-        return self._window.save() if is_needed else {}
+        """Return the window for as long as it is needed, and what the chains' meeting needs."""
+        iteration, window = self._particle.state.iteration, self._window
+        if not (self.last_window_end and 0 < iteration <= self.last_window_end + 1):
+            return {}
+        if iteration <= self.last_window_end or not self._particle.adaptation.extra_allowed:
+            return window.save()
+        draws = window.latest(len(window))[0]
+        if self._coordinates:
+            draws = self._coordinates.to_original(np.ascontiguousarray(draws))[0]
+        return window.save() | batch_moments(draws)
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         """Undo `save`."""
@@ -157,13 +164,17 @@ class Tuner:
         particle.adaptation.needs_step_size = True
         return spectrum.bend
 
+    def _mean_steps(self) -> float:
+        adaptation = self._particle.adaptation
+        return adaptation.window_steps / adaptation.next_window_count
+
     def _budget(self, is_last: bool) -> float:
         particle = self._particle
         if is_last and self._wanted_metric != "auto":
             return math.inf
         return estimation.budget(
             particle.dim,
-            steps=particle.adaptation.window_steps / particle.adaptation.next_window_count,
+            steps=self._mean_steps(),
             step_cost=particle.step_cost,
             misfit=math.sqrt(np.multiply(*self._window.variances()).max()),
             early_at=None if is_last else particle.state.iteration,

@@ -33,7 +33,7 @@ class Stage(NamedTuple):
 
 
 def meeting(warmup: int) -> int:
-    """Return the iteration at which chains compare their modes: just after their last window."""
+    """Return the iteration at which chains compare themselves: just after their last window."""
     return max((stage.end for stage in schedule(warmup) if stage.learns_metric), default=0) + 1
 
 

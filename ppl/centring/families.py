@@ -122,6 +122,15 @@ def _beta(distribution: d.Beta) -> Placement:
 
 
 @placement.register
+def _dirichlet(distribution: d.Dirichlet) -> Placement:
+    """Each break of the stick is a beta variable, and the bijector shifts its logit."""
+    own = distribution.alpha[..., :-1]
+    later = np.cumsum(distribution.alpha[..., :0:-1], axis=-1)[..., ::-1]
+    shift = np.arange(own.shape[-1], 0, -1.0)
+    return Independent(np.log(shift * own / later), np.sqrt(1 / own + 1 / later))
+
+
+@placement.register
 def _truncated(distribution: Truncated) -> Placement | None:
     """Place the log distance from a bound, or the difference of two, as a normal base would."""
     base, support = placement(distribution.base), distribution.support

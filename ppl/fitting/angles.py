@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppl.density.angles import Winding
-from samplers.threads import MarkovChain
+from samplers.threads import MarkovChain, State
 
 _PERIOD = 20
 # Warm-up can climb this far in log density, wherever it starts.
@@ -50,6 +50,12 @@ class AngleChain:
             chain.advance(until - done)
             if chain.iteration < until:  # The run has been stopped.
                 return
+
+    def save(self) -> State:
+        state = self._chain.save()
+        if "batch_means" in state:  # Chains that lie a turn apart are not slow.
+            state["batch_means"][:, self._angles.positions] = 0.0
+        return state
 
     def _face_peaks(self) -> None:
         """Reverse each angle that starts opposite a very sharp peak, where steps would be tiny."""

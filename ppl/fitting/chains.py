@@ -32,7 +32,7 @@ class Process(Protocol):
     #: The length of a position: floats that stand for every latent, discrete ones too.
     dim: int
     warmup: int
-    #: The iteration at which `samplers.restarts` compares the chains, if their states allow it.
+    #: The iteration at which `samplers.meeting` compares the chains, if their states allow it.
     meeting: int | None
     #: The name and dtype of each column in a row of statistics. A dtype of None hides it.
     statistics: dict[str, Any]

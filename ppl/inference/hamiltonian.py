@@ -91,6 +91,7 @@ class HamiltonianProcess:
             "metric": metric,
             "warmup_iterations": [self.warmup + s["extra_iterations"] for s in states],
             "restarted": [s["was_restarted"] for s in states],
+            "transitions_per_draw": 1 + states[0]["repeats"],
         }
 
     def raise_pending(self) -> None:

@@ -26,7 +26,7 @@ from ppl.runs.destination import Destination, InMemory
 from ppl.runs.identity import positions_of, probe
 from ppl.runs.plan import TracePlan
 from ppl.traces import Trace, convergence_problems, preload_container
-from samplers.restarts import restarts
+from samplers.meeting import meet
 from samplers.results import named_statistics
 from samplers.threads import State, iterations_in, single_threaded_blas
 
@@ -166,11 +166,11 @@ class Driver:
             self._report(bar)
 
     def _advance(self, stretch: Stretch, done: int, poll: Callable[[], None]) -> None:
-        """Run a stretch. On the way, restart any chain that warm-up left in a negligible mode."""
+        """Run a stretch. On the way, let the chains learn from each other at their meeting."""
         chains, meeting = self._chains, self._process.meeting
         if meeting is not None and done <= meeting < stretch.until:
             chains.advance(stretch._replace(until=meeting), poll)
-            for index, state in restarts(chains.save()).items():
+            for index, state in meet(chains.save()).items():
                 chains.replace(index, state)
         chains.advance(stretch, poll)
 

@@ -43,8 +43,11 @@ def advance(chain: ChainMemory) -> None:
         if orders.counts_divergences:
             state.divergences += diagnostics.diverging
         is_extra = chain.adaptation.extra_pending > 0
+        is_repeat = chain.adaptation.repeats_done < chain.adaptation.repeats
         if chain.output.thin and not is_extra:
-            _record(chain)
+            state.unrecorded_divergence |= diagnostics.diverging
+            if not is_repeat:
+                _record(chain)
         if orders.gain:
             adapt_step_size(chain)
         if orders.learns_metric:
@@ -54,14 +57,16 @@ def advance(chain: ChainMemory) -> None:
             chain.adaptation.extra_pending -= 1
             if chain.adaptation.extra_pending == 0:
                 return
+        elif is_repeat:
+            chain.adaptation.repeats_done += 1
         else:
+            chain.adaptation.repeats_done = 0
             state.iteration += 1
 
 
 @native
 def _record(chain: ChainMemory) -> None:
     state, output, diagnostics = chain.state, chain.output, chain.diagnostics
-    state.unrecorded_divergence |= diagnostics.diverging
     count = state.iteration - output.first + 1
     if count % output.thin:
         return

@@ -97,6 +97,10 @@ class Adaptation(ctypes.Structure):
         ("most_log_mass", c_double),
         ("was_restarted", c_int64),
         ("has_run_away", c_int64),
+        # See `samplers.meeting`. Each iteration makes `repeats` transitions before its own.
+        ("transition_cost", c_double),
+        ("repeats", c_int64),
+        ("repeats_done", c_int64),
     ]
 
 

@@ -24,6 +24,7 @@ from ppl import (
     model,
     sample,
 )
+from tests.centring.models import schools
 
 YEARS = np.arange(1960.0, 2020)
 COUNTS = np.random.default_rng(0).poisson(np.exp(3 + 0.02 * (YEARS - 1960)))
@@ -130,6 +131,18 @@ def test_a_mode_with_real_mass_is_kept_and_reported():
     with pytest.warns(ConvergenceWarning):
         posterior = sample(two_modes(-4.0), **APART).posterior
     assert list(posterior.attrs["restarted"]) == [0, 0, 0, 0]
+
+
+@quiet
+def test_slow_chains_work_harder_and_the_same_however_the_run_is_made(tmp_path):
+    m, slow, options = schools(), NUTS(max_depth=1), {"seed": 0, "chains": 2}
+    whole = sample(m, slow, 60, cores=1, **options).posterior
+    assert whole.attrs["transitions_per_draw"] > 1
+    with ThreadPoolExecutor(2) as pool:
+        first = sample(m, slow, 20, executor=pool, store=tmp_path / "run.zarr", **options)
+    assert np.array_equal(sample(m, draws=40, resume=first).posterior["tau"], whole["tau"])
+    stated = sample(m, NUTS(300, max_depth=1), 10, **options).posterior
+    assert stated.attrs["transitions_per_draw"] == 1
 
 
 @quiet

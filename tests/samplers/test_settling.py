@@ -1,13 +1,16 @@
-"""Warm-up that goes on until a chain has settled, and restarts one in a negligible mode."""
+"""Warm-up that goes on until chains settle, restarts lost ones, and works slow ones harder."""
 
 import ctypes
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from scipy.special import logsumexp, softmax
 
 from samplers import NUTS, run_chains
 from samplers.chain import Chain
+from samplers.kernel.layout import STATISTICS
+from samplers.meeting import batch_moments, meet
 from tests.samplers import targets
 
 
@@ -93,3 +96,29 @@ def test_a_mode_is_left_for_its_mass_and_not_for_its_height(log_weight, scale, s
     run = run_chains(two_modes(log_weight, scale), 4, NUTS(150), 10, chains=2, init=starts, seed=0)
     assert (run.positions[:, -1, 0] > 5e5).tolist() == [False, stays]
     assert not np.array_equal(*run.positions)
+
+
+@pytest.mark.parametrize(
+    "correlation, apart, transitions",
+    [(0, 0, {1}), (0.5, 0, {1}), (0.9, 0, {2, 3, 4, 5, 6}), (0.99, 0, {8}), (0, 20, {1})],
+)
+def test_transitions_follow_the_autocorrelation_and_not_the_gap_between_modes(
+    correlation, apart, transitions
+):
+    noise = np.random.default_rng(0).normal(size=(4, 600, 3))
+    draws = lfilter([1], [1, -correlation], noise, axis=1)[:, -100:]
+    draws[0] += apart
+    state = warmed_up(targets.standard(3), 3, NUTS())
+    new = meet([state | batch_moments(chain) for chain in draws])
+    assert 1 + new.get(0, state)["repeats"] in transitions
+
+
+def test_repeated_transitions_are_those_of_a_thinned_chain():
+    density = targets.funnel(3, 3.0)
+    state, runs = warmed_up(density, 3, NUTS()) | {"step_size": 30.0}, []
+    for repeats, thin in [(2, 1), (0, 3)]:
+        chain = Chain(density, 3, NUTS(), state | {"repeats": repeats})
+        chain.record(*(rows := (np.empty((30, 3)), np.empty((30, len(STATISTICS))))), 300, thin)
+        chain.advance(30 * thin)
+        runs.append(np.hstack(rows))
+    np.testing.assert_array_equal(*runs)
