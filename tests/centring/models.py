@@ -5,12 +5,14 @@ import numpy as np
 from ppl import (
     AR,
     Beta,
+    Dirichlet,
     Gamma,
     GaussianRandomWalk,
     HalfCauchy,
     HalfNormal,
     LKJCholesky,
     LogNormal,
+    Multinomial,
     MvNormal,
     Normal,
     StudentT,
@@ -22,6 +24,7 @@ from ppl import (
 
 GROUP = np.array([0, 0, 1, 2, 2, 2, 1])
 Y = np.array([0.3, -0.2, 1.4, 0.9, 2.0, 1.1, 0.7])
+PANEL = np.resize(Y, (9, 10))
 EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
 ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 
@@ -115,6 +118,26 @@ def bounded(y=Y):
 
 
 @model
+def shares(y=((3, 1, 2), (0, 4, 2))):
+    k = ~LogNormal(1, 1)
+    p = ~Dirichlet(k * np.arange(1, 4)).expand(2)
+    y = ~Multinomial(6, p)
+
+
+@model
+def long_loops(y=PANEL):
+    """Loops of this many passes are traced once."""
+    s = ~HalfNormal(1).expand(2)
+    level, x = np.zeros(9), np.zeros((9, 10))
+    for i in range(9):
+        level[i] = ~Normal(0, s[0])
+        x[i, 0] = ~Normal(level[i], 1)
+        for t in range(1, 10):
+            x[i, t] = ~Normal(0.8 * x[i, t - 1], s[1])
+    y = ~Normal(x, 1)
+
+
+@model
 def by_hand(y=Y):
     z = ~Normal(0, 1).expand(3)
     w = ~Normal(0, 1).expand(len(y))
@@ -162,6 +185,8 @@ FORMED = [
     (precision, {"b"}),
     (crossed, {"a", "b"}),
     (bounded, {"p", "rate", "s", "cut"}),
+    (shares, {"p"}),
+    (long_loops, {"level", "x"}),
     (by_hand, {"z", "w"}),
     (slopes_by_hand, {"z"}),
     (process_by_hand, {"z"}),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ppl import NUTS, ConvergenceWarning, HalfNormal, LogDensity, Normal, model, sample
+from ppl import NUTS, ConvergenceWarning, HalfNormal, LogDensity, Normal, Prior, model, sample
 from ppl.traces.diagnostics import mixing
 from tests.centring import models
 
@@ -65,6 +65,26 @@ def test_strong_data_in_a_non_centred_model():
     assert_clean(trace, "tau", 1500)
     truth = np.average(tau, weights=likelihood * stats.halfnorm(scale=2).pdf(tau))
     assert_mean(trace.posterior["tau"].values, truth)
+
+
+@pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
+def test_nested_hierarchies_are_calibrated():
+    """Simulation-based calibration, with all the data sets side by side in one fit."""
+
+    @model
+    def studies(y=None):
+        mu = ~Normal(0, 1).expand(150, 1, 1)
+        between = ~HalfNormal(1).expand(150, 1, 1)
+        within = ~HalfNormal(1).expand(150, 1, 1)
+        region = ~Normal(mu, between * np.ones((3, 1)))
+        site = ~Normal(region, within * np.ones(2))
+        y = ~Normal(site, [0.3, 2])
+
+    truth = sample(studies(), Prior(), 1, chains=1, seed=1).prior.isel(chain=0, draw=0)
+    fit = sample(studies(truth["y"].values), NUTS(300), 500, chains=1, seed=1, **QUIET).posterior
+    for name in ("mu", "between", "within", "region", "site"):
+        ranks = (fit[name].values[0] < truth[name].values).mean(axis=0).reshape(150, -1)[:, 0]
+        assert stats.kstest(ranks, "uniform").pvalue > 0.002, name
 
 
 def test_the_model_can_be_sampled_as_written():

@@ -16,8 +16,6 @@ NAMES = [
 ]
 # This one factorises a nearly singular matrix.
 TOLERANCES = {"gp_poisson": 1e-7}
-# This one is a funnel, in which no sampler gives trustworthy means of the other parameters.
-COMPARABLE = {"election88": ["d", "sigma_d"]}
 
 
 def reference_means(name):
@@ -65,22 +63,23 @@ def test_backends_agree(name):
 
 @pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
 @pytest.mark.parametrize("name", NAMES)
-def test_means_are_the_reference(name):
+def test_the_posterior_is_the_reference(name):
     trace = sample(posteriors.posterior(name), chains=2, seed=1, ad="compiled")
+    assert trace.sample_stats["diverging"].sum() <= 1
     # The machine code's density must be plain NumPy's, and a loop's that of its vectorised twin.
     plain = LogDensity(posteriors.posterior(name.removesuffix("_loop")), ad="finite")
     last = {key: values[-1, -1].to_numpy() for key, values in trace.posterior.data_vars.items()}
     assert float(trace.sample_stats["lp"][-1, -1]) == pytest.approx(
         plain(plain.unconstrain(last)), rel=TOLERANCES.get(name, 1e-9)
     )
-    parameters = posteriors.reference(name)["parameters"]
-    for key in COMPARABLE.get(name, parameters):
-        mean, sd, ess = (np.ravel(parameters[key][figure]) for figure in ("mean", "sd", "ess"))
-        draws = trace.posterior[key].to_numpy().reshape(2, 1000, -1)
-        own_ess = mixing(draws).ess
-        assert own_ess.min() > 20, f"{key} mixed too badly for the comparison to mean anything"
-        error = np.abs(draws.mean(axis=(0, 1)) - mean)
-        np.testing.assert_array_less(error, 5 * sd * np.sqrt(1 / ess + 1 / own_ess), key)
+    for key, figures in posteriors.reference(name)["parameters"].items():
+        mean, sd, ess = (np.ravel(figures[figure]) for figure in ("mean", "sd", "ess"))
+        scores = (trace.posterior[key].to_numpy().reshape(2, 1000, -1) - mean) / sd
+        rhat, own_ess = mixing(scores)
+        assert rhat.max() < 1.05 and own_ess.min() > 100, key
+        for moment, truth in [(scores, 0), (scores**2, 1)]:
+            error = moment.std(axis=(0, 1)) * np.sqrt(1 / ess + 1 / mixing(moment).ess)
+            np.testing.assert_array_less(np.abs(moment.mean(axis=(0, 1)) - truth), 5 * error, key)
 
 
 @needs_data
