@@ -17,8 +17,10 @@ from ppl.primitives.core import Array, Primitive, Shape, broadcast_shapes, shape
 from ppl.primitives.structure import reshaped
 from ppl.tracing import Traced
 from ppl.tracing.array import lift
+from ppl.tracing.control.effects import raise_where
 from ppl.tracing.control.flow import current_paths
 from ppl.tracing.control.merging import Either
+from ppl.workflow.noise import from_noise
 from ppl.workflow.overflow import Overflows
 
 
@@ -27,11 +29,16 @@ class OneAtATime(Exception):
 
 
 class Chance:
-    """The random numbers of a simulation. Each block of draws has its own, whatever its thread."""
+    """The random numbers of a simulation. Each block of draws has its own, whatever its thread.
 
-    def __init__(self, rng: np.random.Generator, overflows: Overflows) -> None:
-        self._seed, self._overflows = rng.integers(2**63, size=2).tolist(), overflows
+    With `uses_noise`, the parts of a variable are functions of noise where they can be. An invalid
+    parameter then raises `OneAtATime`, even one that has only overflowed.
+    """
+
+    def __init__(self, rng: np.random.Generator, uses_noise: bool) -> None:
+        self._seed, self.overflows = rng.integers(2**63, size=2).tolist(), Overflows()
         self._generators: dict[int, np.random.Generator] = {}
+        self._uses_noise, self.has_used_noise = uses_noise, False
 
     def generator(self, first: int) -> np.random.Generator:
         """Return that of the block which starts with this draw."""
@@ -41,22 +48,33 @@ class Chance:
 
     def traced(
         self, number: Traced, statement: Statement, distribution: Distribution, is_needed: Any
-    ) -> Traced:
+    ) -> Any:
         """Record a statement's value in the draw of this number."""
-        if isinstance(either := distribution, Either):
-            a, b = (
-                self.traced(number, statement, part.expand(either.batch_shape), test & is_needed)
-                for part, test in ((either.a, either.test), (either.b, ~either.test))
-            )
-            return a + b
-        if not (flat := flatten(distribution)):
-            cannot_follow(f"{type(distribution).__name__} is drawn from")
-        if (mask := current_paths().mask) is not None:
-            is_needed = mask if is_needed is True else mask & is_needed
-        cell = 0 if statement.cells is None else np.min(statement.cells)
-        kind = _Kind(self, statement.variable, flat.template, flat.batch_shape, statement.shape)
-        node = random(*map(lift, (number, cell, is_needed, *flat.arrays)), kind=kind, depth=0)
-        return Traced(node, statement.variable.dtype)
+        variable, cell = statement.variable, 0 if statement.cells is None else statement.cells
+
+        def drawn(distribution: Distribution, where: Any = is_needed) -> Traced:
+            if not (flat := flatten(distribution)):
+                cannot_follow(f"{type(distribution).__name__} is drawn from")
+            shape = flat.batch_shape + distribution.event_shape
+            kind = _Kind(self, variable, flat.template, flat.batch_shape, shape)
+            args = map(lift, (number, np.min(cell), where, *flat.arrays))
+            return Traced(random(*args, kind=kind, depth=0))
+
+        def value(distribution: Distribution, where: Any) -> Any:
+            if isinstance(either := distribution, Either):
+                a, b = (part.expand(either.batch_shape) for part in (either.a, either.b))
+                test = either.test
+                return np.where(test, value(a, test & where), value(b, ~test & where))
+            may_use_noise = self._uses_noise and statement.cells is not None
+            if not may_use_noise or (result := from_noise(distribution, drawn)) is None:
+                return drawn(distribution, where)
+            self.has_used_noise = True
+            raise_where(where & ~np.all(np.isfinite(distribution.logpdf(result))), OneAtATime())
+            return result
+
+        mask = current_paths().mask
+        result = value(distribution, is_needed if mask is None else mask & is_needed)
+        return Traced(lift(result), variable.dtype)
 
     def sample(
         self, distribution: Distribution, variable: Variable, first: int, draws: np.ndarray
@@ -65,7 +83,7 @@ class Chance:
         try:
             return distribution.sample(self.generator(first))
         except CANNOT_DRAW:
-            mended = self._overflows.mended(distribution, variable, draws.astype(int))
+            mended = self.overflows.mended(distribution, variable, draws.astype(int))
             if mended is distribution or mended.invalid_parameters():
                 raise OneAtATime from None  # A plain run finds the draw at fault, and its line.
             return mended.sample(self.generator(first))

@@ -1,5 +1,6 @@
 """Run a model forwards for many draws at once: from a recording, or else one at a time."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -54,14 +55,21 @@ def draw_all(
 
     `rows` holds each random variable, of which the entries where `masks` is true are drawn anew.
     """
-    overflows = Overflows()
-    try:
-        results = _draw_together(model, layout, rows, masks, Chance(rng, overflows))
-    except OneAtATime:
-        overflows = Overflows()
-        results = _draw_in_turn(model, layout, rows, masks, rng, overflows)
+    for uses_noise in (True, False):
+        chance = Chance(rng, uses_noise)
+        try:
+            simulation = _simulation(model, layout, rows, masks, chance)
+        except OneAtATime:
+            break
+        with suppress(OneAtATime):
+            results = zip(_wanted(layout, masks), simulation(), strict=True)
+            chance.overflows.report(_count(rows))
+            return {variable.name: variable.typed(result) for variable, result in results}
+        if not chance.has_used_noise:
+            break
+    drawn = _draw_in_turn(model, layout, rows, masks, rng, overflows := Overflows())
     overflows.report(_count(rows))
-    return results
+    return drawn
 
 
 def _count(rows: Rows) -> int:
@@ -154,7 +162,7 @@ class _Traced(Forward):
         return self._chance.traced(self.values[_NUMBER], statement, distribution, is_needed)
 
 
-def _draw_together(model: Model, layout: Layout, rows: Rows, masks: Masks, chance: Chance) -> Rows:
+def _simulation(model: Model, layout: Layout, rows: Rows, masks: Masks, chance: Chance) -> Together:
     variables = _wanted(layout, masks)
 
     def simulation(values: dict[str, Any]) -> list[Any]:
@@ -167,4 +175,4 @@ def _draw_together(model: Model, layout: Layout, rows: Rows, masks: Masks, chanc
     together.dtypes = [
         v.dtype if v.name in masks and masks[v.name].all() else np.dtype(float) for v in variables
     ]
-    return {v.name: v.typed(result) for v, result in zip(variables, together(), strict=True)}
+    return together

@@ -6,12 +6,18 @@ import pytest
 from ppl import (
     Bernoulli,
     BernoulliLogit,
+    Categorical,
+    Cauchy,
     HalfNormal,
+    Laplace,
+    Logistic,
+    LogNormal,
     MvNormal,
     Normal,
     Poisson,
     Prior,
     StudentT,
+    Uniform,
     deterministic,
     factor,
     model,
@@ -199,6 +205,44 @@ def test_draws_and_terms_are_those_of_plain_runs(m, sizes):
                 np.testing.assert_allclose(terms[index], expected, 1e-9)
     assert len(sizes) == 1 + bool(latents)
     assert max(sizes) < 9 or m._name == "unrolled"
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        lambda x: Normal(x, 2),
+        lambda x: Laplace(x, 2),
+        lambda x: Logistic(x, 2),
+        lambda x: Cauchy(x, 2),
+        lambda x: StudentT(2 + x, x, 2),
+        lambda x: LogNormal(x, 2),
+        Bernoulli,
+        BernoulliLogit,
+        lambda x: Categorical([x, 0.0, 0.1, 0.9 - x]),
+    ],
+)
+def test_a_draw_from_noise_has_its_distribution(family):
+    @model
+    def cells():
+        x = ~Uniform(0.1, 0.8)
+        y = np.zeros(10)
+        for i in range(len(y)):
+            y[i] = ~family(x)
+
+    y = predict(cells(), constant_trace({"x": 0.3}), redraw="y", seed=1).predictions["y"].values
+    for level in (0, 1, 2):
+        assert abs(np.mean(y <= level) - np.exp(family(0.3).logcdf(level))) < 0.01
+
+
+def test_a_series_that_overflows_is_held_at_the_limit(sizes):
+    @model
+    def exploding(y):
+        for t in range(1, len(y)):
+            y[t] = ~Normal(1e100 * y[t - 1], 1)
+
+    with pytest.warns(UserWarning, match="y has a parameter held at the limit in 4 of 4"):
+        trace = sample(exploding(np.zeros(12)), Prior(), 1, seed=1)
+    assert np.all(abs(trace.prior_predictive["y"][..., -1]) == 1e300)
 
 
 def test_a_long_series_is_forecast_from_its_data(sizes):
