@@ -18,6 +18,7 @@ from ppl import (
     primitive,
     sample,
 )
+from ppl.traces.causes import Background, find_cause
 from tests.centring.models import funnel, schools
 
 X = np.linspace(-1, 1, 20)
@@ -111,6 +112,14 @@ def test_the_one_cause_that_fits_is_named(make, sampler, cause, pattern):
     assert re.search(pattern, message)
     assert {name for name, words in CAUSES.items() if words in message} == {cause} - {None}
     assert ("loc + scale" in message) == (make is funnel)
+
+
+def test_values_that_hardly_vary_are_not_blamed_for_a_funnel():
+    rng = np.random.default_rng(0)
+    level = rng.normal(size=(4, 500))
+    slope = rng.normal(0, np.exp(level))
+    assert "funnel" in find_cause({"level": level, "slope": slope}, {}, Background())
+    assert find_cause({"level": 7 + level / 10, "slope": slope}, {}, Background()) is None
 
 
 def test_the_chain_in_another_mode_is_named():

@@ -156,6 +156,16 @@ def test_an_expected_edge_is_no_divergence(sampler, beyond):
     assert abs(targets.batch_errors(draws[None], np.sqrt(2 / np.pi))) < 4
 
 
+def test_overflow_after_too_long_a_step_is_no_divergence():
+    def saturating(x):
+        return -x @ x / 2 if abs(x[0]) < 9 else -np.inf, -x
+
+    chain = Chain(saturating, 1, NUTS(0), np.random.default_rng(0))
+    chain.restore(chain.save() | {"step_size": 20.0, "needs_step_size": False})
+    chain.advance(100)
+    assert chain.divergences == 0
+
+
 def test_an_unstable_step_size_diverges_and_never_moves():
     run = run_chains(targets.standard(2), 2, HMC(5.0), 50, init=[0.5, 0.5], seed=0)
     assert run.stats["diverging"].all()
