@@ -494,6 +494,15 @@ def integers_written_in_arms(x):
 
 
 @among(BRANCHES)
+def number_or_array(x):
+    total = 0.0
+    for k in range(int(3 * x[0] + 1)):
+        total += np.exp(-k * x[1] ** 2 * DATA**2)
+    shift = x[2] * DATA if x[3] > 0 else 1 if x[4] > 0 else x[5]
+    return np.log1p(total) * shift + DATA
+
+
+@among(BRANCHES)
 def membership(x):
     k = math.floor(2 * x[0])
     return x[1] if k in (0, 1) else x[2] if k not in {-1} else x[3]

@@ -203,6 +203,10 @@ def rows_summed_by_python(x):
     return sum(table[x > -5])
 
 
+def number_or_array_summed(x):
+    return np.sum(1 + (x if x[0] > 0 else 0))
+
+
 def recursion(x, depth=0):
     return x[1] * depth if depth > 3 * x[0] else recursion(x, depth + 1)
 
@@ -219,6 +223,7 @@ def recursion(x, depth=0):
         (while_that_appends, "items"),
         (endless_iterator, "an iterator gives the passes"),
         (rows_summed_by_python, "the length of an array"),
+        (number_or_array_summed, "the length of an array"),
         (recursion, "RecursionError"),
     ],
 )

@@ -57,6 +57,14 @@ def two_regimes(t, y):
 
 
 @model
+def optional_trend(t, y):
+    slope = ~Normal(0, 1)
+    mean = slope * t if slope > 0 else 0
+    y = ~Normal(mean, 1)
+    factor(Normal(mean, 2).logpdf(0.5) * t)
+
+
+@model
 def latent_in_both_arms(y):
     a = ~Normal(0, 1)
     if a > 0:
@@ -141,7 +149,7 @@ ONCE = [
     by_label(FRAME),
     filtered(GAPS),
 ]
-OTHERS = [two_regimes(T, Y), latent_in_both_arms(Y), terms_of_a_while(Y)]
+OTHERS = [optional_trend(T, Y), two_regimes(T, Y), latent_in_both_arms(Y), terms_of_a_while(Y)]
 
 
 def each(models):

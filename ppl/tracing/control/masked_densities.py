@@ -6,9 +6,11 @@ They work on the whole arrays, and the result is selected by the same mask.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from distributions import Distribution
 from ppl.tracing.array import is_number
-from ppl.tracing.control.selections import Masked
+from ppl.tracing.control.selections import Masked, Spread
 
 
 class _Selected(Distribution):
@@ -23,6 +25,8 @@ class _Selected(Distribution):
 def built(kind: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Make a distribution, some of whose parameters may be selections."""
     given = [*args, *kwargs.values()]
+    if Spread in map(type, given):
+        return _spread(kind, args, kwargs)
     like = next((x for x in given if type(x) is Masked), None)
     if like is None or not all(type(x) is Masked or is_number(x) for x in given):
         return kind(*args, **kwargs)
@@ -34,6 +38,17 @@ def built(kind: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return kind(*args, **kwargs) if result.event_shape else _Selected(result, like)
 
 
+def _spread(kind: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Its batch shape is in doubt, which does not matter to data that has the whole of it."""
+
+    def whole(x: Any) -> Any:
+        return x.values if type(x) is Spread else x
+
+    result = kind(*map(whole, args), **{name: whole(x) for name, x in kwargs.items()})
+    vars(result)["_is_spread"] = True
+    return result
+
+
 def scored(method: Any, x: Any) -> Any:
     """Call a bound `logpdf`, where its distribution or `x` may be a selection."""
     distribution = method.__self__
@@ -42,6 +57,8 @@ def scored(method: Any, x: Any) -> Any:
     elif type(x) is Masked and not distribution.batch_shape + distribution.event_shape:
         like = x
     else:
-        return method(x)
+        terms = method(x)
+        is_in_doubt = "_is_spread" in vars(distribution) and np.ndim(terms) > 0
+        return Spread(terms) if is_in_doubt and np.shape(x) != terms.shape else terms
     terms = method(x.values_under(like.mask) if type(x) is Masked else x)
     return Masked(terms, like.mask, like.ndim)

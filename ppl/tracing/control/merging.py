@@ -24,6 +24,7 @@ from ppl.tracing.array import (
     wrap,
 )
 from ppl.tracing.control.passes import are_equal
+from ppl.tracing.control.selections import Spread
 from ppl.tracing.control.snapshots import contents_of, is_users
 from ppl.tracing.runs import CannotCompile, refuse, state
 
@@ -42,6 +43,8 @@ def merged(test: Traced, a: Any, b: Any) -> Any:
     """Return what acts as `a` where the test is true, and as `b` elsewhere."""
     if a is b:
         return a
+    if (spread := _spread(test, a, b)) is not None:
+        return spread
     if is_numeric(a) and is_numeric(b):
         return _numbers(test, a, b)
     if isinstance(a, Distribution) and isinstance(b, Distribution):
@@ -79,6 +82,16 @@ def _described(x: Any) -> str:
     if isinstance(x, tuple | list):
         return f"a {type(x).__name__} of length {len(x)}"
     return repr(x) if isinstance(x, str | None) else f"a {type(x).__name__}"
+
+
+def _spread(test: Traced, *options: Any) -> Spread | None:
+    """Merge a number with an array, as where a total starts at 0 and its loop may not run."""
+    parts = [x.values if type(x) is Spread else x for x in options]
+    shapes = {np.shape(x) for x in parts} if all(map(is_numeric, parts)) else set()
+    if len(shapes - {()}) != 1 or (len(shapes) == 1 and Spread not in map(type, options)):
+        return None
+    shape = max(shapes)
+    return Spread(_numbers(test, *(x if np.ndim(x) else np.broadcast_to(x, shape) for x in parts)))
 
 
 def _numbers(test: Traced, a: Any, b: Any) -> Any:

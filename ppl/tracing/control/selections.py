@@ -1,4 +1,4 @@
-"""Vectors whose length is not fixed: `x[x < 0]`, or `x[:t]` in a loop that is traced once.
+"""Arrays with no fixed length: `x[x < 0]`, `x if a else 0`, or `x[:t]` in a loop traced once.
 
 They take what works element by element, and sums. Anything else is refused.
 """
@@ -120,6 +120,27 @@ class Masked(Selection):
         return NotImplemented  # It is a copy, so Python may as well make a new one.
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _in_place
+
+
+class Spread(Selection):
+    """An array on some paths and a number on others, held with the number in every entry.
+
+    Its shape is certain again once it has met an array, element by element.
+    """
+
+    def __init__(self, values: Traced) -> None:
+        super().__init__()
+        self.values = values
+
+    size = ndim = property(_refuse)  # type: ignore[assignment]
+
+    def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        is_ufunc = type(function) is np.ufunc and not function.signature
+        if kwargs or not (is_ufunc or function in (np.where, np.clip)):
+            _refuse(self)
+        shapes = [np.shape(x) for x in args if type(x) is not Spread]
+        result = call(function, [x.values if type(x) is Spread else x for x in args], {})
+        return result if result.shape == np.broadcast_shapes(*shapes) else Spread(result)
 
 
 class Ragged(Selection):
