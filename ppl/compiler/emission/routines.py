@@ -15,6 +15,7 @@ from ppl.compiler.emission.memory import Memory, look_up, padded
 from ppl.compiler.emission.nest import combine_rows, fill
 from ppl.compiler.ir import Lanes
 from ppl.compiler.machine import vector_width
+from ppl.compiler.rewriting.bands import bands
 from ppl.primitives.core import Array, Primitive, size_of
 from ppl.primitives.graph import Node
 from ppl.primitives.ordering import argsort
@@ -79,28 +80,31 @@ class _Copies(NamedTuple):
                 yield i, own
 
 
-@routine(scatter)
-def _scatter(frame: Frame, node: Node, values: Array, index: Array, size: int) -> None:
-    chunks = (
-        1
-        if isinstance(index, Node)
-        else chunk_count(frame.memory, 4 * index.size, index.size, size)
-    )
+@contextmanager
+def _totals(frame: Frame, node: Node, work: float, most_chunks: int) -> Iterator[_Copies]:
+    """Give zeros to add to. Their sum over the chunks is then the node."""
+    size = node.size
+    chunks = chunk_count(frame.memory, work, most_chunks, size)
     result = frame.memory.allocate(chunks * padded(size))
     fill(result, chunks * padded(size), 0.0)
+    yield _Copies(frame.memory, result, chunks, padded(size))
+    if chunks > 1:
+        combine_rows(result, (chunks, size), padded(size), operator.add)
+    frame.put_packed(node, result)
+
+
+@routine(scatter)
+def _scatter(frame: Frame, node: Node, values: Array, index: Array, size: int) -> None:
     if isinstance(index, Node):
         source, positions = frame.packed(values), frame.packed(index)
-        with frame.code.loop(0, index.size) as i:
+        with _totals(frame, node, 0, 1) as total, frame.code.loop(0, index.size) as i:
             valid, position = checked_index(positions.offset(i).load(), size)
-            add_to(result.offset(position), valid.select(source.offset(i).load(), 0.0))
-    else:
-        stored = frame.stored(values)
-        origins = stored.offsets(np.arange(size_of(values)))
-        copies = _Copies(frame.memory, result, chunks, padded(size))
+            add_to(total.first.offset(position), valid.select(source.offset(i).load(), 0.0))
+        return
+    stored = frame.stored(values)
+    origins = stored.offsets(np.arange(size_of(values)))
+    with _totals(frame, node, 4 * index.size, index.size) as copies:
         _scatter_fixed(frame, stored.pointer, origins, copies, np.ravel(index).astype(np.intp))
-        if chunks > 1:
-            combine_rows(result, (chunks, size), padded(size), operator.add)
-    frame.put_packed(node, result)
 
 
 def _scatter_fixed(
@@ -142,6 +146,23 @@ def _scatter_fixed(
                 for i in (first + lane for lane in range(step)):
                     value = source.offset(look_up(reads, i) if reads else i).load()
                     add_to(result.offset(look_up(writes, i)), value)
+
+
+@routine(bands)
+def _bands(frame: Frame, node: Node, x: Node, weights: Array, runs: Array, size: int) -> None:
+    code, width, table = frame.code, vector_width(), frame.memory.table(runs)
+    source, factors = frame.packed(x), frame.packed(weights)
+    with (
+        _totals(frame, node, weights.size / 2, len(runs)) as copies,
+        copies.loop(0, runs.size, 4) as (run, result),
+    ):
+        start, stop, shift, target = (look_up(table, run + column) for column in range(4))
+        running = code.variable(code.constant(0.0, width=width))
+        with code.loop(start, stop, width, weights.size / len(runs) / width) as i:
+            terms = factors.offset(i).load(width) * source.offset(i + shift).load(width)
+            is_inside = code.integers(range(width)) < (stop - i).splat(width)
+            add_to(running, is_inside.select(terms, 0.0))
+        add_to(result.offset(target), running.load(width).sum())
 
 
 @routine(argsort)

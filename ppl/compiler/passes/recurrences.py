@@ -17,7 +17,7 @@ from ppl.compiler.program import MapProgram
 from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.compiler.rewriting.lowering import SCALARS, TINY
-from ppl.compiler.rolling.loop import Body, Plan, loop
+from ppl.compiler.rolling.loop import Body, Plan, few_distinct, loop
 from ppl.errors import user_location
 from ppl.primitives.core import Array, Shape, Value, size_of
 from ppl.primitives.graph import Graph, Node, ancestors, batch
@@ -314,6 +314,10 @@ class _Step:
             return self._input(
                 x.shape, self._memory.add(reshaped(value, (1, *x.shape))), False, True
             )
+        if not is_active:  # such as the weights of a convolution, which every call would copy
+            rows = np.asarray(value, float).reshape(len(passes) // self._lanes, -1)
+            if found := few_distinct(rows, rows.size):
+                value, slots = rows[found[0]].reshape(-1, *x.shape), found[1][slots]
         if self._lanes == 1:
             return self._input(x.shape, self._memory.add(value)[slots], False, is_active)
         index = np.arange(size_of(value)).reshape(-1, self._lanes, x.size).swapaxes(1, 2)

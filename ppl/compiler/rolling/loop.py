@@ -19,6 +19,7 @@ from ppl.primitives.structure import concatenate, gather, positions, reshaped, s
 
 # Each output of a step costs a pass to find its row of the Jacobian.
 _MOST_SEEDS = 2
+_LARGE_TABLE, _FIRST_ROWS = 10_000, 4096
 
 
 class Body(NamedTuple):
@@ -144,10 +145,8 @@ def _adjoint(body: Body, memory: Array, pieces: list[Array]) -> Body:
     found = [(slot, y) for slot, y in zip(slots, results, strict=True) if _is_among(y, in_loop)]
     results = [result for _, result in found]
 
-    values = {
-        x: _all_steps(memory, column, x.shape)
-        for x, column in zip(inputs, body.reads.T, strict=True)
-    }
+    addresses = dict(zip(inputs, body.reads.T, strict=True))
+    values = {x: _all_steps(memory, column, x.shape) for x, column in addresses.items()}
     for y, column in zip(outputs, body.writes.T, strict=True):
         if isinstance(y, Node):
             values[y] = _all_steps(memory, column, y.shape)
@@ -157,13 +156,28 @@ def _adjoint(body: Body, memory: Array, pieces: list[Array]) -> Body:
         )
     columns = []
     for node in partials:
-        value, stacked = values[node]
-        columns.append(sum(map(size_of, pieces)) + np.arange(len(body.reads)) * node.size * stacked)
+        (value, stacked), rows = values[node], np.arange(len(body.reads))
+        if node in addresses and (few := few_distinct(addresses[node][:, None], size_of(value))):
+            value, rows = _all_steps(memory, addresses[node][few[0]], node.shape)[0], few[1]
+        columns.append(sum(map(size_of, pieces)) + rows * node.size * stacked)
         pieces.append(value)
 
     reads = np.column_stack([body.writes, *columns])
     writes = body.reads[:, [slot for slot, _ in found]]
     return Body(Graph([*seeds, *partials], results), reads[::-1], writes[::-1], ())
+
+
+def few_distinct(rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return where each distinct row of a table first is, and which one each row is.
+
+    That pays if the rows mostly repeat, and stand for vectors whose whole `size` is large.
+    """
+    if size < max(_LARGE_TABLE, 4 * len(rows)):
+        return None
+    keys = np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel()
+    if 4 * len(np.unique(first := keys[:_FIRST_ROWS])) > len(first):
+        return None
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
 def _is_among(x: Array, nodes: set[Node]) -> bool:
