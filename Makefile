@@ -22,10 +22,11 @@ lint: $(VENV)/.installed-lint
 
 # Other machines, each with a Python from conda-forge by way of micromamba.
 python3.14: .venv-python3.14/.installed
+python3.14: SYNTAX = tests/control tests/language/test_source.py tests/language/test_statements.py
 aarch64: .venv-aarch64/.installed
 python3.14 aarch64:
 	.venv-$@/bin/python examples/eight_schools.py
-	.venv-$@/bin/python -m pytest tests/test_platform.py tests/special/test_elementary.py
+	.venv-$@/bin/python -m pytest tests/test_platform.py tests/special/test_elementary.py $(SYNTAX)
 
 CREATE = micromamba create --quiet --yes --override-channels -c conda-forge -p $(abspath $(@D))
 

@@ -22,8 +22,19 @@ def loop(y):
 @model
 def branch(y):
     rate = ~HalfNormal(1)
-    mean = np.where(rate > 0.8, np.exp(-rate * TIMES), 1 / (1 + rate * TIMES))
-    y = ~Normal(mean, 0.1)
+    if rate > 0.8:
+        y = ~Normal(np.exp(-rate * TIMES), 0.1)
+    else:
+        y = ~Normal(1 / (1 + rate * TIMES), 0.1)
+
+
+@model
+def newton(y):
+    rate = ~HalfNormal(1)
+    root = 1 + rate
+    while abs(root**2 - rate) > 1e-12:
+        root = (root + rate / root) / 2
+    y = ~Normal(np.exp(-(root**2) * TIMES), 0.1)
 
 
 @model
@@ -41,7 +52,7 @@ def blas(y):
 
 
 @pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning", "error::ppl.ModelWarning")
-@pytest.mark.parametrize("kind", [loop, branch, ode, blas], ids=["loop", "branch", "ODE", "BLAS"])
+@pytest.mark.parametrize("kind", [loop, branch, newton, ode, blas], ids=lambda kind: kind.__name__)
 def test_machine_code_agrees_with_plain_runs_and_samples(kind):
     m, x = kind(Y), np.array([0.1])
     value, gradient = LogDensity(m, "compiled").value_and_grad(x)
