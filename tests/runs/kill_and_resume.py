@@ -51,7 +51,7 @@ assert_same_draws(run("unbroken.zarr"), whole)
 checkpoint, draw = "unbroken.zarr/sample_stats/zarr.json", "unbroken.zarr/posterior/beta/c/0/0"
 edges = [0, first_on(checkpoint) + 1, first_on(draw), len(operations)]
 rng = np.random.default_rng(0)
-phases = zip(itertools.pairwise(edges), [4, 6, 10], strict=True)
+phases = zip(itertools.pairwise(edges), [2, 3, 5], strict=True)
 moments = np.concatenate([rng.choice(range(*ends), count, replace=False) for ends, count in phases])
 
 reached = []

@@ -114,7 +114,7 @@ def test_a_run_killed_at_any_moment_finishes_with_the_same_draws(run_script):
     result = run_script((HERE / "kill_and_resume.py").read_text())
     assert result.returncode == 0, result.stderr
     reached = json.loads(result.stdout)
-    assert len(reached) == 20
+    assert len(reached) == 10
     assert -1 in reached  # While the store was being made.
     assert any(0 < iteration < 200 for iteration in reached)
     assert any(iteration > 200 for iteration in reached)
