@@ -21,7 +21,7 @@ from ppl.language import Model, require_model
 from ppl.language.checking.exceptions import is_numerical
 from ppl.language.checking.model_warnings import warn_of_gaps_without_formula
 from ppl.language.running.layout import LATENT, Statement
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import Unconstrained
 
 RANDOM_STARTS = 4
@@ -80,7 +80,7 @@ class _Joint(WindingDensity):
     Maximising over such data would count each entry as a perfect fit, and shrink the scales.
     """
 
-    def _total(self, run: Run, source: Unconstrained) -> Any:
+    def _total(self, run: ModelRun, source: Unconstrained) -> Any:
         return run.prior + run.likelihood
 
     def _source(self, x: Any) -> Unconstrained:
@@ -99,7 +99,9 @@ class _Joint(WindingDensity):
     def _reads(self, name: str) -> bool:
         # An entry that is left out is NaN, which spoils whatever reads it.
         places, omitting = Places(self._layout), _Omitting(self._layout.point, {name})
-        run = Run(self._layout, Joint(omitting, places.example().astype(int), places, strict=False))
+        run = ModelRun(
+            self._layout, Joint(omitting, places.example().astype(int), places, strict=False)
+        )
         try:
             run.execute(self._model)
         except Exception as error:
@@ -112,7 +114,7 @@ class _Joint(WindingDensity):
 class _Likelihood(_Joint):
     _joins = WeighedJoint
 
-    def _total(self, run: Run, source: Unconstrained) -> Any:
+    def _total(self, run: ModelRun, source: Unconstrained) -> Any:
         return run.likelihood + (
             source.log_probability() if isinstance(source, WeighedJoint) else 0
         )

@@ -15,7 +15,15 @@ from distributions.arrays import diagonal, spread
 from ppl.backends import prepare
 from ppl.centring.effects import Effect, Effects
 from ppl.centring.families import Correlated, Independent, Series, placement
-from ppl.centring.forms import CENTRED, NON_CENTRED, Diagonal, Evidence, Form, Triangular, times
+from ppl.centring.forms import (
+    CENTRED,
+    NON_CENTRED,
+    Diagonal,
+    Evidence,
+    Form,
+    TriangularScale,
+    times,
+)
 from ppl.centring.hierarchy import HierarchicalDensity, is_at
 from ppl.errors import warn
 from ppl.language.running.layout import Statement
@@ -152,7 +160,7 @@ class _Placing:
         return [wrap(x) for x in replay(effect.graph, lift(self.point))]
 
     def place_product(self, where: np.ndarray, level: Any, scale: Any) -> None:
-        formed = (Diagonal if where.ndim == 1 else Triangular)(scale, self._form(where))
+        formed = (Diagonal if where.ndim == 1 else TriangularScale)(scale, self._form(where))
         self.point[where] = z = formed.standard(self.point[where], level)
         self._note(where, formed, z, level, formed.ratio)
 
@@ -160,7 +168,7 @@ class _Placing:
         found, form = placement(distribution) or Independent(0.0, 1.0), self._form(where)
         offset = self.offset[where]
         if isinstance(found, Correlated):
-            vectors, loc = Triangular(found.scale, form), found.loc
+            vectors, loc = TriangularScale(found.scale, form), found.loc
             z = vectors.standard(u, loc + offset)
             z = np.where(form.prior == 0, vectors.whitened(u - loc), z)
             self._note(where, vectors, z, loc + offset, vectors.ratio * diagonal(found.scale))
@@ -186,17 +194,17 @@ class _Placing:
         return Form(*(indexed(row, where) for row in self._rows))
 
     def _note(
-        self, where: Any, formed: Diagonal | Triangular, z: Any, level: Any, width: Any
+        self, where: Any, formed: Diagonal | TriangularScale, z: Any, level: Any, width: Any
     ) -> None:
         def keep(where: Any, width: Any, *parts: Any) -> None:
             self.width[where] = width
-            if isinstance(formed, Triangular):
-                self._vectors.append((Triangular, where, *parts))
+            if isinstance(formed, TriangularScale):
+                self._vectors.append((TriangularScale, where, *parts))
             else:
                 self._scale[where], self._z[where], self._level[where] = parts
 
         shape = np.shape(where)
-        own = shape + shape[-1:] * isinstance(formed, Triangular)
+        own = shape + shape[-1:] * isinstance(formed, TriangularScale)
         parts = [spread(x, shape) for x in (z, level)]
         collect(keep, where, spread(width, shape), spread(formed.scale, own), *parts)
 

@@ -66,7 +66,7 @@ class Diagonal:
         return Evidence(level, self.scale * z, rest, np.square(self.scale * self.ratio))
 
 
-class Triangular:
+class TriangularScale:
     """Vectors whose `scale` is a lower triangular matrix, with the methods of `Diagonal`."""
 
     def __init__(self, scale: Any, form: Form) -> None:

@@ -14,7 +14,7 @@ from distributions.combinators.transformation import Transformed
 from distributions.special import softplus
 from ppl.language.model import Model
 from ppl.language.running.layout import LATENT, Layout, Statement
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import Source, Unconstrained
 
 TURN = 2 * np.pi
@@ -122,7 +122,7 @@ def angle_positions(model: Model, layout: Layout, source: Source) -> np.ndarray:
 
     # The layout knows only the distribution of each variable's first statement.
     if any(len(variable.statements) > 1 for variable in latents):
-        Run(layout, Noting()).execute(model)
+        ModelRun(layout, Noting()).execute(model)
     else:
         for variable in latents:
             [statement] = variable.statements.values()

@@ -10,7 +10,7 @@ from ppl.language.checking.exceptions import is_numerical
 from ppl.language.messages import fault
 from ppl.language.model import Model
 from ppl.language.running.layout import LATENT
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import Values
 from ppl.tracing import Traced
 from ppl.tracing.array import Numbers
@@ -42,7 +42,9 @@ def rejecting_nan(density: Numbers) -> Numbers:
     return -np.inf if np.isnan(density) else float(density)
 
 
-def _evaluate(model: Model, values: Mapping[str, Any], part: Callable[[Run], Numbers]) -> Numbers:
+def _evaluate(
+    model: Model, values: Mapping[str, Any], part: Callable[[ModelRun], Numbers]
+) -> Numbers:
     layout = discover(model)
     source = Values(layout, values)
     omitted = [v for v in layout.having(LATENT) if v.name not in source.values]
@@ -50,7 +52,7 @@ def _evaluate(model: Model, values: Mapping[str, Any], part: Callable[[Run], Num
         # Leaving entries out is right only if nothing else depends on them. If something does,
         # their NaN spoils a density that is otherwise finite.
         elsewhere = {v.name: v.value for v in layout.having(LATENT) if v not in omitted}
-        trial = Run(layout, Values(layout, elsewhere))
+        trial = ModelRun(layout, Values(layout, elsewhere))
         trial.execute(model)
         if np.isnan(part(trial)):
             raise fault(
@@ -58,7 +60,7 @@ def _evaluate(model: Model, values: Mapping[str, Any], part: Callable[[Run], Num
                 f"{omitted[0].first(LATENT)} is missing, and the density depends on its value.",
                 f"Give the completed array among the values, under {omitted[0].name!r}.",
             )
-    run = Run(layout, source)
+    run = ModelRun(layout, source)
     try:
         run.execute(model)
     except Exception as error:

@@ -12,7 +12,7 @@ from ppl.language.checking.exceptions import blame, is_numerical
 from ppl.language.messages import brief, fault, quote
 from ppl.language.model import Model
 from ppl.language.running.layout import LATENT, RECORDED, Variable
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import Unconstrained
 from ppl.language.running.terms import Suspect, Terms
 from ppl.language.varinfo import VarInfo
@@ -64,7 +64,7 @@ class FlatDensity:
         """Return points that a fit at `x` might try next."""
         return [x - direction, x + 2 * direction]
 
-    def _total(self, run: Run, source: Unconstrained) -> Any:
+    def _total(self, run: ModelRun, source: Unconstrained) -> Any:
         """Return the sum of the terms that count. Point estimates leave some out."""
         return run.prior + run.likelihood + source.log_jacobian()
 
@@ -80,7 +80,7 @@ class FlatDensity:
         """
         variables = [v for v in self._layout.variables.values() if v.has_data]
         for point in self._other_points() if any(v.is_computed for v in variables) else ():
-            run = Run(self._layout, self._read(point))
+            run = ModelRun(self._layout, self._read(point))
             run.execute(self._model)
             variables = [v for v in variables if not v.is_computed or _is_unmoved(v, run)]
         return {variable.name: np.asarray(variable.data) for variable in variables}
@@ -89,7 +89,7 @@ class FlatDensity:
         """Say why the density or its gradient is not finite at `x`."""
         suspects: list[Suspect] = []
         try:
-            Run(self._layout, self._read(x), Terms(suspects)).execute(self._model)
+            ModelRun(self._layout, self._read(x), Terms(suspects)).execute(self._model)
         except Exception as error:
             entry = blame(error, self._model)
             if entry is None or not is_numerical(error):
@@ -109,7 +109,7 @@ class FlatDensity:
         return "The log density and its gradient are finite at this point."
 
 
-def _is_unmoved(variable: Variable, run: Run) -> bool:
+def _is_unmoved(variable: Variable, run: ModelRun) -> bool:
     if any(statement not in run.values for statement in variable.statements.values()):
         return False
     return bool(np.all((run.value_of(variable) == variable.data) | np.isnan(variable.data)))

@@ -16,7 +16,7 @@ from ppl.density.integers import Impossible, Joint, JointChoice, Places
 from ppl.errors import ModelError
 from ppl.language.checking.exceptions import as_model_error, is_numerical
 from ppl.language.model import Model
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import NEAR_ORIGIN, Bounds, Unconstrained, Values
 from ppl.language.varinfo import VarInfo
 from ppl.primitives.graph import Graph
@@ -124,9 +124,9 @@ class JointDensity(FlatDensity):
         continuous = self._angles.place(self._layout.flatten(source.coordinates))
         return np.concatenate([continuous, self.places.flatten(source.integers)])
 
-    def _execute(self, source: Any) -> Run | None:
+    def _execute(self, source: Any) -> ModelRun | None:
         """Run the model, or return None if it has no density at the source's values."""
-        run = Run(self._layout, source)
+        run = ModelRun(self._layout, source)
         try:
             run.execute(self._model)
         except Exception as error:

@@ -13,7 +13,7 @@ from ppl.backends.verification import VALUE, Evaluation
 from ppl.density.flat import FlatDensity
 from ppl.errors import Location
 from ppl.language.running.layout import Statement
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.terms import Terms, total
 from ppl.tracing.array import Numbers
 
@@ -62,7 +62,7 @@ def traced_lines(
         yield line, partial(traced, chosen), partial(plain, line)
 
 
-class _RunByLine(Run):
+class _RunByLine(ModelRun):
     """Keeps the terms of each line apart."""
 
     lines: dict[Location, Terms]

@@ -12,7 +12,7 @@ from ppl.density.integers import example_of
 from ppl.language.checking.exceptions import is_numerical
 from ppl.language.model import Model
 from ppl.language.running.layout import OBSERVED, Layout, Statement
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import CANNOT_DRAW, Source, embed
 from ppl.language.running.terms import Terms
 from samplers.start import RADIUS, Box
@@ -55,7 +55,7 @@ class PriorBulk(Source):
         self._entries_left = len(layout.point)
         self._bounded = {v for v in layout.having(OBSERVED) if _is_bounded(v.distribution)}
         try:
-            Run(layout, self, _Unscored(self._note)).execute(model)
+            ModelRun(layout, self, _Unscored(self._note)).execute(model)
         except _Enough:
             pass
         except Exception as error:

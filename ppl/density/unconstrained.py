@@ -24,7 +24,7 @@ from ppl.language.checking.exceptions import is_numerical
 from ppl.language.messages import brief, fault, quote
 from ppl.language.model import Model
 from ppl.language.running.layout import LATENT
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import NEAR_ORIGIN, Bounds, Choice, Unconstrained, Values
 from ppl.language.varinfo import VarInfo
 from ppl.tracing.array import Numbers
@@ -120,7 +120,7 @@ class LogDensity(FlatDensity):
         return self._evaluate(x)[0]
 
     def _score(self, source: Unconstrained) -> tuple[Numbers, list[Numbers]]:
-        run = Run(self._layout, source)
+        run = ModelRun(self._layout, source)
         try:
             run.execute(self._model)
         except Exception as error:
@@ -201,7 +201,7 @@ class LogDensity(FlatDensity):
             return self._marginal.joint._choose(given, rng, bounds)[: self.dim]
         source = Choice(rng, bounds, given)
         try:
-            Run(self._layout, source).execute(self._model)
+            ModelRun(self._layout, source).execute(self._model)
         except Exception as error:
             if not is_numerical(error):
                 raise
@@ -248,7 +248,7 @@ class WithIntegers(JointDensity):
     def _joined(self, x: Any, integers: Any, strict: bool) -> Joint:
         return self._other._joins(self._other._source(x), integers, self.places, strict)
 
-    def _total(self, run: Run, source: Unconstrained) -> Any:
+    def _total(self, run: ModelRun, source: Unconstrained) -> Any:
         return self._other._total(run, source)
 
 

@@ -10,7 +10,7 @@ from ppl.compiler import Computation
 from ppl.density import LogDensity
 from ppl.language.checking.exceptions import is_numerical
 from ppl.language.running.layout import LATENT, Layout, Statement
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import Values
 from ppl.primitives.structure import positions
 from ppl.tracing import writable
@@ -44,7 +44,7 @@ def unconstrained(density: LogDensity, draws: Mapping[str, np.ndarray]) -> np.nd
     def point(*values: Any) -> list[Any]:
         source = _Inverting(layout, {v.name: x for v, x in zip(latents, values, strict=True)})
         try:
-            Run(layout, source).execute(density._model)
+            ModelRun(layout, source).execute(density._model)
         except Exception as error:
             if not is_numerical(error):
                 raise

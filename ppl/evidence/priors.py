@@ -12,7 +12,7 @@ from distributions.combinators.ordering import Increasing
 from ppl.language import Model
 from ppl.language.messages import brief, fault
 from ppl.language.running.layout import LATENT, LEFT_OUT, OBSERVED, Layout, Statement
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import Values
 from ppl.workflow.drawing import blank, draw_all
 
@@ -34,7 +34,7 @@ def priors_at(
 ) -> dict[Statement, Distribution]:
     """Return the distribution of each latent statement at these values. Refuse an improper one."""
     source = _KeepingPriors(layout, values)
-    Run(layout, source).execute(model)
+    ModelRun(layout, source).execute(model)
     rng = np.random.default_rng(0)
     for statement, distribution in source.priors.items():
         try:

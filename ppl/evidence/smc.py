@@ -21,7 +21,7 @@ from ppl.fitting.options import Options
 from ppl.fitting.progress import ProgressBar
 from ppl.language import Model
 from ppl.language.running.layout import LATENT, RECORDED
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import Unconstrained
 from ppl.traces import Trace, build_trace
 from ppl.traces.diagnostics import worst_mixing
@@ -158,7 +158,7 @@ class _PriorDensity(LogDensity):
         assert self._posterior._marginal is not None
         return Marginal(WithIntegers(self, self._angles), self._posterior._marginal.ranges)
 
-    def _total(self, run: Run, source: Unconstrained) -> Any:
+    def _total(self, run: ModelRun, source: Unconstrained) -> Any:
         return run.prior + source.log_jacobian()
 
 

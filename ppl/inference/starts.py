@@ -9,7 +9,7 @@ from ppl.fitting.options import Options
 from ppl.language import Model, VarInfo
 from ppl.language.checking.exceptions import is_numerical
 from ppl.language.running.layout import LATENT, Layout
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import Choice
 from samplers.start import ATTEMPTS, generator
 
@@ -33,7 +33,7 @@ def _prior_draw(model: Model, layout: Layout, rng: np.random.Generator) -> dict[
     """Return the first draw at which the data are possible. Improper priors give small values."""
     for _ in range(ATTEMPTS):
         source = Choice(rng, None)
-        run = Run(layout, source)
+        run = ModelRun(layout, source)
         try:
             run.execute(model)
         except Exception as error:

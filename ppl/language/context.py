@@ -7,9 +7,9 @@ from ppl.errors import Location, calling_location, warn
 from ppl.language.messages import quote
 
 if TYPE_CHECKING:
-    from ppl.language.running.run import Run
+    from ppl.language.running.run import ModelRun
 
-current_run: "ContextVar[Run | None]" = ContextVar("current_run", default=None)
+current_run: "ContextVar[ModelRun | None]" = ContextVar("current_run", default=None)
 
 
 def is_checking() -> bool:

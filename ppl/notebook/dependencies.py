@@ -16,7 +16,7 @@ from ppl.errors import Location
 from ppl.language.data.table import BoundFrame
 from ppl.language.model import Model
 from ppl.language.running.layout import FIXED, Layout, Variable
-from ppl.language.syntax.rewrite import Statements
+from ppl.language.syntax.rewrite import StatementRewriter
 from ppl.tracing.source import Definition, definition_of
 
 #: The nodes on which each local name depends. A column of an argument counts as one: `df.x`.
@@ -27,7 +27,7 @@ _PARTS = (ast.Subscript, ast.Attribute, ast.Starred)
 
 
 @dataclass
-class Node:
+class Vertex:
     """A variable with all of its statements, a submodel, a factor, or an array of data."""
 
     kind: str
@@ -36,7 +36,7 @@ class Node:
     statements: list[ast.stmt] = field(default_factory=list)
 
 
-def dependencies(model: Model, layout: Layout) -> dict[str, Node] | None:
+def dependencies(model: Model, layout: Layout) -> dict[str, Vertex] | None:
     """Return the nodes by name, data first and then in source order; None without the source."""
     function = inspect.unwrap(model._definition._function)
     tree = definition_of(function)
@@ -46,7 +46,7 @@ def dependencies(model: Model, layout: Layout) -> dict[str, Node] | None:
     flow = _Flow(tree, function.__code__.co_filename, layout)
     flow.block(tree.body, data, frozenset())
     read = {parent for node in flow.nodes.values() for parent in node.parents}
-    return {name: Node("data") for name in data if name in read - set(flow.nodes)} | flow.nodes
+    return {name: Vertex("data") for name in data if name in read - set(flow.nodes)} | flow.nodes
 
 
 def _data(values: Mapping[Any, Any], prefix: str = "") -> Names:
@@ -67,8 +67,8 @@ class _Flow:
     """Runs a function on sets of nodes in place of values."""
 
     def __init__(self, tree: Definition, file: str, layout: Layout) -> None:
-        self.nodes: dict[str, Node] = {}
-        self._language = Statements(tree)
+        self.nodes: dict[str, Vertex] = {}
+        self._language = StatementRewriter(tree)
         self._factors = {at.line: name for at, name in layout.factors.items() if at.file == file}
         self._by_line: dict[int, list[Variable]] = {}
         self._submodels: set[str] = set()
@@ -128,7 +128,7 @@ class _Flow:
                 if called := [v for v in self._by_line.get(line, ()) if v.is_call]:
                     self._declare(called[0].name, _node(called), statement, reads)
                 elif line in self._factors:
-                    self._declare(self._factors[line], Node("factor"), statement, reads)
+                    self._declare(self._factors[line], Vertex("factor"), statement, reads)
                 elif isinstance(call.func, ast.Attribute):
                     # `items.append(x)` writes to `items`, and `np.fill_diagonal(K, x)` to `K`.
                     holders = (_split(part, names)[0] for part in (call.func, *call.args[:1]))
@@ -156,7 +156,7 @@ class _Flow:
                 return
         _write(target, reads, names)
 
-    def _declare(self, name: str, new: Node, statement: ast.stmt, reads: frozenset[str]) -> None:
+    def _declare(self, name: str, new: Vertex, statement: ast.stmt, reads: frozenset[str]) -> None:
         node = self.nodes.setdefault(name, new)
         if node.kind != "fixed":
             node.parents |= reads
@@ -164,16 +164,16 @@ class _Flow:
             node.statements.append(statement)
 
 
-def _node(variables: list[Variable]) -> Node:
+def _node(variables: list[Variable]) -> Vertex:
     if not variables:
-        return Node("submodel")
+        return Vertex("submodel")
     first = variables[0]
     shape = first.shape if len(variables) == 1 else None
     if first.distribution is None:
-        return Node("deterministic", shape)
+        return Vertex("deterministic", shape)
     if first.has_data:
-        return Node("observed", shape)
-    return Node("fixed" if first.roles == {FIXED} else "latent", shape)
+        return Vertex("observed", shape)
+    return Vertex("fixed" if first.roles == {FIXED} else "latent", shape)
 
 
 def _stem(name: str) -> str:

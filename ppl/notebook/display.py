@@ -6,7 +6,7 @@ from base64 import b64encode
 from html import escape
 
 from ppl.language import Model, VarInfo
-from ppl.notebook.dependencies import Node, dependencies
+from ppl.notebook.dependencies import Vertex, dependencies
 from ppl.notebook.drawing import draw
 
 
@@ -28,7 +28,7 @@ def _panel(content: str) -> str:
     return f'<div style="{style}">{content}</div>'
 
 
-def _table(nodes: dict[str, Node]) -> str:
+def _table(nodes: dict[str, Vertex]) -> str:
     entries = [(statement, node) for node in nodes.values() for statement in node.statements]
     rows = [_row("th", "statement", "kind", "shape")]
     for statement, node in sorted(entries, key=lambda entry: entry[0].lineno):
@@ -49,7 +49,7 @@ def _text(statement: ast.stmt) -> str:
     return ast.unparse(statement)
 
 
-def _image(nodes: dict[str, Node]) -> str:
+def _image(nodes: dict[str, Vertex]) -> str:
     # Jupyter strips an <svg> element from a notebook that is not yet trusted, but keeps an <img>.
     content = b64encode(draw(nodes).encode()).decode()
     arrows = "; ".join(

@@ -6,7 +6,7 @@ from html import escape
 from itertools import pairwise
 from statistics import fmean
 
-from ppl.notebook.dependencies import Node
+from ppl.notebook.dependencies import Vertex
 
 ROW, HEIGHT, GAP, LETTER = 62, 28, 18, 7.9
 
@@ -34,7 +34,7 @@ class _Place:
         return self.row * ROW + HEIGHT / 2 + 4
 
 
-def draw(nodes: dict[str, Node]) -> str:
+def draw(nodes: dict[str, Vertex]) -> str:
     """Return an SVG document. Random variables are round, and the other nodes square."""
     rows = _rows(nodes)
     places = {name: _Place(rows[name], max(40, LETTER * len(name) + 22)) for name in nodes}
@@ -60,7 +60,7 @@ def draw(nodes: dict[str, Node]) -> str:
     )
 
 
-def _rows(nodes: dict[str, Node]) -> dict[str, int]:
+def _rows(nodes: dict[str, Vertex]) -> dict[str, int]:
     """Put each node just above its highest child. Only a loop makes an arrow point upwards."""
     heights: dict[str, int] = {}
     for name in reversed(nodes):

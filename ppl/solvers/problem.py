@@ -14,7 +14,7 @@ import numpy as np
 from ppl.compiler import Computation, RowMap
 from ppl.compiler.emission.frame import Frame
 from ppl.compiler.emission.memory import Memory
-from ppl.compiler.emission.procedure import Procedure, Variable, part
+from ppl.compiler.emission.procedure import MutableArray, Procedure, part
 from ppl.compiler.emission.regions import count_failure
 from ppl.compiler.emission.routines import routine
 from ppl.compiler.ir import Lanes
@@ -53,7 +53,9 @@ class Problem:
         """Return the shapes that `write` is given. Calls that agree on them share their code."""
         return shapes
 
-    def write(self, p: Procedure, out: Variable, size: Array, *args: Any) -> dict[Failure, Array]:
+    def write(
+        self, p: Procedure, out: MutableArray, size: Array, *args: Any
+    ) -> dict[Failure, Array]:
         """Write code that puts the solution's `size` numbers at `out`. Say when it has failed."""
         raise NotImplementedError
 
@@ -273,8 +275,10 @@ def _write(
 ) -> None:
     """Write the function that solves one problem. Any failure makes the whole solution NaN."""
     p = Procedure(memory)
-    args = [Variable(p, pointer, shape) for pointer, shape in zip(pointers, shapes, strict=True)]
-    failures = problem.write(p, Variable(p, out, ()), p.holding(size), *args)
+    args = [
+        MutableArray(p, pointer, shape) for pointer, shape in zip(pointers, shapes, strict=True)
+    ]
+    failures = problem.write(p, MutableArray(p, out, ()), p.holding(size), *args)
     for failure, condition in failures.items():
         with p.when(condition):
             with p.code.loop(0, size.cast("fptosi", "i64")) as i:

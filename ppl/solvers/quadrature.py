@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.compiler.emission.procedure import Procedure, Variable
+from ppl.compiler.emission.procedure import MutableArray, Procedure
 from ppl.primitives.core import Array, Shape
 from ppl.primitives.elementwise import absolute, chain, maximum, minimum, where
 from ppl.primitives.failures import Failure
@@ -33,7 +33,9 @@ class Integral(WithSensitivities):
     def shape(self, *shapes: Shape) -> Shape:
         return (self.width(shapes),)
 
-    def write(self, p: Procedure, out: Variable, size: Array, *args: Any) -> dict[Failure, Array]:
+    def write(
+        self, p: Procedure, out: MutableArray, size: Array, *args: Any
+    ) -> dict[Failure, Array]:
         shapes = [x.shape for x in args]
         panels = _Panels(p, self.region, args, self.seeds(shapes), self.width(shapes))
         jumps = panels.cut_at_switches()
@@ -50,7 +52,7 @@ class _Panels:
         self,
         p: Procedure,
         region: Region,
-        operands: Sequence[Variable],
+        operands: Sequence[MutableArray],
         seeds: Sequence[Array],
         width: int,
     ) -> None:
@@ -78,7 +80,7 @@ class _Panels:
         value, size, error = (reduce_sum(x, axes=(-1,)) * (stop - start) for x in terms)
         return [concatenate(start, stop, value, size, absolute(error))]
 
-    def _row(self, index: Array) -> Variable:
+    def _row(self, index: Array) -> MutableArray:
         return self._table.row(index, (self._length,))
 
     def _measure(self, index: Array, start: Array, stop: Array) -> None:
@@ -88,7 +90,7 @@ class _Panels:
         self._measure(self.count, start, stop)
         self.count.set(self.count + 1.0)
 
-    def cut_at_switches(self) -> Variable:
+    def cut_at_switches(self) -> MutableArray:
         """Make the first panels. Return what the derivatives gain from the jumps between them."""
         p, switches = self.p, Switches(self.region, lambda reads: 0 in reads, kinks=True)
         jumps, start = p.let(np.zeros(self.width)), p.let(0.0)

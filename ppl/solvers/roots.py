@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.compiler.emission.procedure import Procedure, Variable
+from ppl.compiler.emission.procedure import MutableArray, Procedure
 from ppl.primitives.core import Array, Shape, shape_of
 from ppl.primitives.elementwise import (
     chain,
@@ -75,7 +75,9 @@ class BracketedRoot(_Root):
 
     bisects: bool
 
-    def write(self, p: Procedure, out: Variable, size: Array, *args: Any) -> dict[Failure, Array]:
+    def write(
+        self, p: Procedure, out: MutableArray, size: Array, *args: Any
+    ) -> dict[Failure, Array]:
         ends, *operands = args
         # `x` is the best so far, `far` lies across the root from it, and `old` came before it.
         old, x = p.let(ends[0]), p.let(ends[1])
@@ -120,7 +122,9 @@ class OpenRoot(_Root):
 
     uses_slope: bool
 
-    def write(self, p: Procedure, out: Variable, size: Array, *args: Any) -> dict[Failure, Array]:
+    def write(
+        self, p: Procedure, out: MutableArray, size: Array, *args: Any
+    ) -> dict[Failure, Array]:
         starts, *operands = args
         old, x = p.let(starts[0]), p.let(starts[0 if self.uses_slope else 1])
         f_old, count = self._residual(p, old, operands), p.let(0.0)
@@ -161,7 +165,9 @@ class SystemRoot(_Root):
         column = reshaped(changes, (*x.shape, 1))
         return -reshaped(if_used(column, solve(transposed(jacobian), column)), x.shape)
 
-    def write(self, p: Procedure, out: Variable, size: Array, *args: Any) -> dict[Failure, Array]:
+    def write(
+        self, p: Procedure, out: MutableArray, size: Array, *args: Any
+    ) -> dict[Failure, Array]:
         start, *operands = args
         x, f, count = p.let(start), self._residual(p, start, operands), p.let(0.0)
         units, radius, newton = p.let(np.zeros(x.shape)), p.let(0.0), p.empty(x.shape)

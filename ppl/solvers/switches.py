@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ppl.compiler.emission.procedure import Procedure, Variable, part
+from ppl.compiler.emission.procedure import MutableArray, Procedure, part
 from ppl.primitives import elementwise
 from ppl.primitives.core import Array
 from ppl.primitives.elementwise import absolute, chain, equal, less, logical_and, rint, where
@@ -140,8 +140,8 @@ class Switches:
         p: Procedure,
         inputs_at: Callable[[Array], Sequence[Array]],
         start: Array,
-        before: Variable,
-        after: Variable,
+        before: MutableArray,
+        after: MutableArray,
     ) -> None:
         """If a switch changes from `start` to `before`, put `before` and `after` either side."""
         initial, end = self._states_at(p, inputs_at(start)), p.let(before)

@@ -11,7 +11,7 @@ from distributions.combinators.truncation import Censored
 from ppl.language.data.factors import Factor
 from ppl.language.model import Model
 from ppl.language.running.layout import OBSERVED, Layout, Statement
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import Values
 from ppl.language.running.terms import Terms
 from ppl.workflow.evaluation import skimmed
@@ -56,7 +56,7 @@ def events_seen(model: Model, layout: Layout, latents: dict[str, Any]) -> dict[s
         return {}
 
     def run() -> dict[str, np.ndarray]:
-        Run(layout, Values(layout, latents), limits := _Limits()).execute(model)
+        ModelRun(layout, Values(layout, latents), limits := _Limits()).execute(model)
         return limits.seen
 
     return skimmed(run)

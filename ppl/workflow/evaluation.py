@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.compiler import Computation, Recording, compiling, new_skim, record
 from ppl.errors import Location, ModelError, is_ours, warn
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.primitives.graph import Graph
 from ppl.primitives.repetition import LOST
 from ppl.traces.memory import require_memory
@@ -24,7 +24,7 @@ Function = Callable[[dict[str, Any]], Sequence[Any]]
 T = TypeVar("T")
 
 
-class DrawRun(Run):
+class DrawRun(ModelRun):
     """A run at one draw. Its recording leaves to plain runs the draws at which it ends early."""
 
     expects_all = True

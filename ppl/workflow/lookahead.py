@@ -16,7 +16,7 @@ from ppl.errors import warn
 from ppl.language.messages import quote
 from ppl.language.model import Model
 from ppl.language.running.layout import LATENT, OBSERVED, Layout, Statement, Variable
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import Values
 from ppl.language.running.terms import Terms
 from ppl.workflow.evaluation import Rows, row, skimmed
@@ -119,7 +119,9 @@ def warn_of_ignored_data(
             first[variable.name] = np.where(
                 np.isnan(variable.data), first[variable.name], variable.data
             )
-        run = Run(layout, Values(layout, {v.name: first[v.name] for v in layout.having(LATENT)}))
+        run = ModelRun(
+            layout, Values(layout, {v.name: first[v.name] for v in layout.having(LATENT)})
+        )
         run.execute(model)
         return run.likelihood
 

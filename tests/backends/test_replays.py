@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 from ppl import LogDensity, Normal, factor, model
 from ppl.backends import prepare
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.tracing import resolve
 from tests.compiler.programs import Program
 
@@ -68,8 +68,8 @@ def test_a_settled_model_is_run_again_only_for_its_effects(ad, prints, monkeypat
         _ = prints and report()
         y = ~Normal(logsumexp(mu), 1)
 
-    density, runs, execute = LogDensity(mixture(0.3), ad), [], Run.execute
-    monkeypatch.setattr(Run, "execute", lambda *args: runs.append(None) or execute(*args))
+    density, runs, execute = LogDensity(mixture(0.3), ad), [], ModelRun.execute
+    monkeypatch.setattr(ModelRun, "execute", lambda *args: runs.append(None) or execute(*args))
     for x in np.random.default_rng(0).normal(size=(50, 2)):
         density.value_and_grad(x)
     assert capsys.readouterr().out.count("run") >= 50 if prints else len(runs) < 10

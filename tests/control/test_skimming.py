@@ -27,7 +27,7 @@ from ppl import (
     observe,
     sample,
 )
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.tracing.control import skimming
 
 N = 120
@@ -205,8 +205,8 @@ def test_a_late_pass_may_reject_the_point():
 
 
 def test_python_runs_only_the_first_passes(monkeypatch):
-    calls, declare = [], Run.declare
-    monkeypatch.setattr(Run, "declare", lambda *args: calls.append(0) or declare(*args))
+    calls, declare = [], ModelRun.declare
+    monkeypatch.setattr(ModelRun, "declare", lambda *args: calls.append(0) or declare(*args))
     density = LogDensity(counting(COUNTS), "compiled")
     assert len(calls) < N / 4
     expected = stats.halfnorm.logpdf(1) + stats.poisson.logpmf(COUNTS, 1).sum()

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ import distributions
 import ppl
 
 ROOT = Path(__file__).resolve().parents[2]
+PACKAGES = ("ppl", "distributions", "samplers")
+SOURCES = {path for package in PACKAGES for path in (ROOT / package).rglob("*.py")}
 
 
 def package_of(module):
@@ -35,22 +38,26 @@ def test_imports_follow_the_order_of_the_architecture_page():
         for number, row in enumerate(rows)
         for name in re.findall(r"`(.+?)`", row.split("|")[1])
     }
-    roots = ("ppl", "distributions", "samplers")
-    paths = {path for root in roots for path in (ROOT / root).rglob("*.py")}
     modules = {
         path: ".".join(path.relative_to(ROOT).with_suffix("").parts)
-        for path in paths - {ROOT / "ppl/__init__.py"}
+        for path in SOURCES - {ROOT / "ppl/__init__.py"}
     }
     assert set(map(package_of, modules.values())) == set(rank)
     upward = {
         (module, imported)
         for path, module in modules.items()
         for imported in map(package_of, imported_modules(path))
-        if imported.startswith((*roots, "tests", "benchmarks"))
+        if imported.startswith((*PACKAGES, "tests", "benchmarks"))
         and imported != package_of(module)
         and rank.get(imported, len(rows)) >= rank[package_of(module)]
     }
     assert not upward
+
+
+def test_no_two_classes_share_a_name():
+    text = "".join(path.read_text(encoding="utf-8") for path in SOURCES)
+    counts = Counter(re.findall(r"^class ([A-Z]\w*)", text, re.MULTILINE))
+    assert not [name for name, count in counts.items() if count > 1]
 
 
 def test_ppl_is_the_only_import_that_a_user_needs():

@@ -29,7 +29,7 @@ from ppl import (
 )
 from ppl.language.checking.discovery import discover
 from ppl.language.running.layout import LATENT, OBSERVED, RECORDED
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.workflow import drawing, evaluation
 from ppl.workflow.forward import Forward, ForwardRun
 from ppl.workflow.scoring import Scorer
@@ -256,8 +256,8 @@ def test_a_long_series_is_forecast_from_its_data(sizes):
 
 @pytest.mark.parametrize("function", [predict, pointwise_loglikelihood])
 def test_a_long_loop_does_not_run_in_python(function, monkeypatch):
-    statements, evaluate = [], Run.evaluate
-    monkeypatch.setattr(Run, "evaluate", lambda *args: statements.append(1) or evaluate(*args))
+    statements, evaluate = [], ModelRun.evaluate
+    monkeypatch.setattr(ModelRun, "evaluate", lambda *args: statements.append(1) or evaluate(*args))
     trace = constant_trace({"rate": np.full(200, 0.1)}, count=2)
     function(learners(RNG.integers(0, 2, (200, 40))), trace)
     assert len(statements) < 200 * 40 / 2

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ppl.compiler.emission.frame import Frame
-from ppl.compiler.emission.procedure import Procedure, Variable
+from ppl.compiler.emission.procedure import MutableArray, Procedure
 from ppl.compiler.emission.routines import routine
 from ppl.primitives.core import Array, add_all
 from ppl.primitives.elementwise import floor, isfinite, log2, maximum, power, sqrt, where
@@ -25,12 +25,14 @@ def _expm(frame: Frame, node: Node, a: Array) -> None:
         frame.code.subroutine(
             (expm, n),
             [source.offset(start), result.offset(start)],
-            lambda *pointers: _write(p, *(Variable(p, pointer, (n, n)) for pointer in pointers)),
+            lambda *pointers: _write(
+                p, *(MutableArray(p, pointer, (n, n)) for pointer in pointers)
+            ),
         )
     frame.put_packed(node, result)
 
 
-def _write(p: Procedure, a: Variable, out: Variable) -> None:
+def _write(p: Procedure, a: MutableArray, out: MutableArray) -> None:
     square = p.let(a @ a)
     cube = p.let(square @ a)
     # Powers give a smaller bound than `a` itself does (Al-Mohy and Higham, 2009).

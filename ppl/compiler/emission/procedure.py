@@ -51,7 +51,7 @@ class Expression(Node):
         raise TypeError("An expression has no value yet. Use Procedure.when.")
 
 
-class Variable(Expression):
+class MutableArray(Expression):
     """An array in memory, in C order."""
 
     __slots__ = ("pointer",)
@@ -64,14 +64,14 @@ class Variable(Expression):
     def set(self, value: Array) -> None:
         self.trace.assign((self, value))
 
-    def row(self, index: Array, shape: Shape = ()) -> Variable:
+    def row(self, index: Array, shape: Shape = ()) -> MutableArray:
         """Take the memory from here on as a table with rows of `shape`, and return one of them."""
         size = math.prod(shape)
         if isinstance(index, Node):
             start = self.trace.scalar(index).cast("fptosi", "i64") * size
         else:
             start = index * size
-        return Variable(self.trace, self.pointer.offset(start), shape)
+        return MutableArray(self.trace, self.pointer.offset(start), shape)
 
 
 class Procedure(Trace):
@@ -88,10 +88,10 @@ class Procedure(Trace):
     def empty(self, shape: Shape = ()) -> Any:
         if not shape:
             return self.holding(self.code.constant(0.0))
-        return Variable(self, self.memory.allocate(math.prod(shape)), shape)
+        return MutableArray(self, self.memory.allocate(math.prod(shape)), shape)
 
     def holding(self, register: Lanes) -> Any:
-        return Variable(self, self.code.variable(register), ())
+        return MutableArray(self, self.code.variable(register), ())
 
     def let(self, value: Array) -> Any:
         """Return a new variable that holds a value."""
@@ -99,7 +99,7 @@ class Procedure(Trace):
         variable.set(value)
         return variable
 
-    def assign(self, *pairs: tuple[Variable, Array]) -> None:
+    def assign(self, *pairs: tuple[MutableArray, Array]) -> None:
         """Compute the values together, and then store each in its variable, in order."""
         values = [
             broadcasted(x if shape_of(x) or isinstance(x, Node) else np.float64(x), v.shape)
@@ -115,9 +115,9 @@ class Procedure(Trace):
         frame, [result] = computed(self.memory, *_formulas([value]))
         return frame.scalar(result)
 
-    def call(self, region: Region, args: Sequence[Array], results: Sequence[Variable]) -> None:
+    def call(self, region: Region, args: Sequence[Array], results: Sequence[MutableArray]) -> None:
         """Run a region as a function of its own, so that its code is not repeated."""
-        inputs = [x if isinstance(x, Variable) else self.let(x) for x in args]
+        inputs = [x if isinstance(x, MutableArray) else self.let(x) for x in args]
         call(self.memory, region, [x.pointer for x in inputs], [y.pointer for y in results])
 
     @contextmanager
@@ -132,7 +132,7 @@ class Procedure(Trace):
             yield lambda condition: leave_if(truth(self.scalar(condition)))
 
     @contextmanager
-    def each(self, count: Array) -> Iterator[Variable]:
+    def each(self, count: Array) -> Iterator[MutableArray]:
         """Loop over `range(count)`."""
         index = self.let(0.0)
         with self.repeat(10) as leave_if:
@@ -143,7 +143,7 @@ class Procedure(Trace):
 
 def _formulas(values: Sequence[Array]) -> tuple[Region, list[Lanes]]:
     """Return expressions as a function of their variables, and where those lie."""
-    variables = [x for x in ancestors(values) if isinstance(x, Variable)]
+    variables = [x for x in ancestors(values) if isinstance(x, MutableArray)]
     return Region(Graph(variables, values)), [x.pointer for x in variables]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.compiler.passes.recurrences import compute_recurrence
 from ppl.compiler.passes.totals import compute_total
-from ppl.compiler.passes.values import Values
+from ppl.compiler.passes.values import PassValues
 from ppl.compiler.passes.wiring import Wiring
 from ppl.compiler.rolling.groups import cycles
 from ppl.primitives.core import Array, Value, shape_of
@@ -29,7 +29,7 @@ def assembled(trace: Passes) -> list[Array]:
     order = demand.cycles()
     for nodes in reversed(order):
         demand.pass_on(nodes)
-    values = Values(wiring)
+    values = PassValues(wiring)
     for nodes in order:
         if demand.is_cycle(nodes):
             if not compute_total(nodes, demand.of_others, values):
@@ -39,12 +39,12 @@ def assembled(trace: Passes) -> list[Array]:
     return [_rows_of(value, space, rows, values) for value, space, rows, _ in trace.wanted]
 
 
-def _rows_of(x: Array, space: Space, rows: np.ndarray, values: Values) -> Array:
+def _rows_of(x: Array, space: Space, rows: np.ndarray, values: PassValues) -> Array:
     shape = (len(rows), *shape_of(x))
     return broadcasted(values.fetch(x, space, rows)[0], shape) if all(shape) else np.zeros(shape)
 
 
-def _at_once(node: PerPass, rows: np.ndarray, values: Values) -> tuple[Array, bool]:
+def _at_once(node: PerPass, rows: np.ndarray, values: PassValues) -> tuple[Array, bool]:
     if node.primitive is gather and _is_known(node.args[1]):
         return values.gathered(node, rows), True
     if _is_choice(node):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl.compiler.passes.values import Values
+from ppl.compiler.passes.values import PassValues
 from ppl.compiler.passes.wiring import Wiring
 from ppl.compiler.program import MapProgram
 from ppl.compiler.rewriting.algebra import SIMPLIFY
@@ -32,7 +32,7 @@ _WORTH_COMPILING = 8000  # operations
 
 
 def compute_recurrence(
-    root: Space, nodes: Sequence[PerPass], needed: Mapping[PerPass, np.ndarray], values: Values
+    root: Space, nodes: Sequence[PerPass], needed: Mapping[PerPass, np.ndarray], values: PassValues
 ) -> None:
     cycle = _Cycle(nodes, values.wiring)
     stretches = list(cycle.stretches(root))
@@ -198,7 +198,7 @@ class _Memory:
     The lanes of one element lie side by side.
     """
 
-    def __init__(self, cycle: _Cycle, kept: Sequence[PerPass], values: Values) -> None:
+    def __init__(self, cycle: _Cycle, kept: Sequence[PerPass], values: PassValues) -> None:
         self.lanes, self.values, self._cycle = cycle.lanes(), values, cycle
         ends = np.cumsum([0, *(node.space.count * node.size for node in kept)])
         self.starts = dict(zip(kept, ends.tolist(), strict=False))

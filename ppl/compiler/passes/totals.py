@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.compiler.passes.values import Values
+from ppl.compiler.passes.values import PassValues
 from ppl.primitives.core import Array, align
 from ppl.primitives.elementwise import add, subtract
 from ppl.primitives.graph import is_a
@@ -14,7 +14,7 @@ from ppl.tracing.control.passes import PerPass
 
 
 def compute_total(
-    nodes: Sequence[PerPass], needed: Mapping[PerPass, np.ndarray], values: Values
+    nodes: Sequence[PerPass], needed: Mapping[PerPass, np.ndarray], values: PassValues
 ) -> bool:
     """Compute a cycle as sums, and tell whether that could be done."""
     if not all(is_a(node, add, subtract) for node in nodes):
@@ -61,7 +61,7 @@ def compute_total(
     return True
 
 
-def _rows(node: PerPass, term: Array, values: Values) -> Array:
+def _rows(node: PerPass, term: Array, values: PassValues) -> Array:
     rows, has_rows = values.fetch(term, node.space, np.arange(node.space.count))
     rows = align(rows, len(node.shape)) if has_rows else rows
     return broadcasted(rows if node.primitive is add else -rows, (node.space.count, *node.shape))

@@ -9,7 +9,7 @@ from ppl.primitives.structure import concatenate, picked, positions
 from ppl.tracing.control.passes import PerPass, Read, Space, is_table
 
 
-class Values:
+class PassValues:
     def __init__(self, wiring: Wiring) -> None:
         self.wiring = wiring
         # An array, where in it each pass's elements start, and how far apart they lie.

@@ -23,7 +23,7 @@ from ppl.language.data.levels import SharedLevels
 from ppl.language.messages import element, fault, first_position, words_at
 from ppl.language.model import Model, require_model
 from ppl.language.running.layout import LATENT, LEFT_OUT, RECORDED, Layout
-from ppl.language.running.run import Run
+from ppl.language.running.run import ModelRun
 from ppl.language.running.sources import NEAR_ORIGIN, Choice, Replay
 
 # Where points are tried, in unconstrained space; None is a draw from the prior. The far ones are
@@ -216,8 +216,8 @@ def _check_repeatable(model: Model, survey: Survey) -> None:
     """Refuse a model that gives two answers at one point."""
     layout = survey.layout
 
-    def repeat() -> Run:
-        (run := Run(layout, Replay(survey.values))).execute(model)
+    def repeat() -> ModelRun:
+        (run := ModelRun(layout, Replay(survey.values))).execute(model)
         return run
 
     again = survey.skim.run(repeat)

@@ -32,7 +32,7 @@ from ppl.language.running.layout import (
     Variable,
     statement_key,
 )
-from ppl.language.running.run import Recorded, Run, pick
+from ppl.language.running.run import ModelRun, Recorded, pick
 from ppl.language.running.sources import Choice
 from ppl.language.running.terms import Suspect, Terms
 from ppl.tracing import Traced
@@ -43,7 +43,7 @@ from ppl.tracing.runs import checked_by
 Fills = bool | frozenset[str]
 
 
-class Survey(Run):
+class Survey(ModelRun):
     """A plain run at a chosen point, which builds the layout that it follows.
 
     With `copies`, the function may write into its arguments. In the variables that `complete`

@@ -197,7 +197,7 @@ class Table(NDArrayOperatorsMixin):
 
     def reset_index(self, drop: bool = False) -> "Table":
         """Count the rows from 0. The old index makes no column, whatever `drop` is."""
-        renumbered = Selection(self, np.arange(len(self)), self.columns)
+        renumbered = SelectedRows(self, np.arange(len(self)), self.columns)
         renumbered._is_renumbered = True
         return renumbered
 
@@ -222,7 +222,7 @@ class Table(NDArrayOperatorsMixin):
         return np.asarray(self._labels)
 
     def _selected(self, rows: Any, columns: list[Any] | None = None) -> "Table":
-        return Selection(self, np.arange(len(self))[rows], columns or self.columns)
+        return SelectedRows(self, np.arange(len(self))[rows], columns or self.columns)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
@@ -282,7 +282,7 @@ class Table(NDArrayOperatorsMixin):
         return getattr(self._viewed(self.values), name)(*args, **kwargs)
 
 
-class Selection(Table):
+class SelectedRows(Table):
     """Some rows of a table. As a matrix it is NumPy's in every way, reductions included."""
 
     def __init__(self, whole: Table, rows: np.ndarray, columns: list[Any]) -> None:
@@ -311,7 +311,7 @@ class Selection(Table):
         return np.arange(len(self)) if self._is_renumbered else self._whole._index()[self._rows]
 
     def copy(self) -> "Table":
-        copied = Selection(self, np.arange(len(self)), self.columns)
+        copied = SelectedRows(self, np.arange(len(self)), self.columns)
         copied._inherited = {name: copy(x) for name, x in self._assigned.items()}
         return copied
 

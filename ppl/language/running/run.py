@@ -76,7 +76,7 @@ class Scope(NamedTuple):
     has_source: bool
 
 
-class Run:
+class ModelRun:
     """Executes a model whose layout is known. `Survey` is the run that finds it, with checks."""
 
     scope: Scope

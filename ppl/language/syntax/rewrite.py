@@ -55,7 +55,7 @@ def argument_names(tree: Definition) -> set[str]:
     return {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
 
 
-class Statements(ast.NodeTransformer):
+class StatementRewriter(ast.NodeTransformer):
     """Rewrites the statements of one function, and leaves the functions inside it alone."""
 
     def __init__(self, tree: Definition) -> None:

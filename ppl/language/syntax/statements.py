@@ -17,9 +17,9 @@ from ppl.language.data.given import canonical
 from ppl.language.data.table import Table
 from ppl.language.messages import brief, fault
 from ppl.language.model import Model, ModelFunction
-from ppl.language.running.run import Recorded, Run
+from ppl.language.running.run import ModelRun, Recorded
 from ppl.language.syntax.bytecode import assigned_name
-from ppl.language.syntax.rewrite import Statements
+from ppl.language.syntax.rewrite import StatementRewriter
 from ppl.tracing import HELPERS, intercept
 from ppl.tracing.control.selections import Masked
 from ppl.tracing.control.syntax import with_flow
@@ -89,7 +89,7 @@ def unrewritten(operand: Any) -> Any:
     raise fault(location, f"{what} is not assigned to one variable.", advice)
 
 
-def _running(what: str, location: Location) -> Run:
+def _running(what: str, location: Location) -> ModelRun:
     run = current_run.get()
     if run is None:
         problem = f"{what} only has a meaning while a model runs."
@@ -175,12 +175,12 @@ _STATEMENT_HELPERS = {
 
 
 def _transform(tree: Definition) -> Definition:
-    Statements(tree).generic_visit(tree)
+    StatementRewriter(tree).generic_visit(tree)
     return intercept(tree)
 
 
 def _transform_with_flow(tree: Definition) -> Definition:
-    Statements(tree).generic_visit(tree)
+    StatementRewriter(tree).generic_visit(tree)
     return intercept(tree, partial(with_flow, is_model=True))
 
 

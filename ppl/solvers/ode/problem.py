@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ppl.compiler.emission.procedure import Procedure, Variable, part
+from ppl.compiler.emission.procedure import MutableArray, Procedure, part
 from ppl.primitives.core import Array, Shape, add_all, shape_of
 from ppl.primitives.elementwise import (
     absolute,
@@ -59,7 +59,9 @@ class InitialValue(WithSensitivities):
     def switches_in_time(self) -> Switches:
         return Switches(self.region, lambda reads: 0 in reads and 1 not in reads, kinks=True)
 
-    def write(self, p: Procedure, out: Variable, size: Array, *args: Any) -> dict[Failure, Array]:
+    def write(
+        self, p: Procedure, out: MutableArray, size: Array, *args: Any
+    ) -> dict[Failure, Array]:
         march = _March(self, p, out, size, args)
         if self.method != "implicit":
             march.run(Explicit(march.system), may_switch=self.method == "both")
@@ -117,7 +119,12 @@ class _March:
     """The progress of one solution, which one method may hand on to another."""
 
     def __init__(
-        self, problem: InitialValue, p: Procedure, out: Variable, size: Array, args: Sequence[Any]
+        self,
+        problem: InitialValue,
+        p: Procedure,
+        out: MutableArray,
+        size: Array,
+        args: Sequence[Any],
     ) -> None:
         self.p, self.out, self.times = p, out, args[_TIMES]
         shapes = [x.shape for x in args]
@@ -240,7 +247,7 @@ class _March:
             system.evaluate(system.t, system.z, system.slope)
             method.restart()
 
-    def _add_jump(self, z: Variable, t: Array, z_before: Array, t_before: Array) -> None:
+    def _add_jump(self, z: MutableArray, t: Array, z_before: Array, t_before: Array) -> None:
         """A switch that comes later leaves the old slopes in force for that much longer."""
         p, system = self.p, self.system
         sides, slopes = [], []

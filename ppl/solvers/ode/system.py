@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.compiler.emission.procedure import Procedure, Variable, part
+from ppl.compiler.emission.procedure import MutableArray, Procedure, part
 from ppl.primitives.core import Array, shape_of
 from ppl.primitives.elementwise import absolute, maximum, square, where
 from ppl.primitives.linalg import transposed
@@ -25,7 +25,7 @@ class System:
         self,
         p: Procedure,
         region: Region,
-        operands: Sequence[Variable],
+        operands: Sequence[MutableArray],
         seeds: Sequence[Array],
         width: int,
     ) -> None:
@@ -63,7 +63,7 @@ class System:
         [values], [changes] = self.region.jvp([t, self.values(z), *operands], tangents)
         return [self.joined(values, changes)]
 
-    def evaluate(self, t: Array, z: Array, slope: Variable) -> None:
+    def evaluate(self, t: Array, z: Array, slope: MutableArray) -> None:
         self.p.call(self._slopes, [t, z, *self.operands], [slope])
 
     def jacobian(self) -> Array:

@@ -38,7 +38,7 @@ class Path(NamedTuple):
     test: Traced | None
 
 
-class Target:
+class JumpTarget:
     """The end of a function, a loop or a pass, and the paths that have jumped to it."""
 
     def __init__(self, mask: Traced | None) -> None:
@@ -73,7 +73,7 @@ class Flow:
     def __init__(self, *roots: object) -> None:
         self.result = CellType()
         self.roots = [*roots, self.result]
-        self.targets: dict[str, Target] = {}
+        self.targets: dict[str, JumpTarget] = {}
         self._waiting = 0  # paths that have jumped, and not yet been merged
         self._error: Exception | None = None  # the last that ended a path
 
@@ -117,7 +117,7 @@ class Flow:
         self.jump(self.targets[kind])
         return True
 
-    def jump(self, target: Target) -> None:
+    def jump(self, target: JumpTarget) -> None:
         mask = current_paths().mask
         if mask is target.mask:
             target.is_reached = True
@@ -128,7 +128,7 @@ class Flow:
     def until(self, kind: str, block: Block) -> bool | None:
         """Run a block whose end is the target of one kind of jump."""
         paths, waiting = current_paths(), self._waiting
-        with self.aimed({kind: (target := Target(paths.mask))}):
+        with self.aimed({kind: (target := JumpTarget(paths.mask))}):
             is_stopped = self.attempt(block, target.mask)
         if not target.paths:
             return is_stopped and not target.is_reached
@@ -138,7 +138,7 @@ class Flow:
         return self._meet(target.paths, target.mask, waiting)
 
     @contextmanager
-    def aimed(self, targets: dict[str, Target]) -> Iterator[None]:
+    def aimed(self, targets: dict[str, JumpTarget]) -> Iterator[None]:
         outer, self.targets = self.targets, self.targets | targets
         try:
             yield
@@ -146,7 +146,7 @@ class Flow:
             self.targets = outer
 
     @contextmanager
-    def apart(self, targets: dict[str, Target]) -> Iterator[None]:
+    def apart(self, targets: dict[str, JumpTarget]) -> Iterator[None]:
         """Trace a pass with these in place of the targets. The caller merges what reaches them."""
         waiting = self._waiting
         with self.aimed(targets):

@@ -17,7 +17,7 @@ from ppl.tracing.buffers import as_buffer
 from ppl.tracing.control.carrying import Carried, LoopFacts, cannot
 from ppl.tracing.control.counters import Counters
 from ppl.tracing.control.effects import collect, raise_where
-from ppl.tracing.control.flow import Block, Flow, Target
+from ppl.tracing.control.flow import Block, Flow, JumpTarget
 from ppl.tracing.control.lists import ListInLoop, lists_as_arrays
 from ppl.tracing.control.merging import is_numeric
 from ppl.tracing.control.passes import Cells, Passes, is_table
@@ -158,7 +158,7 @@ class _Loop(TabledArrays):
                 array.cells()[0].writes += 1
 
     def _trace_pass(self, flow: Flow, item: Any) -> None:
-        targets = {kind: Target(self.trace.paths.mask) for kind in flow.targets}
+        targets = {kind: JumpTarget(self.trace.paths.mask) for kind in flow.targets}
         groups = self.trace.groups(self.trace.space)
         one_pass: Block = partial(flow.until, "continue", partial(self._body, item))
         each_group = one_pass

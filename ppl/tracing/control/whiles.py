@@ -14,7 +14,7 @@ from ppl.primitives.repetition import LOST, Repetition, repeated
 from ppl.tracing.array import Traced, lift, wrap
 from ppl.tracing.control.carrying import Carried, LoopFacts, cannot
 from ppl.tracing.control.effects import add_up, raise_where
-from ppl.tracing.control.flow import Block, Flow, Path, Target, both, current_paths
+from ppl.tracing.control.flow import Block, Flow, JumpTarget, Path, both, current_paths
 from ppl.tracing.control.snapshots import Snapshot
 from ppl.tracing.regions import RegionTrace
 from ppl.tracing.runs import state
@@ -98,10 +98,10 @@ def _raise_if_any(error: Exception, count: Any) -> None:
     raise_where(count > 0, error)
 
 
-def _trace_pass(flow: Flow, one_pass: Block) -> tuple[Any, dict[float, Target]]:
+def _trace_pass(flow: Flow, one_pass: Block) -> tuple[Any, dict[float, JumpTarget]]:
     """Run a pass, and merge all its paths. Return how it ends, and the targets by their numbers."""
     paths, targets = current_paths(), list(flow.targets.items())
-    stand_ins = {kind: Target(None) for kind, _ in targets}
+    stand_ins = {kind: JumpTarget(None) for kind, _ in targets}
     with flow.apart(stand_ins):
         is_stopped = flow.attempt(one_pass, None)
     ending: Any = np.float64(_RUNNING)
