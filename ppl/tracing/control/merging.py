@@ -23,7 +23,7 @@ from ppl.tracing.array import (
     lift,
     wrap,
 )
-from ppl.tracing.control.passes import are_equal
+from ppl.tracing.control.passes import are_equal, is_table
 from ppl.tracing.control.selections import Spread
 from ppl.tracing.control.snapshots import contents_of, is_users
 from ppl.tracing.runs import CannotCompile, refuse, state
@@ -43,7 +43,8 @@ def merged(test: Traced, a: Any, b: Any) -> Any:
     """Return what acts as `a` where the test is true, and as `b` elsewhere."""
     if a is b:
         return a
-    if (spread := _spread(test, a, b)) is not None:
+    # A test of the pass alone is better met by taking the first pass apart.
+    if not is_table(test) and (spread := _spread(test, a, b)) is not None:
         return spread
     if is_numeric(a) and is_numeric(b):
         return _numbers(test, a, b)
