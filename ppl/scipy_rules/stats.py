@@ -62,7 +62,7 @@ class Frozen:
             refuse_unknown(f"scipy.stats.{self.name}.{method}")
         [x] = map(as_array, [*args, *kwargs.values()])
         if method == "isf" and self.name in _SYMMETRIC:  # `1 - q` would lose a small `q`.
-            return 2 * ours.quantile(0.5) - ours.quantile(x)
+            return 2 * _AT_A_POINT["ppf"](ours, 0.5) - _AT_A_POINT["ppf"](ours, x)
         if self.name == "vonmises":
             x = _within_a_turn(x, ours)
         elif self.name == "dirichlet":  # SciPy lays these two kinds out with the batch last.

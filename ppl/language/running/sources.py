@@ -145,7 +145,7 @@ class Choice(Source):
 
     def _take_rows(self, statement: Statement, distribution: Distribution, count: int) -> Any:
         support: Any = distribution.support
-        bounds = [support.lower, support.upper] if support.discrete else [np.inf]
+        bounds: list[Any] = [support.lower, support.upper] if support.discrete else [np.inf]
         is_finite = not (support.event_ndim or is_live(bounds)) and np.isfinite(np.ptp(bounds))
         if self.values or not (statement.size or is_finite):
             cannot_follow(f"{statement.variable.name} is drawn")
