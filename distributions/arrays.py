@@ -45,7 +45,7 @@ def as_array(value: Any) -> Array:
     return np.asarray(value, dtype=_FLOAT)[()]
 
 
-def _holds_duck_array(value: Any) -> bool:
+def _holds_duck_array(value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_holds_duck_array, value))
     return not isinstance(value, _PLAIN) and _is_duck_array(type(value))
@@ -120,7 +120,7 @@ def spread(value: Array, shape: Shape) -> Array:
     return value if np.shape(value) == shape else np.full(shape, value)
 
 
-def as_shape(shape: Any) -> Shape:
+def as_shape(shape: object) -> Shape:
     """Return an integer, or a sequence of them, as a tuple of sizes."""
     if isinstance(shape, np.ndarray):  # A model's tuple argument arrives as an array.
         shape = shape.tolist()

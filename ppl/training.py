@@ -108,7 +108,7 @@ def _diverged(done: int, loss: float) -> ModelError:
 def _columns(data: Any) -> tuple[list[np.ndarray], Callable[[Any], Any]]:
     """Return the arrays of the data, and a function that gives others the data's structure."""
 
-    def is_table(item: Any) -> bool:
+    def is_table(item: object) -> bool:
         return hasattr(type(item), "columns") and hasattr(type(item), "__array__")
 
     def is_column(item: Any) -> bool:

@@ -78,7 +78,7 @@ def arguments_of(sampler: object) -> dict[str, Any]:
     return {name: _plain(value) for name, value in vars(sampler).items() if name[0] != "_"}
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     if value is None or isinstance(value, str | int | float | np.number):
         return value
     if isinstance(value, list | tuple):

@@ -105,7 +105,7 @@ class Search:
 def find_start(
     evaluate: Callable[[np.ndarray], tuple[float, np.ndarray]],
     dim: int,
-    init: Any,
+    init: object,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Return a point that is fit to start from, or raise StartError.

@@ -68,7 +68,7 @@ def _holds_floats(item: Any) -> bool:
     )
 
 
-def _has_fields(item: Any) -> bool:
+def _has_fields(item: object) -> bool:
     return isinstance(item, np.ndarray | np.void | Records) and item.dtype.names is not None
 
 

@@ -81,7 +81,7 @@ class Joint(Unconstrained):
     """
 
     def __init__(
-        self, continuous: Unconstrained, integers: Any, places: Places, strict: bool = True
+        self, continuous: Unconstrained, integers: object, places: Places, strict: bool = True
     ) -> None:
         super().__init__(continuous.point)
         self._continuous, self._jacobians = continuous, continuous._jacobians

@@ -24,7 +24,7 @@ def fault(location: Location, problem: str, advice: str) -> ModelError:
     return ModelError(f"{problem}\n{quote(location)}\n{advice}")
 
 
-def subscript(key: Any) -> str:
+def subscript(key: object) -> str:
     """Write an index as it would appear between brackets."""
     if isinstance(key, tuple):
         return ", ".join(map(subscript, key))
@@ -46,7 +46,7 @@ def first_position(mask: Any) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(np.argmax(mask), np.shape(mask))))
 
 
-def brief(value: Any, width: int = 60, digits: int | None = None) -> str:
+def brief(value: object, width: int = 60, digits: int | None = None) -> str:
     """Show a value on part of one line, its numbers rounded to `digits` if given."""
     if isinstance(value, np.ndarray | np.generic):
         text = np.array2string(np.asarray(value), separator=", ", threshold=6, precision=6)

@@ -147,7 +147,7 @@ def require_model(candidate: object) -> Model:
     raise fault(user_location(), problem, advice)
 
 
-def _outline(value: Any) -> str:
+def _outline(value: object) -> str:
     if isinstance(value, np.ndarray) and value.size > 4:
         return f"{value.dtype}{list(value.shape)}"
     if isinstance(value, Factor):

@@ -135,7 +135,7 @@ def one_number(x: Any) -> Any:
     return np.reshape(floats(x), ())[()]
 
 
-def with_arguments(function: Function, args: Any) -> Function:
+def with_arguments(function: Function, args: object) -> Function:
     """Bind SciPy's `args=`, which need not be a tuple if there is only one."""
     args = args if isinstance(args, tuple) else (args,)
     return lambda x: resolve(function)(x, *args)

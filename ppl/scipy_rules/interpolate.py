@@ -46,7 +46,7 @@ def _combined(basis: Piecewise, values: Any, axis: int) -> Piecewise:
     return Piecewise(np.tensordot(basis.c, values, 1), basis.x, basis.extrapolate, axis)
 
 
-def _of_ppoly(curve: Any) -> Piecewise:
+def _of_ppoly(curve: object) -> Piecewise:
     if not isinstance(curve, interpolate.PPoly) or curve.x[0] > curve.x[-1]:
         refuse_unknown(f"this kind of {type(curve).__name__}")
     return Piecewise(curve.c, curve.x, curve.extrapolate, curve.axis)
@@ -254,7 +254,12 @@ def interpn(points: Any, values: Any, xi: Any, *args: Any, **options: Any) -> An
 
 
 def _on_grid(
-    grids: list[np.ndarray], values: Any, fill: Any, usual: str, xi: Any, method: str | None = None
+    grids: list[np.ndarray],
+    values: Any,
+    fill: Any,
+    usual: str,
+    xi: object,
+    method: str | None = None,
 ) -> Any:
     if (method := method or usual) not in ("linear", "slinear", "nearest"):
         refuse_unknown(f"RegularGridInterpolator with method={method!r}")

@@ -171,7 +171,7 @@ class _Ends:
     def T(self) -> "_Ends":
         return _Ends(self._ends.T, self._ends.ndim - 1 - self._axis)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         keys = list(key) if isinstance(key, tuple) else [key]
         gap = next((i for i, part in enumerate(keys) if part is ...), len(keys))
         keys[gap : gap + 1] = [slice(None)] * (self._ends.ndim - len(keys) + (gap < len(keys)))

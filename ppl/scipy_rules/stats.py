@@ -80,13 +80,13 @@ def _within_a_turn(x: Any, ours: Distribution) -> Any:
     return (x - lower) % (upper - lower) + lower if np.all(np.isfinite(lower)) else x
 
 
-def as_distribution(theirs: Any) -> Distribution | None:
+def as_distribution(theirs: object) -> Distribution | None:
     """Return our version of a frozen distribution, or None if we have none."""
     frozen = theirs if isinstance(theirs, Frozen) else _of_frozen(theirs)
     return frozen.distribution if frozen else None
 
 
-def _name_of(family: Any) -> str | None:
+def _name_of(family: object) -> str | None:
     """Return a family's name in the tables. A user's subclass may be called anything."""
     for name in (getattr(family, "name", ""), type(family).__name__.removesuffix("_gen")):
         if name in UNIVARIATE | MULTIVARIATE and type(family) is type(getattr(stats, name)):

@@ -10,7 +10,7 @@ from ppl.traces.labels import SAMPLE_DIMS, Labels
 
 
 def labels_for(
-    layout: Layout, variables: Iterable[Variable], coords: Any, dims: Any, fallback: Any = None
+    layout: Layout, variables: Iterable[Variable], coords: object, dims: Any, fallback: Any = None
 ) -> Labels:
     """Label some variables. `fallback` has coords for the axes that nothing else labels."""
     shapes = {variable.name: variable.shape for variable in variables}

@@ -58,7 +58,7 @@ class Labels:
             raise ValueError(f"{name!r} names both a variable and a dimension: rename one of them.")
 
 
-def _mapping(argument: str, value: Any) -> Mapping[str, Any]:
+def _mapping(argument: str, value: object) -> Mapping[str, Any]:
     if value is not None and not isinstance(value, Mapping):
         raise ValueError(f"{argument} must be a dict, not {value!r}.")
     return value or {}

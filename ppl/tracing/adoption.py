@@ -158,7 +158,7 @@ class _Adopter(ast.NodeTransformer):
         )
 
 
-def adopted(value: Any, *callees: str) -> Any:
+def adopted(value: object, *callees: str) -> Any:
     """Adopt an operator's result; if `callees` are named, only if one of them may write to it."""
     if type(value) is np.ndarray and state.run and _any_writes(callees, sys._getframe(1)):
         return as_buffer(value)
@@ -228,7 +228,7 @@ def _arrays_in(result: Any) -> Iterator[np.ndarray]:
 
 
 def _adopted_in(result: Any, held: set[int]) -> Any:
-    def new(x: Any) -> Any:
+    def new(x: object) -> Any:
         if type(x) is not np.ndarray or id(_owner(x)) in held or not x.flags.writeable:
             return x
         # The elements of another kind of view might overlap.

@@ -185,7 +185,7 @@ class Traced:
         ours.tied.append(theirs)
         theirs.tied.append(ours)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         if type(key) is not int and is_live(key := codes_in(key)):
             return RULES["operator.getitem"].implementation(self, key)
         key = plain_of(key)
@@ -415,11 +415,11 @@ def _numbers_of(x: Any) -> Any:
     return numbers.item() if x.is_python else numbers[()] if x.is_scalar else numbers
 
 
-def is_python_number(x: Any) -> bool:
+def is_python_number(x: object) -> bool:
     return type(x) in (float, int, bool) or (type(x) is Traced and x.is_python)
 
 
-def as_python(x: Any) -> Any:
+def as_python(x: object) -> Any:
     """Return a number as one of Python's, or if it is traced as standing for one."""
     if type(x) is not Traced or not is_live(x):
         return plain_of(x).item() if isinstance(x, Traced | np.generic) else x
@@ -428,11 +428,11 @@ def as_python(x: Any) -> Any:
     return number
 
 
-def _only(out: Any) -> Any:
+def _only(out: object) -> Any:
     return out[0] if type(out) is tuple and len(out) == 1 else out
 
 
-def require_writable(target: Any, new: Any) -> Any:
+def require_writable(target: object, new: Any) -> Any:
     """Return the target of a write, unless it is a plain array that would lose a derivative."""
     if not isinstance(target, Traced) and is_live(new) and dtype_of(new) == FLOAT:
         refuse_to_drop(
@@ -497,7 +497,7 @@ def lift(x: Any) -> Array:
     return x.astype(float, copy=x.flags.writeable or owner.flags.writeable)[()]
 
 
-def is_number(x: Any) -> bool:
+def is_number(x: object) -> bool:
     """Tell whether something is one real number, traced or not."""
     return not x.shape if type(x) is Traced else isinstance(x, int | float | np.number | np.bool_)
 
@@ -542,7 +542,7 @@ def dtype_of(*arrays: Any) -> np.dtype:
     return widest
 
 
-def as_array(x: Any) -> Any:
+def as_array(x: object) -> Any:
     """Return a traced array or a plain one, from a list or anything else that NumPy takes."""
     if type(x) is Traced:
         return x

@@ -27,7 +27,7 @@ def as_buffer(array: np.ndarray) -> Any:
     return Traced.of_cells(ledger, np.full_like(plain, CONSTANT, np.intp), plain)
 
 
-def writable(array: Any) -> Any:
+def writable(array: object) -> Any:
     """Return a copy of an array that takes writes, traced ones too if a trace is active."""
     if type(array) is Traced:
         return array.copy()

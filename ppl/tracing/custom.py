@@ -65,7 +65,7 @@ def _decline_if_handled(arrays: list[Any]) -> None:
             concrete(lift(x), USE)
 
 
-def _needs_derivative(x: Any) -> bool:
+def _needs_derivative(x: object) -> bool:
     if isinstance(x, dict | list | tuple):
         return any(map(_needs_derivative, x.values() if isinstance(x, dict) else x))
     return is_live(x) and as_array(x).dtype == FLOAT
@@ -91,7 +91,7 @@ def _split(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], Ca
     return list(arrays.values()), Call(key, shapes, user_location(), bind, tuple(arrays))
 
 
-def _is_array(x: Any) -> bool:
+def _is_array(x: object) -> bool:
     if type(x) is np.ndarray or isinstance(x, np.floating):
         return x.dtype.kind in "fiub"
     return type(x) in (Traced, float) or is_live(x)

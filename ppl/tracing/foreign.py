@@ -23,7 +23,7 @@ def require_ordinary(x: Any) -> None:
         refuse_unknown("arithmetic with a numpy.matrix")
 
 
-def is_sparse(x: Any) -> bool:
+def is_sparse(x: object) -> bool:
     """Tell whether something is one of SciPy's sparse matrices, without importing SciPy."""
     return hasattr(type(x), "tocoo") and sys.modules["scipy.sparse"].issparse(x)
 

@@ -154,7 +154,7 @@ _MATCHES = {
 }
 
 
-def _binary(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+def _binary(operation: Callable[[Any, Any], Any], left: object, right: object) -> Any:
     """Apply an operator whose operands may be lists of traced values, or sparse matrices."""
     if state.run is not None:
         if type(right) in _SEQUENCES and type(left) in _ARRAYS and is_live(right):
@@ -208,7 +208,7 @@ def _getitem(container: Any, key: Any, container_text: str, key_text: str) -> An
     return indexed(container, key)
 
 
-def indexed(container: Any, key: Any) -> Any:
+def indexed(container: Any, key: object) -> Any:
     """Return `container[key]`, even for a plain container and a traced key."""
     if type(key) is not int and state.run is not None and is_live(codes := codes_in(key)):
         return RULES["operator.getitem"].implementation(container, codes)

@@ -22,7 +22,7 @@ class Records:
     def __init__(self, template: Any, columns: dict[str, Any]) -> None:
         vars(self).update(template=template, _columns=columns)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         is_row = isinstance(self.template, np.void)
         if is_row and isinstance(key, int):
             key = self.template.dtype.names[key]
@@ -40,7 +40,7 @@ class Records:
         }
         return Records(np.asanyarray(self.template)[key], columns)
 
-    def __setitem__(self, key: Any, new: Any) -> None:
+    def __setitem__(self, key: object, new: object) -> None:
         if isinstance(key, str):
             self._columns[key][...] = new
         elif isinstance(self.template, np.void):

@@ -35,7 +35,7 @@ def folds_of(
     return [np.flatnonzero(fold == number) for number in range(folds)]
 
 
-def _codes(scores: Scores, name: str, groups: Any) -> np.ndarray:
+def _codes(scores: Scores, name: str, groups: object) -> np.ndarray:
     """Number the group of each term. Labels may cover the leading axes of the data only."""
     variable, key = scores.layout.variables.get(name), (OBSERVED, name)
     shape = variable.shape if variable else scores.terms[key].shape[1:]

@@ -88,7 +88,7 @@ class ForwardRun(DrawRun):
         value = super().declare(name, line, operand, holder, keys, is_data)
         return value != 0 if not keys and self._is_mask(name, holder) else value
 
-    def _is_mask(self, name: str, data: Any) -> bool:
+    def _is_mask(self, name: str, data: object) -> bool:
         variable = self.layout.variables.get(name)
         if not (isinstance(data, np.ndarray | Traced) and data.dtype == bool):
             return False

@@ -64,7 +64,7 @@ class _NoTerms(Terms):
         """The density is not needed."""
 
 
-def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
+def _mapped(function: Callable[[Any], Any], value: object) -> Any:
     """Apply a function to all that nested tuples and dicts hold, apart from None."""
     if isinstance(value, dict):
         return {key: _mapped(function, item) for key, item in value.items()}

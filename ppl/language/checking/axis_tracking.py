@@ -41,7 +41,7 @@ class AxisTracker:
     def __bool__(self) -> bool:
         return bool(self._axes)
 
-    def of(self, value: Any) -> Axes:
+    def of(self, value: object) -> Axes:
         """Return the axes of an array, or none if nothing is known of them."""
         if isinstance(value, Factor | Table):
             value = value.raw if isinstance(value, Factor) else value.values
@@ -49,7 +49,7 @@ class AxisTracker:
             value = value.base
         return self._axes.get(id(value), (None, ()))[1]
 
-    def put(self, value: Any, axes: Axes) -> Any:
+    def put(self, value: object, axes: Axes) -> Any:
         array = value.raw if isinstance(value, Factor) else value
         if isinstance(array, np.ndarray) and len(axes) == array.ndim and any(axes):
             key, known = id(array), self._axes
@@ -216,7 +216,7 @@ def _are_out_of_step(levels: "pd.Index", labels: "pd.Index") -> bool:
     return first != second and not set(first).isdisjoint(second)
 
 
-def sized(shape: Any) -> Axes:
+def sized(shape: object) -> Axes:
     """Return the axes that the sizes in a shape stand for."""
     sizes = shape if isinstance(shape, tuple | list) else (shape,)
     return tuple(getattr(size, "axis", None) for size in sizes)
@@ -256,7 +256,7 @@ def _is_whole_view(view: np.ndarray) -> bool:
     return isinstance(base, np.ndarray) and (base.shape, base.strides) == (view.shape, view.strides)
 
 
-def _is_mask(part: Any) -> bool:
+def _is_mask(part: object) -> bool:
     return isinstance(part, np.ndarray | np.bool_) and part.dtype == bool
 
 

@@ -76,7 +76,7 @@ class ExpressionChecker:
             return tracker.elementwise(result, operands)
         return result
 
-    def converted(self, array: Any, source: Any) -> Any:
+    def converted(self, array: object, source: object) -> Any:
         items = source if isinstance(source, list | tuple) else [source]
         if isinstance(array, np.ndarray) and Factor in map(type, items):
             for factor in (item for item in items if isinstance(item, Factor)):
@@ -163,19 +163,19 @@ class ExpressionChecker:
             self.tested_nan = calling_location(), np.isnan(value)
         return value
 
-    def skim_tested(self, value: Any) -> None:
+    def skim_tested(self, value: object) -> None:
         value = value.raw if isinstance(value, Factor) else value
         if not is_live(value):
             self.tested(plain_of(value))
         elif type(value) is Traced and value.dtype.kind == "f" and not self.tests_for_nan:
             doubt(np.isnan(value))
 
-    def skim_read(self, key: Any) -> None:
+    def skim_read(self, key: object) -> None:
         for part in key if type(key) is tuple else (key,):
             if type(part) is Traced and part.dtype.kind == "i" and not part.is_python:
                 doubt(part < 0)
 
-    def rebound(self, old: Any, new: Any) -> None:
+    def rebound(self, old: Any, new: object) -> None:
         if isinstance(new, np.ndarray) and new.shape == getattr(old, "shape", None):
             self.tracker.put(new, self.tracker.of(old))
 

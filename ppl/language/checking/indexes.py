@@ -32,7 +32,9 @@ def refuse_level(parts: tuple[Any, ...], holder_text: str, error: Exception) -> 
             raise fault(calling_location(), problem, advice) from error
 
 
-def refuse_index(holder: Any, key: Any, holder_text: str, key_text: str, error: Exception) -> None:
+def refuse_index(
+    holder: Any, key: object, holder_text: str, key_text: str, error: Exception
+) -> None:
     """Say which entry of a one-axis index is at fault, if that can be told."""
     if not isinstance(key, int | float | np.number | np.ndarray) or not np.shape(holder):
         return

@@ -90,14 +90,14 @@ class Survey(ModelRun):
         self._givens.add(model._givens, prefix)
         return super().enter(model, prefix)
 
-    def argument(self, value: Any, label: str, axes: Axes) -> Any:
+    def argument(self, value: object, label: str, axes: Axes) -> Any:
         if isinstance(value, BoundFrame):
             self.labelled_data.add_frame(value, label)
         own = self._tracker.of(value)  # Its axes in the outer model, if this is a submodel.
         result = super().argument(value, label, axes)
         return self._tracker.put(result, own) if own and not axes else result
 
-    def labelled(self, value: Any, label: str, axes: Axes) -> Any:
+    def labelled(self, value: object, label: str, axes: Axes) -> Any:
         result = super().labelled(value, label, axes)
         # A submodel's arrays may depend on parameters, so only its factors are data for certain.
         is_outermost = re.split(r"[.\[]", label)[0] in self._model._arguments
@@ -108,7 +108,13 @@ class Survey(ModelRun):
         return self._tracker.put(result, axes)
 
     def declare(
-        self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
+        self,
+        name: str,
+        line: int,
+        operand: object,
+        holder: Any,
+        keys: tuple[Any, ...],
+        is_data: bool,
     ) -> Any:
         value = super().declare(name, line, operand, holder, keys, is_data)
         is_whole = not keys and not isinstance(operand, Model)
@@ -202,7 +208,7 @@ class Survey(ModelRun):
         return unnamed[prefix, location]
 
     def locate_call(
-        self, name: str, location: Location, operand: Any, value: Any, number: int
+        self, name: str, location: Location, operand: Any, value: object, number: int
     ) -> Statement:
         self._count(location)
         variable = self.layout.variables.get(name)
@@ -296,7 +302,7 @@ class Survey(ModelRun):
             self.labelled_data.matched(given, variable, is_data, coded) for given in givens
         ]
 
-    def _find_origin(self, statement: Statement, holder: Any) -> None:
+    def _find_origin(self, statement: Statement, holder: object) -> None:
         if statement.reads_data and len((variable := statement.variable).statements) == 1:
             array = holder.base if isinstance(holder, Column) else holder
             variable.is_computed = all(array is not lent for _, lent in self.arrays.values())

@@ -74,7 +74,7 @@ class Parts:
             raise fault(statement.location, problem, f"Make it of floats: {name} = np.zeros(n).")
 
 
-def _shape_of(holder: Any, first: Statement) -> Shape:
+def _shape_of(holder: object, first: Statement) -> Shape:
     """Return the shape of an array, or of a list once statements like `first` have filled it."""
     name = first.variable.name
     if isinstance(holder, np.ndarray) and holder.ndim:
@@ -100,7 +100,7 @@ def _shape_of(holder: Any, first: Statement) -> Shape:
 def check_blank(
     target: Statement | str,
     location: Location,
-    holder: Any,
+    holder: object,
     keys: tuple[Any, ...],
     seen: ExpressionChecker,
 ) -> None:
@@ -122,7 +122,7 @@ def check_blank(
         )
 
 
-def _is_blank(value: Any, seen: ExpressionChecker) -> bool:
+def _is_blank(value: object, seen: ExpressionChecker) -> bool:
     if isinstance(value, np.ndarray) and value.dtype != object:
         return seen.is_unwritten(value, ())
     if isinstance(value, list | np.ndarray):

@@ -52,7 +52,7 @@ def stack(values: Sequence[Any]) -> Any:
     return np.array(values)  # Ten times as fast on scalars.
 
 
-def as_numbers(value: Any) -> Any:
+def as_numbers(value: object) -> Any:
     """Return `value` as an array or scalar with NaN for missing entries, sharing memory if it can.
 
     Traced values pass through. Raises `NotNumeric` for text, dates and ragged lists.
@@ -122,7 +122,7 @@ def _from_objects(array: np.ndarray) -> Any:
     return result if result.dtype.kind in _WIDEST else result.astype(float)
 
 
-def frozen_copy(array: Any) -> Any:
+def frozen_copy(array: object) -> Any:
     """Return a private, contiguous, read-only copy of an array; a scalar as it is."""
     if isinstance(array, np.ndarray):
         # Compiled code reads a long table by columns, and would otherwise need a third copy.
@@ -132,14 +132,14 @@ def frozen_copy(array: Any) -> Any:
     return array
 
 
-def untraced(value: Any) -> Any:
+def untraced(value: object) -> Any:
     """Return the numbers behind a value that `grad` follows from outside the model."""
     if not isinstance(value, Traced):
         return value
     return frozen_copy(np.asarray(concrete(value.read(), "a model's argument"), value.dtype)[()])
 
 
-def snapshot(value: Any) -> Any:
+def snapshot(value: object) -> Any:
     """Return a value that later writes into `value` leave alone."""
     if isinstance(value, np.ndarray):
         return value.copy() if value.flags.writeable else value

@@ -156,7 +156,7 @@ class Recoder:
             )
         return value, axis
 
-    def _coded(self, value: Any, name: str, axes: Axes) -> Any:
+    def _coded(self, value: object, name: str, axes: Axes) -> Any:
         known = self.levels.get(name)
         if known and isinstance(value, np.ndarray):
             value = _from_numbers(value, known)

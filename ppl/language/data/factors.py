@@ -94,7 +94,7 @@ class Factor(NDArrayOperatorsMixin):
             self.levels.warn_of_use(use)
         return self.codes
 
-    def _operands(self, other: Any, by_order: bool = False) -> tuple[Any, Any]:
+    def _operands(self, other: object, by_order: bool = False) -> tuple[Any, Any]:
         """Return this and `other` as numbers that compare as their labels do."""
         own = self.levels
         if isinstance(other, Factor):
@@ -143,7 +143,7 @@ class Factor(NDArrayOperatorsMixin):
         convert = _codes if name in _INDEXES else Factor.numbers
         return function(*_each(args, convert), **_each(kwargs, convert))
 
-    def _moved(self, result: Any) -> Any:
+    def _moved(self, result: object) -> Any:
         if isinstance(result, list):
             return list(map(self.like, result))
         if isinstance(result, tuple):  # The others are counts or positions.
@@ -153,7 +153,7 @@ class Factor(NDArrayOperatorsMixin):
     def _joining(self, args: Sequence[Any], places: tuple[int, ...]) -> list[Any] | None:
         """Return the arguments with codes at these places, if all that is there is levels."""
 
-        def codes(part: Any) -> Any:
+        def codes(part: object) -> Any:
             if isinstance(part, list | tuple):
                 found = list(map(codes, part))
                 return None if any(item is None for item in found) else found
@@ -228,7 +228,7 @@ class Factor(NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> "Factor":
         return self.like(indexed(self.raw, key))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Any, value: object) -> None:
         has_labels = isinstance(value, Factor) or holds_labels(value)
         self.raw[key] = self._operands(value)[1] if has_labels else value
 

@@ -67,7 +67,7 @@ class Levels:
         """Whether some number is both a label and a code."""
         return not self.codes.keys().isdisjoint(range(len(self.labels)))
 
-    def are_labels(self, numbers: Any) -> bool:
+    def are_labels(self, numbers: object) -> bool:
         """Tell whether numbers must stand for levels, because they cannot be codes."""
         if not self.are_numbers or self.are_codes:
             return False
@@ -85,7 +85,7 @@ class Levels:
         labels = dict.fromkeys(self.labels + other.labels)
         return replace(self, labels=tuple(sorted(labels, key=str) if sort else labels))
 
-    def code_of(self, label: Any) -> Any:
+    def code_of(self, label: object) -> Any:
         """Return the code of a label or of each of several; -1, and a warning, if it is none."""
         if isinstance(label, list | tuple | np.ndarray):
             return np.array([self.code_of(item) for item in label])
@@ -161,7 +161,7 @@ def _is_number(text: Label) -> bool:
         return False
 
 
-def holds_labels(value: Any) -> bool:
+def holds_labels(value: object) -> bool:
     """Tell whether a value is text or a date, or holds any."""
     if isinstance(value, list | tuple):
         return any(hasattr(item, "levels") or holds_labels(item) for item in value)

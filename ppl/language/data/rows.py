@@ -51,7 +51,7 @@ class Indexer:
     def __init__(self, table: "Table", by_label: bool) -> None:
         self._table, self._by_label = table, by_label
 
-    def resolve(self, key: Any) -> tuple[Any, Any]:
+    def resolve(self, key: object) -> tuple[Any, Any]:
         """Return the positions of the rows that a key selects, and the names of its columns."""
         import pandas as pd
 
@@ -103,5 +103,5 @@ def selected_rows(table: "Table", method: str, args: Any, options: dict[str, Any
     return getattr(pd.DataFrame(columns), method)(*args, **options).index.to_numpy()
 
 
-def is_mask(key: Any) -> bool:
+def is_mask(key: object) -> bool:
     return isinstance(key, np.ndarray) and key.dtype == bool and key.ndim == 1

@@ -134,7 +134,7 @@ class Table(NDArrayOperatorsMixin):
     def __contains__(self, name: object) -> bool:
         return name in self.columns
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         if isinstance(key, Factor) and key.levels.is_text:  # A list of column names.
             key = key.label.tolist() if key.shape else key.label
         if isinstance(key, str):
@@ -159,7 +159,7 @@ class Table(NDArrayOperatorsMixin):
         levels = [column.levels for column in columns if isinstance(column, Factor)]
         return any(own.is_text and not own.looks_numeric for own in levels)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: Any) -> None:
         if isinstance(key, str):
             self._assigned[key] = value
             self.columns += [key] * (key not in self.columns)
@@ -257,7 +257,7 @@ class Table(NDArrayOperatorsMixin):
         array, axes = self._frame.column(name)
         return self._lend(array, f"{self._label}.{name}", axes)
 
-    def _matrix_for(self, key: Any) -> Any:
+    def _matrix_for(self, key: object) -> Any:
         """Return the matrix, unless pandas would take this key for the name of a column."""
         if isinstance(key, int | np.integer) and key in self.columns:
             label = self._frame.label
@@ -268,7 +268,7 @@ class Table(NDArrayOperatorsMixin):
             )
         return self.values
 
-    def _viewed(self, array: Any) -> Any:
+    def _viewed(self, array: object) -> Any:
         return array.view(self._frame.column_type) if isinstance(array, np.ndarray) else array
 
     def _reduce(self, name: str, *args: Any, **kwargs: Any) -> Any:

@@ -13,7 +13,7 @@ from ppl.language.messages import brief, fault
 from ppl.tracing import Traced
 
 
-def levels(factor: Any) -> int:
+def levels(factor: object) -> int:
     """Return how many levels a text column or a Categorical has.
 
     As a size, in `.expand(...)` or `np.zeros(...)`, it also names and labels that axis.

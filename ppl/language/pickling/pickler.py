@@ -22,7 +22,7 @@ class Pickler(cloudpickle.Pickler):
         super().__init__(file, protocol=5)
         self._texts: dict[str, str] = {}  # One object for equal texts, so each is written once.
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if isinstance(value, PickledByValue):  # Its own reduction would start another pickle.
             return copyreg.__newobj__, (type(value),), vars(value)  # type: ignore[attr-defined]
         if isinstance(value, CodeType):

@@ -155,7 +155,7 @@ class ModelRun:
         finally:
             self.scope = outer or self.scope
 
-    def argument(self, value: Any, label: str, axes: Axes) -> Any:
+    def argument(self, value: object, label: str, axes: Axes) -> Any:
         """Return what the function gets in place of a frame, a factor or an array."""
         recoder = self.layout.recoder
         if isinstance(value, BoundFrame):
@@ -165,7 +165,7 @@ class ModelRun:
         value, axes = recoder(value, label, axes) if label else (value, axes)
         return self.labelled(value, label, axes)
 
-    def labelled(self, value: Any, label: str, axes: Axes) -> Any:
+    def labelled(self, value: object, label: str, axes: Axes) -> Any:
         """Lend a factor or an array that is in the terms of the fit."""
         if isinstance(value, Factor):
             return Factor(self.lend(value.raw, label), copy(value.levels))
@@ -207,7 +207,13 @@ class ModelRun:
         self.declare(name, line, operand, holder, keys, is_data)
 
     def declare(
-        self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
+        self,
+        name: str,
+        line: int,
+        operand: object,
+        holder: Any,
+        keys: tuple[Any, ...],
+        is_data: bool,
     ) -> Any:
         """Return the value of a whole variable, or write that of a part into its holder."""
         if isinstance(operand, Model):
@@ -222,7 +228,7 @@ class ModelRun:
         return value
 
     def _declare(
-        self, statement: Statement, operand: Any, holder: Any, keys: tuple[Any, ...]
+        self, statement: Statement, operand: Any, holder: object, keys: tuple[Any, ...]
     ) -> Any:
         name, reads_data = statement.variable.name, statement.reads_data and not self.source.redraws
         current = pick(holder, keys) if reads_data else None
@@ -249,7 +255,13 @@ class ModelRun:
         return self.enter(model, name + "".join(f"[{subscript(key)}]" for key in keys) + ".")
 
     def locate(
-        self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
+        self,
+        name: str,
+        line: int,
+        operand: object,
+        holder: Any,
+        keys: tuple[Any, ...],
+        is_data: bool,
     ) -> Statement:
         """Return the layout's record of the statement that is being executed."""
         try:
@@ -263,7 +275,13 @@ class ModelRun:
         return statement
 
     def locate_kinds(
-        self, name: str, line: int, operand: Any, holder: Any, keys: tuple[Any, ...], is_data: bool
+        self,
+        name: str,
+        line: int,
+        operand: object,
+        holder: Any,
+        keys: tuple[Any, ...],
+        is_data: bool,
     ) -> Kinds:
         """Return those that a statement stands for, in a loop that is traced once."""
         try:
@@ -276,7 +294,7 @@ class ModelRun:
             raise changed(Location(self.scope.file, line), f"{name} is random")
         return kinds
 
-    def observe(self, name: str | None, location: Location, operand: Any, value: Any) -> None:
+    def observe(self, name: str | None, location: Location, operand: Any, value: object) -> None:
         prefix = self.scope.prefix
         name = prefix + name if name else self.unnamed(prefix, location)
         if type(value) is Masked and self._only_adds(name):
@@ -490,7 +508,7 @@ def changed(location: Location, event: str) -> ModelError:
     )
 
 
-def _selects_member(holder: Any, key: Any, is_data: bool) -> bool:
+def _selects_member(holder: object, key: object, is_data: bool) -> bool:
     """Tell the keys that choose one of several arrays from those that index into an array."""
     if isinstance(holder, np.ndarray):
         return type(key) is str and holder.dtype.names is not None
@@ -501,7 +519,7 @@ def _selects_member(holder: Any, key: Any, is_data: bool) -> bool:
     return isinstance(holder, dict)
 
 
-def _is_indexer(table: Table, key: Any) -> bool:
+def _is_indexer(table: Table, key: object) -> bool:
     return isinstance(key, str) and key in INDEXERS and key not in table
 
 

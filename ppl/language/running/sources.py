@@ -212,7 +212,7 @@ def _inverse(statement: Statement, distribution: Distribution, value: Any, stric
     return unconstrained.ravel() if statement.free is None else unconstrained[statement.free]
 
 
-def _checked(variable: Variable, value: Any) -> Any:
+def _checked(variable: Variable, value: object) -> Any:
     """Return a user's value for a variable in the form in which the model reads it."""
     name, location = variable.name, variable.location
     if isinstance(value, Mapping) or axes_of(value, name):

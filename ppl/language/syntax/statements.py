@@ -47,7 +47,7 @@ def observe(distribution: Distribution, value: Any, name: str | None = None) -> 
     run.observe(_name(name, location), location, distribution, value)
 
 
-def factor(logp: Any, name: str | None = None) -> None:
+def factor(logp: object, name: str | None = None) -> None:
     """Add the sum of `logp` to the log likelihood."""
     location = calling_location()
     run = _running("factor", location)
@@ -59,7 +59,7 @@ def factor(logp: Any, name: str | None = None) -> None:
     run.factor(_name(name, location), location, terms)
 
 
-def unrewritten(operand: Any) -> Any:
+def unrewritten(operand: object) -> Any:
     """Execute a `~` or `deterministic` that the rewriting did not, or could not, reach."""
     frame = calling_frame()
     location = Location.of(frame)
@@ -103,7 +103,7 @@ def _name(name: object, location: Location) -> str | None:
     raise fault(location, f"A name must be a string, not {brief(name)}.", 'Pass name="...".')
 
 
-def _ours(operand: Any) -> Any:
+def _ours(operand: object) -> Any:
     """Return our version of one of SciPy's frozen distributions, and anything else as it is."""
     if isinstance(operand, _DECLARING) or not hasattr(type(operand), "rvs"):
         return operand
@@ -152,7 +152,7 @@ def _ordinary(operand: Any) -> Any:
     return ~operand
 
 
-def _rebinding(value: Any, name: str, current: Any, key: object) -> Any:
+def _rebinding(value: object, name: str, current: object, key: object) -> Any:
     """Refuse a distribution that is assigned over an argument, or over its member `key`."""
     if isinstance(value, Distribution) and is_checking():
         if isinstance(current, dict):

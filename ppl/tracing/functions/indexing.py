@@ -36,11 +36,11 @@ from ppl.tracing.runs import concrete, state
 _LONGEST_CHOICE = 64
 
 
-def _is_traced_integer(part: Any) -> bool:
+def _is_traced_integer(part: object) -> bool:
     return type(part) is Traced and part.dtype.kind == "i" and is_live(part)
 
 
-def _fixed(part: Any) -> Any:
+def _fixed(part: object) -> Any:
     """Return a part of a key as plain numbers, or refuse to."""
     return np.asarray(part) if type(part) is Traced else part
 
@@ -55,7 +55,7 @@ def _first_axis(parts: list[Any], slot: int, rank: int) -> int:
     return rank - sum(spans[slot:]) if after_ellipsis else sum(spans[:slot])
 
 
-def flat_positions(shape: tuple[int, ...], key: Any) -> Any:
+def flat_positions(shape: tuple[int, ...], key: object) -> Any:
     """Return the flat position of each element that a key selects; -1 if it is out of range."""
     parts = [
         as_array(p) if isinstance(p, list) else p for p in (key if type(key) is tuple else (key,))
@@ -111,7 +111,7 @@ def getitem(container: Any, key: Any) -> Any:
     return result
 
 
-def _slice_as_mask(key: Any, array: Any) -> Any:
+def _slice_as_mask(key: object, array: Any) -> Any:
     """Return the mask for a slice of a vector whose ends depend on a parameter."""
     if type(key) is not slice or key.step is not None or array.ndim != 1:
         return key
@@ -146,7 +146,7 @@ def _mask_in(key: Any, array: Any) -> tuple[Any, Traced, int] | None:
     return tuple(parts), mask, ndim
 
 
-def _is_basic(part: Any) -> bool:
+def _is_basic(part: object) -> bool:
     return type(part) in (int, np.int64, slice) and not is_live(part)
 
 
@@ -192,7 +192,7 @@ def _cast(new: Any, target: Traced) -> Any:
     return new if target.dtype == FLOAT else cast(new, target.dtype)
 
 
-def _masked(shape: tuple[int, ...], key: Any) -> Any:
+def _masked(shape: tuple[int, ...], key: object) -> Any:
     """Mark the cells that one mask among slices selects; None for any other key."""
     parts = list(key if type(key) is tuple else (key,))
     slots = [i for i, p in enumerate(parts) if np.ndim(p) or is_live(p)]

@@ -74,7 +74,7 @@ def sum_(iterable: Iterable[Any], start: Any = 0) -> Any:
 def _calling(function: Callable[..., Any]) -> Callable[..., Any]:
     """Follow the user's code into a function that is passed as an argument."""
 
-    def resolved(item: Any) -> Any:
+    def resolved(item: object) -> Any:
         return resolve(item) if callable(item) and not hasattr(type(item), "__iter__") else item
 
     return lambda *args, **kwargs: function(
@@ -89,7 +89,7 @@ implements("itertools.starmap", always=True)(_calling(itertools.starmap))
 implements("itertools.accumulate", always=True)(_calling(itertools.accumulate))
 
 
-def _stand_in(x: Any) -> Any:
+def _stand_in(x: object) -> Any:
     """Return an object of the type that a plain run would have here."""
     if type(x) is Records:
         return x.template

@@ -12,7 +12,7 @@ from ppl.tracing.registry import implements
 from ppl.tracing.runs import refuse_unknown
 
 
-def _setting(x: Any) -> Any:
+def _setting(x: object) -> Any:
     """Return a count or a position as plain numbers, or refuse to."""
     return np.asarray(x)[()] if type(x) is Traced else x
 
@@ -20,7 +20,7 @@ def _setting(x: Any) -> Any:
 def _moving(function: Callable[..., Any]) -> Callable[..., Any]:
     """Trace a function of one array, which may return a view of it."""
 
-    def implementation(x: Any, *args: Any, **kwargs: Any) -> Any:
+    def implementation(x: object, *args: Any, **kwargs: Any) -> Any:
         x = as_array(x) if is_live(x) else x
         if is_live(x) and any(isinstance(o, str) and o in "AK" for o in (*args, *kwargs.values())):
             refuse_unknown("a function whose result depends on the layout of memory")
@@ -137,10 +137,10 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
 
 @implements("numpy.block")
 def block(arrays: Any) -> Any:
-    def leaves(nest: Any) -> list[Any]:
+    def leaves(nest: object) -> list[Any]:
         return [leaf for item in nest for leaf in leaves(item)] if type(nest) is list else [nest]
 
-    def refilled(nest: Any, supply: Iterator[Any]) -> Any:
+    def refilled(nest: object, supply: Iterator[Any]) -> Any:
         return [refilled(item, supply) for item in nest] if type(nest) is list else next(supply)
 
     return rearranged(leaves(arrays), lambda *numbers: np.block(refilled(arrays, iter(numbers))))
