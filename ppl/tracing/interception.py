@@ -24,7 +24,7 @@ from ppl.tracing.adoption import adopted, adopting, with_adoptions
 from ppl.tracing.array import Traced, as_array, call, codes_in, is_live, is_number
 from ppl.tracing.control.flow import FLOW_HELPERS, negation
 from ppl.tracing.control.loops import run_function
-from ppl.tracing.control.masked_densities import built, scored
+from ppl.tracing.control.masked_densities import built, resolve_method
 from ppl.tracing.control.sequences import sequence
 from ppl.tracing.control.syntax import with_flow, with_inner_flow
 from ppl.tracing.effects import note_effect, with_effects_noted
@@ -53,8 +53,8 @@ def resolve(function: Any) -> Any:
         return _rewritten(function)
     if kind is MethodType:
         method = MethodType(resolve(function.__func__), function.__self__)
-        is_score = function.__func__ is Distribution.logpdf and has_flow()
-        return partial(scored, method) if is_score else method
+        is_asked = isinstance(function.__self__, Distribution) and has_flow()
+        return resolve_method(method) if is_asked else method
     if kind is partial:
         return partial(resolve(function.func), *function.args, **function.keywords)
     if kind is BuiltinMethodType:

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from ppl import ModelError, ModelWarning, grad, value_and_grad
+from ppl import ModelError, ModelWarning, Normal, grad, truncated, value_and_grad
 from ppl.compiler.recording import record
 from ppl.tracing import resolve
 from tests.backends.harness import conforms, prepared, weighted
@@ -207,6 +207,10 @@ def number_or_array_summed(x):
     return np.sum(1 + (x if x[0] > 0 else 0))
 
 
+def tail_of_a_number_or_array(x):
+    return np.sum(truncated(Normal(x if x[0] > 0 else 0, 1), lower=-9).logcdf(0.5))
+
+
 def recursion(x, depth=0):
     return x[1] * depth if depth > 3 * x[0] else recursion(x, depth + 1)
 
@@ -224,6 +228,7 @@ def recursion(x, depth=0):
         (endless_iterator, "an iterator gives the passes"),
         (rows_summed_by_python, "the length of an array"),
         (number_or_array_summed, "the length of an array"),
+        (tail_of_a_number_or_array, "the length of an array"),
         (recursion, "RecursionError"),
     ],
 )

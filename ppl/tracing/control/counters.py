@@ -11,6 +11,8 @@ from ppl.tracing.array import is_live, lift, wrap
 from ppl.tracing.control.carrying import Carried, LoopFacts
 from ppl.tracing.control.passes import Passes, is_table
 
+_MOST_GUESSES = 3
+
 
 class Counters:
     """Those of one loop, by their places among its carried numbers. Make it before it opens."""
@@ -48,7 +50,7 @@ class Counters:
             if not np.array_equal(found := self._trace.table(wrap(results[slot])) - first, steps):
                 wrong[self._key(slot)] = found
         if wrong:
-            hints.learn(wrong)
+            hints.learn(wrong, _MOST_GUESSES)
             self.give_up()
             self._facts.hint("unroll", "a counter depends on itself")
 

@@ -4,12 +4,15 @@ They work on the whole arrays, and the result is selected by the same mask.
 """
 
 from collections.abc import Callable
+from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from distributions import Distribution
-from ppl.tracing.array import is_number
+from ppl.tracing.array import Traced, is_number
+from ppl.tracing.control.merging import is_numeric
 from ppl.tracing.control.selections import Masked, Spread
 
 
@@ -49,6 +52,23 @@ def _spread(kind: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
     return result
 
 
+def resolve_method(method: MethodType) -> Callable[..., Any]:
+    """Return what to call in place of a distribution's method."""
+    return partial(scored if method.__func__ is Distribution.logpdf else _asked, method)
+
+
+def _asked(method: MethodType, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a method. If the batch shape is in doubt, so is that of an array which it returns."""
+    result = method(*args, **kwargs)
+    is_array = type(result) is Traced and result.ndim > 0 and _is_spread(method.__self__)
+    is_certain = is_array and any(is_numeric(x) and np.shape(x) == result.shape for x in args)
+    return Spread(result) if is_array and not is_certain else result
+
+
+def _is_spread(distribution: Any) -> bool:
+    return "_is_spread" in vars(distribution) or any(map(_is_spread, distribution._parts()))
+
+
 def scored(method: Any, x: Any) -> Any:
     """Call a bound `logpdf`, where its distribution or `x` may be a selection."""
     distribution = method.__self__
@@ -57,8 +77,6 @@ def scored(method: Any, x: Any) -> Any:
     elif type(x) is Masked and not distribution.batch_shape + distribution.event_shape:
         like = x
     else:
-        terms = method(x)
-        is_in_doubt = "_is_spread" in vars(distribution) and np.ndim(terms) > 0
-        return Spread(terms) if is_in_doubt and np.shape(x) != terms.shape else terms
+        return _asked(method, x)
     terms = method(x.values_under(like.mask) if type(x) is Masked else x)
     return Masked(terms, like.mask, like.ndim)

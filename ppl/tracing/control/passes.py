@@ -271,7 +271,7 @@ class Passes(TracedRun):
         old = self.groups(space)
         groups = np.unique(old * space.count + kinds, return_inverse=True)[1]
         if old.max() < groups.max() < min(_MOST_GROUPS, space.count / 4):
-            self.paths.hints.learn({(space.place, space.count): groups})
+            self.paths.hints.learn({(space.place, space.count): groups}, _MOST_GROUPS)
 
     def groups(self, space: Space) -> np.ndarray:
         """Number the groups of passes that are traced apart. Any grouping is right."""

@@ -15,9 +15,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# How often one table may be learned anew.
-_MOST_LESSONS = 3
-
 
 class Raised(NamedTuple):
     """An exception that a plain run raises where any entry of `mask` is true."""
@@ -121,9 +118,9 @@ class Hints:
     def learned(self, key: Hashable, default: Any) -> Any:
         return self._learned.get(key, default)
 
-    def learn(self, tables: dict[Any, Any]) -> None:
-        """Start again with tables that a trace has shown, unless it has been done too often."""
-        if self.can_retrace and all(self._lessons[key] < _MOST_LESSONS for key in tables):
+    def learn(self, tables: dict[Any, Any], most: int) -> None:
+        """Start again with tables that a trace has shown, unless one has changed `most` times."""
+        if self.can_retrace and all(self._lessons[key] < most for key in tables):
             self._learned |= tables
             self._lessons.update(tables.keys())
             self.restart()
