@@ -1,8 +1,8 @@
-"""How costs grow with rows, steps and cores.
+"""How costs grow with rows and steps.
 
     python -m benchmarks.scaling
 
-It needs two idle cores. Each measurement has a process of its own.
+Each measurement has a process of its own.
 """
 
 import multiprocessing
@@ -11,7 +11,6 @@ import resource
 import tempfile
 import time
 import timeit
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -46,13 +45,6 @@ def compile_and_call(make_model, size):
     return seconds, call, peak_megabytes() - baseline
 
 
-def one_large_chain(cores):
-    warnings.simplefilter("ignore", ppl.ConvergenceWarning)
-    model = logistic(1_000_000)
-    trace = ppl.sample(model, ppl.NUTS(50), 50, chains=1, cores=cores, seed=1, progress=False)
-    return trace.posterior.attrs["sampling_time"]
-
-
 def apart(function, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
@@ -68,8 +60,6 @@ def main():
         for size in sizes:
             seconds, call, megabytes = apart(compile_and_call, make_model, size)
             print(f"| {label.format(size)} | {seconds:.2f} | {1e3 * call:.3g} | {megabytes:.0f} |")
-    gain = apart(one_large_chain, 1) / apart(one_large_chain, 2)
-    print(f"\nOne chain on a million rows runs {gain:.2f} times as fast on two cores as on one.")
 
 
 if __name__ == "__main__":
