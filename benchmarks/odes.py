@@ -3,6 +3,7 @@
 POSTERIORDB=FOLDER python -m benchmarks.odes [MODEL...]
 
 Times are CPU seconds on one core, for 2 chains of 1,000 draws, and leave out imports.
+stanli takes over a minute on sir, and about as long on one_comp_mm_elim_abs.
 """
 
 import sys
@@ -10,6 +11,7 @@ import warnings
 from time import process_time
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.peers.programs import stanli_data, stanli_program
 from benchmarks.suite import odes
@@ -87,6 +89,8 @@ def main(names: list[str]) -> None:
         doses = np.random.default_rng(0).uniform(5, 15, (subjects, 4))
         hours, y = np.array([0, 1, 4, 12.0]), np.full((subjects, 4, 3), 8.0)
         alone(f"{subjects} subjects, 4 doses", odes.population(doses, hours, y))
+        df = pd.DataFrame({"id": np.repeat(np.arange(subjects), 4), "dose": doses.ravel()})
+        alone("the same, by groupby", odes.population_by_groups(df, hours, y))
 
 
 if __name__ == "__main__":

@@ -108,3 +108,20 @@ def population(doses, hours, y):
             path = odeint(absorption, start, hours, args=(ka, ke * np.exp(spread * eta[i])))
             y[i, j] = ~LogNormal(np.log(path[1:, 1]), sigma)
             state = path[-1]
+
+
+@model
+def population_by_groups(df, hours, y):
+    """The same, from a frame with a row for each dose."""
+    ka = ~LogNormal(0, 0.5)
+    ke = ~LogNormal(-2, 0.5)
+    spread = ~HalfNormal(0.5)
+    eta = ~Normal(0, 1).expand(len(y))
+    sigma = ~HalfNormal(0.5)
+    for i, rows in df.groupby("id"):
+        state = np.zeros(2)
+        for j, row in enumerate(rows.itertuples()):
+            start = [state[0] + row.dose, state[1]]
+            path = odeint(absorption, start, hours, args=(ka, ke * np.exp(spread * eta[i])))
+            y[i, j] = ~LogNormal(np.log(path[1:, 1]), sigma)
+            state = path[-1]
