@@ -84,12 +84,8 @@ def _solution(
         limit = max(_MOST_STEPS, most_steps) + 2 * (forced + len(times))
         numbers = [limit, 0.0 if first_step is None else first_step, max_step, np.min(rtol)]
         controls = np.concatenate([floats(numbers), np.broadcast_to(atol, y0.shape)])
-        count, is_recorded = len(times), state.run and state.run.merges
-        if not is_recorded:  # Each length is then compiled apart, so let there be few.
-            times = times[np.minimum(np.arange(max(8, 1 << (count - 1).bit_length())), count - 1)]
         args = map(lift, (turned(times), controls))
-        rows = wrap(reshaped(problem.solved(*args, *operands), (len(times), len(y0))))
-        return rows if is_recorded else rows[:count]
+        return wrap(reshaped(problem.solved(*args, *operands), (len(times), len(y0))))
 
     return at
 

@@ -67,6 +67,10 @@ class Problem:
     ) -> Sequence[Array]:
         raise NotImplementedError
 
+    def evaluate(self, *rows: np.ndarray) -> np.ndarray:
+        """Solve for each row of some plain arguments."""
+        return _compiled(self, tuple(x.shape[1:] for x in rows))(*rows)[0]
+
     def failure(self, reason: str, advice: str) -> Failure:
         return Failure(self.location, f"{self.name} {reason}", advice)
 
@@ -135,8 +139,11 @@ class Solve(Primitive):
     """Solve a problem, or one for each row of the arguments that `rows` marks."""
 
     def evaluate(self, *args: Array, problem: Problem, rows: tuple[bool, ...]) -> Array:
-        program = _compiled(problem, rows, tuple(map(shape_of, args)))
-        return program(*(np.asarray(x, float)[None] for x in args))[0][0]
+        count, shapes = _count(args, rows), _row_shapes(args, rows)
+        results = problem.evaluate(
+            *(np.broadcast_to(x, (*(count or (1,)), *s)) for x, s in zip(args, shapes, strict=True))
+        )
+        return results if count else results[0]
 
     def shape(self, *args: Array, problem: Problem, rows: tuple[bool, ...]) -> Shape:
         return (*_count(args, rows), *problem.shape(*_row_shapes(args, rows)))
@@ -240,8 +247,8 @@ def _for_each_row(function: Any, args: Sequence[Array], rows: Sequence[bool]) ->
 
 
 @functools.lru_cache(maxsize=128)
-def _compiled(problem: Problem, rows: tuple[bool, ...], shapes: tuple[Shape, ...]) -> RowMap:
-    region = Region.of(lambda *args: [solve(*args, problem=problem, rows=rows)], shapes)
+def _compiled(problem: Problem, shapes: tuple[Shape, ...]) -> RowMap:
+    region = Region.of(lambda *args: [problem.solved(*args)], shapes)
     return Computation(region.graph).map()
 
 

@@ -248,6 +248,8 @@ class Traced:
         return call(function, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("std", "var") and getattr(value := self.read(), "table", None) is not None:
+            value.trace.unroll(value.space, name)  # A frame's column divides by one less.
         rule = RULES.get(f"numpy.ndarray.{name}")
         if rule:
             if callable(method := getattr(np.ndarray, name)):

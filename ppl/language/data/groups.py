@@ -11,7 +11,9 @@ from ppl.language.context import defer_warning, is_checking
 from ppl.language.data.arrays import stack
 from ppl.language.data.factors import Factor
 from ppl.language.messages import count, fault, words_at
-from ppl.tracing import Traced
+from ppl.tracing import Traced, indexed
+from ppl.tracing.array import is_live
+from ppl.tracing.control.sequences import ByPosition
 
 if TYPE_CHECKING:
     from ppl.language.data.table import Table
@@ -66,10 +68,22 @@ class GroupBy:
 
     ngroups = property(__len__)
 
-    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+    def by_position(self) -> ByPosition:
         if is_checking():
             self._warn_if_numbered()
-        return ((self._key(rows), self._part(rows)) for rows in self._groups)
+        return ByPosition(len(self), self._item)
+
+    __iter__ = by_position
+
+    def _item(self, position: Any) -> tuple[Any, Any]:
+        if is_live(position):
+            ends = np.cumsum([0, *map(len, self._groups)])
+            span = slice(indexed(ends, position), indexed(ends, position + 1))
+            rows = indexed(np.concatenate(self._groups), span)
+            len(rows)  # Asking has the loop traced apart for each size of group.
+        else:
+            rows = self._groups[position]
+        return self._key(rows), self._part(rows)
 
     def _warn_if_numbered(self) -> None:
         key = self._keys[0]
@@ -83,13 +97,13 @@ class GroupBy:
             )
 
     def _key(self, rows: np.ndarray) -> Any:
-        values = tuple(key[rows[0]] for key in self._keys)
+        values = tuple(indexed(key, rows[0]) for key in self._keys)
         return values if isinstance(self._by, list) else values[0]
 
     def _part(self, rows: np.ndarray) -> Any:
         if self._column is None or isinstance(self._column, list):
             return self._table._selected(rows, self._column)
-        return self._table[self._column][rows]
+        return indexed(self._table[self._column], rows)
 
     def __getitem__(self, column: Any) -> "GroupBy":
         return GroupBy(self._table, self._by, self._sort, column)

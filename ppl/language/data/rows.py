@@ -9,6 +9,7 @@ from ppl.errors import calling_frame
 from ppl.language.data.factors import Factor
 from ppl.tracing import indexed
 from ppl.tracing.array import is_live
+from ppl.tracing.control.passes import is_table
 
 if TYPE_CHECKING:
     from ppl.language.data.table import Table
@@ -103,5 +104,5 @@ def selected_rows(table: "Table", method: str, args: Any, options: dict[str, Any
     return getattr(pd.DataFrame(columns), method)(*args, **options).index.to_numpy()
 
 
-def is_mask(key: object) -> bool:
-    return isinstance(key, np.ndarray) and key.dtype == bool and key.ndim == 1
+def is_mask(key: Any) -> bool:
+    return (isinstance(key, np.ndarray) or is_table(key)) and key.dtype == bool and key.ndim == 1

@@ -222,7 +222,7 @@ class Table(NDArrayOperatorsMixin):
         return np.asarray(self._labels)
 
     def _selected(self, rows: Any, columns: list[Any] | None = None) -> "Table":
-        return SelectedRows(self, np.arange(len(self))[rows], columns or self.columns)
+        return SelectedRows(self, indexed(np.arange(len(self)), rows), columns or self.columns)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
@@ -308,7 +308,9 @@ class SelectedRows(Table):
         return self._whole._positions[self._rows]
 
     def _index(self) -> np.ndarray:
-        return np.arange(len(self)) if self._is_renumbered else self._whole._index()[self._rows]
+        if self._is_renumbered:
+            return np.arange(len(self))
+        return indexed(self._whole._index(), self._rows)
 
     def copy(self) -> "Table":
         copied = SelectedRows(self, np.arange(len(self)), self.columns)
@@ -322,7 +324,7 @@ class SelectedRows(Table):
     def _read(self, name: Any) -> Any:
         is_assigned = name in self._inherited
         column = self._inherited[name] if is_assigned else self._whole._original(name)
-        return column[self._rows] if np.ndim(column) else np.full(len(self), column)
+        return indexed(column, self._rows) if np.ndim(column) else np.full(len(self), column)
 
     def _current(self) -> dict[Any, Any]:
         outer = self._whole._current().keys() | self._inherited.keys() | super()._current().keys()

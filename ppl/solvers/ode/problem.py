@@ -55,6 +55,12 @@ class InitialValue(WithSensitivities):
     def declared(self, shapes: Sequence[Shape]) -> Sequence[Shape]:
         return [() if slot == _TIMES else shape for slot, shape in enumerate(shapes)]
 
+    def evaluate(self, *rows: np.ndarray) -> np.ndarray:
+        """Each number of times is compiled apart, so the last is repeated up to a round one."""
+        count = rows[_TIMES].shape[1]
+        index = np.minimum(np.arange(max(32, 1 << (count - 1).bit_length())), count - 1)
+        return super().evaluate(rows[_TIMES][:, index], *rows[_CONTROLS:])[:, :count]
+
     @cached_property
     def switches_in_time(self) -> Switches:
         return Switches(self.region, lambda reads: 0 in reads and 1 not in reads, kinks=True)

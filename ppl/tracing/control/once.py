@@ -103,7 +103,7 @@ class _Loop(TabledArrays):
             shapes = list(map(np.shape, carried.leaves))
             carried.enter(list(map(wrap, self._values(variables, shapes, counters.firsts()))))
             try:
-                self._trace_pass(flow, items.at(position))
+                self._trace_pass(flow, partial(items.at, position))
             except Exception:  # A wrong guess may be to blame.
                 counters.give_up()
                 raise
@@ -157,10 +157,10 @@ class _Loop(TabledArrays):
             if cells_of(array):
                 array.cells()[0].writes += 1
 
-    def _trace_pass(self, flow: Flow, item: Any) -> None:
+    def _trace_pass(self, flow: Flow, item: Callable[[], Any]) -> None:
         targets = {kind: JumpTarget(self.trace.paths.mask) for kind in flow.targets}
         groups = self.trace.groups(self.trace.space)
-        one_pass: Block = partial(flow.until, "continue", partial(self._body, item))
+        one_pass: Block = partial(flow.until, "continue", lambda: self._body(item()))
         each_group = one_pass
         for number in range(groups.max()):
             test = self.trace.tabled(groups == number, BOOL)

@@ -120,6 +120,21 @@ def is_table(x: object) -> bool:
     return type(value) is PerPass and value.table is not None
 
 
+def unmasked(key: Any) -> Any:
+    """Return a key, or for a vector mask that depends on the pass alone the positions it picks."""
+    if not (type(key) is Traced and key.dtype == BOOL and key.ndim == 1 and is_table(key)):
+        return key
+    trace = key.read().trace
+    marks = (trace.table(key) != 0) & (active := trace.active())[:, None]
+    counts = marks.sum(axis=1)
+    if np.ptp(counts[active]):
+        trace.split(trace.space, counts)
+        trace.unroll(key.read().space, "the number of elements selected")
+    table = np.zeros((len(marks), counts.max()))
+    table[active] = marks.nonzero()[1].reshape(table[active].shape)
+    return trace.tabled(table)
+
+
 def table_in(x: Array, space: Space) -> np.ndarray:
     return x.table if x.space is space else x.table[space.rows_in(x.space)]
 

@@ -62,8 +62,8 @@ def indexable(items: Any) -> Indexable | None:
         return _range(items.start, items.stop, items.step)
     if type(items) is Ragged:
         return Indexable(items.size, items.at, lambda: items)
-    if type(items) is ByPosition:
-        return items.rest()
+    if type(items) is ByPosition or hasattr(type(items), "by_position"):
+        return (items if type(items) is ByPosition else items.by_position()).rest()
     is_column = isinstance(items, np.ndarray) and hasattr(type(items), "iloc")
     is_array = type(items) in (np.ndarray, Traced) or is_column or hasattr(type(items), "codes")
     if is_array and getattr(items, "ndim", 0) > 0 and items.dtype.kind in "fiub":

@@ -11,7 +11,7 @@ from ppl.primitives.core import Shape
 from ppl.primitives.structure import broadcasted, gather, positions
 from ppl.tracing.array import INT, Traced, is_live, is_number, lift, plain_of, wrap
 from ppl.tracing.control.carrying import Carried, cannot
-from ppl.tracing.control.passes import Cells, Passes, is_table
+from ppl.tracing.control.passes import Cells, Passes, is_table, unmasked
 from ppl.tracing.control.selections import Ragged, sliced
 from ppl.tracing.functions.indexing import flat_positions, getitem
 
@@ -56,7 +56,7 @@ class TabledArrays:
         """Return `array[key]`, or None if the key depends on more than the pass."""
         if ragged := self._ragged(array, key):
             return ragged[0]
-        if (selection := self._selected(array.shape, key)) is None:
+        if (selection := self._selected(array.shape, key := unmasked(key))) is None:
             return None
         trace, table = self.trace, selection.table
         if found := cells_of(array):

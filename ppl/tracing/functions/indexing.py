@@ -25,7 +25,7 @@ from ppl.tracing.array import (
 from ppl.tracing.buffers import cast
 from ppl.tracing.control.effects import raise_where
 from ppl.tracing.control.merging import selected
-from ppl.tracing.control.passes import is_table
+from ppl.tracing.control.passes import is_table, unmasked
 from ppl.tracing.control.selections import Masked
 from ppl.tracing.functions.shaping import rearranged
 from ppl.tracing.handlers import USE, is_caught
@@ -166,7 +166,7 @@ def setitem(target: Any, key: Any, new: Any) -> None:
     if type(target) is not Traced:
         target[key] = new
         return
-    key = _slice_as_mask(key, target) if type(new) is Masked or not np.ndim(new) else key
+    key = _slice_as_mask(key, target) if type(new) is Masked or not np.ndim(new) else unmasked(key)
     if type(new) is Masked:
         rest, mask, _ = _mask_in(key, target) or (..., key, 1)
         target[rest] = np.where(mask, new.values_under(mask), target[rest])
