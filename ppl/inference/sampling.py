@@ -47,8 +47,8 @@ def sample(
 
     Args:
         m: a model function that has been called with its data.
-        sampler: such as `NUTS(...)`, `Gibbs(...)`, `ADVI()` or `Prior()`. None is `NUTS()`, with
-            `DiscreteGibbs()` for discrete latents.
+        sampler: such as `NUTS(...)`, `Gibbs(...)`, `ADVI()` or `Prior()`. None is `NUTS()`, which
+            sums discrete latents out, or leaves them to `DiscreteGibbs()` if they are too many.
         draws: how many draws each chain keeps, after warm-up and thinning.
         chains: how many chains to run.
         seed: fixes the draws, whatever `cores` is. The trace records it even if it was None.
