@@ -18,6 +18,7 @@ import xarray as xr
 
 from benchmarks.suite.discrete import pairs
 from ppl import LogDensity, sample
+from ppl.density.marginal import summed_out
 
 
 def fit(m, seed, names=None):
@@ -56,14 +57,16 @@ def seconds(work):
 
 
 def costs(m):
-    """Return the times to set up, for a gradient and to draw the integers, and the peak memory."""
+    """Return the times to set up, for a gradient and to draw the integers, and the sums' memory."""
     began = process_time()
     density = LogDensity(m)
     set_up, x = process_time() - began, np.full(density.dim, 0.1)
     density.constrain(x)
     times = [seconds(lambda: density.value_and_grad(x)), seconds(lambda: density.constrain(x))]
     tracemalloc.start()
-    LogDensity(m).constrain(x)
+    marginal = summed_out(density._marginal.joint)
+    marginal.prepared("compiled")
+    marginal.draw(marginal.points(x[None]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return np.array([set_up, *times, peak])
