@@ -9,10 +9,11 @@ from ppl.compiler.rewriting.algebra import SIMPLIFY
 from ppl.compiler.rewriting.builder import Builder
 from ppl.primitives.core import add_all
 from ppl.primitives.elementwise import equal, less, where
-from ppl.primitives.graph import Graph, replay
+from ppl.primitives.graph import Graph, is_a, replay
+from ppl.primitives.raising import raising
 from ppl.primitives.structure import total
 from ppl.summing.elimination import Elimination
-from ppl.summing.tables import Ranges, Tables, Tabulator, possible_values
+from ppl.summing.tables import Ranges, Tables, Tabulator, may_hold, possible_values
 from ppl.summing.terms import summands
 from ppl.summing.thresholds import grid_by_thresholds
 
@@ -33,6 +34,9 @@ class Summation:
         tabulator = Tabulator(inputs[-1], ranges)
         self._pooling = tabulator.pooling
         terms = summands(value, inputs[-1])
+        terms = [
+            x for x in terms if not is_a(x, raising) or may_hold(x.args[0], inputs[-1], ranges)
+        ]
         changes = [tabulator.changes(x) for x in terms]
         grids = [
             grid_by_thresholds(tabulator, x) or tabulator.grid(x)

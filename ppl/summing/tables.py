@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.primitives.core import Array, Value, shape_of, size_of
-from ppl.primitives.elementwise import Elementwise, less, where
+from ppl.primitives.elementwise import Elementwise, less, logical_and, where
 from ppl.primitives.graph import Node, ancestors, batch, is_a
 from ppl.primitives.structure import (
     broadcast,
@@ -170,6 +170,18 @@ class Tabulator(Reach):
                 node.primitive(*args, **node.params) if is_pooled else self.pooling.lift(node)
             )
         return self._shared[x]
+
+
+def may_hold(test: Array, integers: Node, ranges: Ranges) -> bool:
+    """Tell whether a test may be true anywhere, as that no arm of an `if ... elif` is taken."""
+    if is_a(test, reshape, concatenate):
+        return any(may_hold(x, integers, ranges) for x in test.args)
+    if is_a(test, logical_and) and not all(may_hold(x, integers, ranges) for x in test.args):
+        return False
+    try:
+        return bool((facts_of(Tabulator(integers, ranges).grid(test).values) != 0).any())
+    except TooLarge:
+        return True
 
 
 def possible_values(tables: list[Tables], sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

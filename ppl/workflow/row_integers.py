@@ -18,12 +18,13 @@ from scipy.sparse.csgraph import connected_components
 from ppl.compiler import Computation, compiling
 from ppl.compiler.program import GradientProgram
 from ppl.compiler.rewriting.algebra import SIMPLIFY
-from ppl.compiler.rewriting.builder import Builder
+from ppl.compiler.rewriting.builder import Builder, Rules, rebuilt
 from ppl.language.model import Model
 from ppl.language.running.layout import LATENT, OBSERVED, Layout, Variable
 from ppl.primitives.core import Array, Shape, add_all, shape_of, size_of
 from ppl.primitives.elementwise import logaddexp
 from ppl.primitives.graph import Graph, replay
+from ppl.primitives.raising import raising
 from ppl.primitives.structure import gather, positions, reshaped, total
 from ppl.summing import Ranges, Summation, TooLarge
 from ppl.summing.dependence import NOTHING, Reach
@@ -37,6 +38,10 @@ MOST_OBSERVATIONS, MOST_COMBINATIONS, MOST_VALUES = 32, 64, 512
 _FLOOR = 200.0
 # Draws are taken in blocks of about this many terms.
 _BLOCK = 2**19
+
+# A check that every row is declared reads all the integers, but adds only zeros to the terms.
+_UNCHECKED = Rules()
+_UNCHECKED.on(raising)(lambda *_, **__: 0.0)
 
 Name = TypeVar("Name")
 
@@ -94,7 +99,7 @@ class RowIntegers:
                 for name, x in zip(self._block, inputs, strict=True)
             ]
 
-        return computation.after(arrange, [self._sizes, *examples]).graph
+        return rebuilt(computation.after(arrange, [self._sizes, *examples]).graph, _UNCHECKED, ())
 
     def _touched(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return pairs of a term and an integer that it may read, and the integers not followed."""

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit, logsumexp
 
-from ppl import Bernoulli, Binomial, Categorical, LogDensity, Normal, factor, model
+from ppl import Bernoulli, Binomial, Categorical, LogDensity, ModelError, Normal, factor, model
 
 X = np.array([0.7, -0.4, 1.3])
 Y = 2 * np.sin(np.arange(40) / 3)
@@ -34,7 +34,7 @@ def test_a_state_that_is_declared_in_every_arm(empty):
                 z[t] = ~Bernoulli(expit(x[0]))
             elif z[t - 1] == 1:
                 z[t] = ~Categorical([0.2, 0.3, 0.5])
-            else:
+            elif type(z) is list or z[t - 1] == 2:  # No path may leave a None.
                 z[t] = ~Binomial(2, expit(x[1]))
             y[t] = ~Normal(x[2] * z[t], 1)
 
@@ -61,6 +61,35 @@ def test_an_arm_may_change_what_it_declared():
 
     shares = [0.7 * 0.4, 0.7 * 0.6, 0.3 * 0.8, 0.3 * 0.2]
     assert agrees(shifted(1.0), np.log(stats.norm.pdf(1, X[0] * np.arange(4)) @ shares))
+
+
+def test_a_later_arm_may_read_the_cell_that_it_will_declare():
+    @model
+    def reading(y):
+        x = ~Normal(0, 1).expand(3)
+        first = ~Categorical([0.2, 0.3, 0.5])
+        z = np.zeros(1, int)
+        for k in range(3):
+            if first == k:
+                z[0] = ~Bernoulli(0.2 * k + 0.1 + 0.4 * z.sum())
+        y = ~Normal(x[0] * z[0], 1)
+
+    assert agrees(reading(1.0), np.log(stats.norm.pdf(1, [0, X[0]]) @ [0.64, 0.36]))
+
+
+def test_a_value_for_which_no_arm_declares_a_row_is_refused():
+    @model
+    def gap(y):
+        x = ~Normal(0, 1).expand(3)
+        z = ~Categorical([0.5, 0.499, 0.001]).expand(len(y))
+        for i in range(len(y)):
+            if z[i] == 0:
+                y[i] = ~Normal(x[0], 1)
+            elif z[i] == 1:
+                y[i] = ~Normal(x[1], 1)
+
+    with pytest.raises(ModelError, match="declared in some runs"):
+        LogDensity(gap(Y[:2]))(X)
 
 
 def test_a_slab_in_one_arm_and_a_spike_in_the_other():

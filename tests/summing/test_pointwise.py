@@ -46,6 +46,22 @@ def test_several_integers_in_a_row(y):
     assert terms == pytest.approx(np.log(expected))
 
 
+def test_rows_that_are_declared_in_the_arms_of_a_branch():
+    @model
+    def arms(y):
+        x = ~Normal(2, 1)
+        z = ~Bernoulli(0.4).expand(len(y))
+        for i in range(len(y)):
+            if z[i] == 0:
+                y[i] = ~Normal(0, 1)
+            elif z[i] == 1:
+                y[i] = ~Normal(x, 2)
+
+    y = np.tile(Y, 5)
+    x, _, terms = scored(arms(y))
+    assert terms == pytest.approx(np.log(0.6 * stats.norm.pdf(y) + 0.4 * stats.norm.pdf(y, x, 2)))
+
+
 def test_a_count():
     @model
     def thinned(y):

@@ -4,19 +4,22 @@ Their values must not seem to depend on the test. If they did, each state of a M
 is written with `if z[t - 1]:` would depend on all those before it, and none could be summed out.
 """
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
+from ppl.errors import user_location
 from ppl.language.running.layout import Statement, Variable
 from ppl.primitives.core import Array
 from ppl.tracing import Traced
+from ppl.tracing.array import BOOL
 from ppl.tracing.cells import Ledger
 from ppl.tracing.control.flow import current_paths
-from ppl.tracing.control.passes import are_equal
+from ppl.tracing.control.passes import Passes, are_equal
+from ppl.tracing.runs import state
 
 
 class _Declared(NamedTuple):
@@ -34,10 +37,15 @@ class _Declared(NamedTuple):
 
 
 class Arms:
-    """What has been declared under each mask."""
+    """The arms in which each statement has been declared so far.
+
+    Every path declares a statement once, so after its last arm all points have the value. Any arm
+    but the first is taken to be the last. If another follows, the recording starts again.
+    """
 
     def __init__(self) -> None:
-        self._declared: dict[tuple[Variable, int, int], _Declared] = {}
+        self._earlier: dict[tuple[Variable, int], list[_Declared]] = defaultdict(list)
+        self._taken_as_last: dict[tuple[Variable, int], Hashable] = {}
         self._own_writes: Counter[Ledger] = Counter()
 
     @contextmanager
@@ -46,13 +54,25 @@ class Arms:
         paths, numbers = current_paths(), np.ravel((statement.members or statement).number)
         ledger, mask = array.cells()[0], paths.mask
         own = _Declared(numbers, value.read(), array, ledger.writes - self._own_writes[ledger])
-        while split := paths.splits.get(id(paths.mask)):
-            earlier = self._declared.get((statement.variable, numbers[0], id(split[1])))
-            if earlier is None or not earlier.matches(own):
-                break
-            paths.mask = split[0]
-        self._declared[statement.variable, numbers[0], id(paths.mask)] = own
+        keys = [(statement.variable, number) for number in numbers.tolist()]
+        for place in {self._taken_as_last.get(key) for key in keys} - {None}:
+            paths.hints.retrace(place, "not last")
+        arms = [self._earlier[key] for key in keys]
+        place = user_location(), len(arms[0])
+        may_be_last = paths.hints.can_retrace and "not last" not in paths.hints.of(place)
+        is_even = all(len(some) == len(arms[0]) > 0 for some in arms)
+        if may_be_last and is_even and all(map(own.matches, arms[0])):
+            self._taken_as_last.update(dict.fromkeys(keys, place))
+            paths.mask = _all_points()
+        for some in arms:
+            some.append(own)
         try:
             yield
         finally:
             paths.mask, self._own_writes[ledger] = mask, ledger.writes - own.other_writes
+
+
+def _all_points() -> Traced | None:
+    """Return the mask without its tests on parameters: of a loop, just the passes that get here."""
+    trace = state.run
+    return trace.tabled(trace.active(), BOOL) if isinstance(trace, Passes) else None
