@@ -9,8 +9,10 @@ from scipy.optimize import OptimizeResult
 
 from ppl.errors import ModelError, user_location
 from ppl.primitives.core import Array, Value
+from ppl.primitives.elementwise import where
 from ppl.primitives.region import Region
 from ppl.solvers.operands import worth_repeating
+from ppl.solvers.problem import Problem
 from ppl.tracing.array import is_live, lift, plain_of, wrap
 from ppl.tracing.interception import resolve
 from ppl.tracing.regions import RegionTrace
@@ -118,6 +120,13 @@ def region_of(
     if state.run and not is_traced:
         raise _NothingTraced
     return region, operands
+
+
+def solved(problem: Problem, first: Array, *others: Array) -> Array:
+    """Both arms of a branch run. In the one not taken, NaN ends a solver at once, and uncounted."""
+    if state.run and (mask := state.run.paths.mask) is not None:
+        first = where(lift(mask), first, np.float64("nan"))
+    return problem.solved(first, *others)
 
 
 def by_name(rule: Function, args: Sequence[Any]) -> dict[str, Any]:

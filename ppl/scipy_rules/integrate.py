@@ -17,6 +17,7 @@ from ppl.scipy_rules.functions import (
     one_number,
     region_of,
     require_unset,
+    solved,
     solver,
     with_arguments,
 )
@@ -70,7 +71,7 @@ def quad(
     require_unset("quad", "Multiply the function by it", weight=weight)
     require_unset("quad", full_output=full_output, complex_func=complex_func)
     region, operands = region_of("quad", _on_unit_interval(func, a, b, args, points), [0.5])
-    value = wrap(reshaped(Integral("quad", user_location(), region, ()).solved(*operands), ()))
+    value = wrap(reshaped(solved(Integral("quad", user_location(), region, ()), *operands), ()))
     return value, 1e-9 * abs(value)
 
 

@@ -19,6 +19,7 @@ from ppl.scipy_rules.functions import (
     floats,
     region_of,
     require_unset,
+    solved,
     solver,
     unsupported,
 )
@@ -85,7 +86,7 @@ def _solution(
         numbers = [limit, 0.0 if first_step is None else first_step, max_step, np.min(rtol)]
         controls = np.concatenate([floats(numbers), np.broadcast_to(atol, y0.shape)])
         args = map(lift, (turned(times), controls))
-        return wrap(reshaped(problem.solved(*args, *operands), (len(times), len(y0))))
+        return wrap(reshaped(solved(problem, *args, *operands), (len(times), len(y0))))
 
     return at
 

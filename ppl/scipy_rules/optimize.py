@@ -18,6 +18,7 @@ from ppl.scipy_rules.functions import (
     one_number,
     region_of,
     require_unset,
+    solved,
     solver,
     unsupported,
     with_arguments,
@@ -63,7 +64,7 @@ def _between(name: str, method: str, function: Function, a: Any, b: Any) -> Any:
     ends = floats([one_number(a), one_number(b)])
     region, operands = region_of(name, lambda x: one_number(function(x)), [ends[0]], [ends])
     problem = BracketedRoot(name, user_location(), region, method == "bisect")
-    return wrap(problem.solved(lift(ends), *operands))
+    return wrap(solved(problem, lift(ends), *operands))
 
 
 def _from_a_start(name: str, function: Function, x0: Any, x1: Any, uses_slope: bool) -> Any:
@@ -75,7 +76,7 @@ def _from_a_start(name: str, function: Function, x0: Any, x1: Any, uses_slope: b
 
     region, operands = region_of(name, residual, [x0], [x1])
     problem = OpenRoot(name, user_location(), region, uses_slope)
-    return wrap(problem.solved(lift([x0, x1]), *operands))
+    return wrap(solved(problem, lift([x0, x1]), *operands))
 
 
 def _of_a_system(name: str, function: Function, x0: Any) -> Any:
@@ -87,7 +88,7 @@ def _of_a_system(name: str, function: Function, x0: Any) -> Any:
 
     x0 = np.ravel(floats(x0))
     region, operands = region_of(name, residuals, [x0])
-    return wrap(SystemRoot(name, user_location(), region).solved(lift(x0), *operands))
+    return wrap(solved(SystemRoot(name, user_location(), region), lift(x0), *operands))
 
 
 def _register_bracketing(name: str) -> None:

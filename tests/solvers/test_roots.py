@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, special
+from scipy import integrate, optimize, special
 
 from ppl import ModelError, grad
 from ppl.primitives.failures import counting_failures
-from tests.backends.harness import prepared
+from tests.backends.harness import prepared, weighted
 from tests.solvers.checks import BACKENDS, assert_matches
 
 
@@ -71,6 +71,20 @@ def test_no_root_gives_nan_and_is_counted(f, reason):
     with counting_failures() as counts:
         assert np.isnan(backend(-np.ones(1))[0])
     assert [failure.reason for failure in counts] == [reason]
+
+
+def test_solvers_in_an_arm_that_is_not_taken_do_not_fail():
+    def f(x):
+        if x[0] < 0:
+            return x[0]
+        root = optimize.brentq(lambda a: a**2 - x[0], 0, 9)
+        area = integrate.quad(lambda t: t ** (x[0] - 1), 0, 1)[0]
+        return root + area + integrate.solve_ivp(lambda t, y: -x[0] * y**2, (0, 1), [1.0]).y[0, -1]
+
+    backend = prepared(f, "compiled", np.ones(1))
+    with counting_failures() as counts:
+        slopes = [backend(np.array([x]))[1][0] / weighted(1.0) for x in (-2.0, 4.0)]
+    assert slopes == pytest.approx([1, 1 / 4 - 1 / 16 - 1 / 25]) and not counts
 
 
 def test_a_callback_is_refused_by_name():
