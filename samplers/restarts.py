@@ -31,10 +31,9 @@ def log_mass_bounds(window: Window, mean_log_density: float) -> tuple[float, flo
     volumes, count = np.log(variances).sum(axis=1) / 2, min(window.newer_count, len(window))
     # Strong correlations leave the bounds far apart, unless enough draws can measure them.
     if volumes.sum() > _LOOSE and count >= _DRAWS_PER_DIMENSION * variances.shape[1]:
-        volumes += [
-            np.linalg.slogdet(np.atleast_2d(np.corrcoef(rows.T)))[1] / 2
-            for rows in window.latest(count)
-        ]
+        rows = np.stack(window.latest(count))
+        rows -= rows.mean(axis=1, keepdims=True)
+        volumes = np.linalg.slogdet(rows.swapaxes(1, 2) @ rows / count)[1] / 2
     most = mean_log_density + volumes[0]
     return min(most, mean_log_density - volumes[1]), most
 
