@@ -28,6 +28,11 @@ def meet(states: Sequence[Mapping[str, Any]]) -> dict[int, dict[str, Any]]:
     return new
 
 
+def affordable_transitions(nanoseconds: float) -> int:
+    """Return how many transitions of this cost one draw may take."""
+    return min(int(_LONGEST_DRAW / nanoseconds), _MOST_TRANSITIONS)
+
+
 def batch_moments(draws: np.ndarray) -> dict[str, np.ndarray]:
     """Return, by their saved names, the means of two halves of a window and their variance.
 
@@ -48,5 +53,5 @@ def _repeats(states: Sequence[Mapping[str, Any]]) -> int:
     slowest = np.nanmax(times, initial=0)
     if slowest > _SEPARATE:
         return 0
-    affordable = _LONGEST_DRAW / np.mean([state["transition_cost"] for state in states])
-    return max(int(min(slowest / _TIME_PER_TRANSITION, affordable, _MOST_TRANSITIONS)) - 1, 0)
+    most = np.median([state["most_transitions"] for state in states])
+    return max(int(min(slowest / _TIME_PER_TRANSITION, most)) - 1, 0)

@@ -9,7 +9,7 @@ import numpy as np
 from samplers import estimation
 from samplers.coordinates import Coordinates
 from samplers.kernel import layout
-from samplers.meeting import batch_moments
+from samplers.meeting import affordable_transitions, batch_moments
 from samplers.metric import Metric
 from samplers.particle import Particle
 from samplers.restarts import log_mass_bounds
@@ -17,7 +17,7 @@ from samplers.warmup import EXTRA_WINDOW, Stage
 from samplers.window import Window
 
 _LARGEST_DENSE = 10_000
-_STIFF_SHARES, _SHARP_BEND = (0.01, 0.04), 2.0
+_STIFF_SHARES, _STRAIGHT, _SHARP_BEND = (0.01, 0.04), 1.1, 2.0
 # A window's two stages may differ by this many standard deviations, and this much in log scale.
 _DRIFT, _RESCALING = 2.3, 1.0
 _FEWEST_TO_WEIGH = 40
@@ -61,7 +61,8 @@ class Tuner:
         with np.errstate(all="ignore"):
             if is_last:
                 self._weigh_mode()
-                adaptation.transition_cost = self._mean_steps() * self._particle.step_cost
+                cost = self._mean_steps() * self._particle.step_cost
+                adaptation.most_transitions = affordable_transitions(cost)
                 if adaptation.extra_iterations < adaptation.extra_allowed and self._is_unsettled():
                     adaptation.extra_pending = EXTRA_WINDOW
             self._tune_coordinates()
@@ -162,6 +163,9 @@ class Tuner:
         particle.metric = metric if metric.kind == "diag" else metric._replace(draws=count)
         particle.vectors[layout.SCALE] = spectrum.scale
         particle.adaptation.needs_step_size = True
+        if is_last and metric.kind != "diag" and spectrum.bend < _STRAIGHT:
+            # However slow the window was, this metric mends it, so repeats are worth nothing.
+            particle.adaptation.most_transitions = 1
         return spectrum.bend
 
     def _mean_steps(self) -> float:

@@ -98,7 +98,7 @@ class Adaptation(ctypes.Structure):
         ("was_restarted", c_int64),
         ("has_run_away", c_int64),
         # See `samplers.meeting`. Each iteration makes `repeats` transitions before its own.
-        ("transition_cost", c_double),
+        ("most_transitions", c_int64),
         ("repeats", c_int64),
         ("repeats_done", c_int64),
     ]

@@ -122,3 +122,9 @@ def test_repeated_transitions_are_those_of_a_thinned_chain():
         chain.advance(30 * thin)
         runs.append(np.hstack(rows))
     np.testing.assert_array_equal(*runs)
+
+
+def test_a_slow_window_counts_for_nothing_once_a_full_metric_has_mended_it():
+    slow = np.random.default_rng(0).normal(size=(4, 100, 3)).cumsum(axis=1)
+    state = warmed_up(targets.correlated(3, 1e4)[0], 3, NUTS(metric="dense"))
+    assert not meet([state | batch_moments(chain) for chain in slow])
