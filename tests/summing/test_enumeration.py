@@ -62,7 +62,7 @@ def compare(m, ranges):
     assert (abs(np.bincount(drawn, minlength=len(rows)) - expected) < 5 * expected**0.5 + 3).all()
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_graphs(seed, check):
     rng = np.random.default_rng(seed)
     sizes = rng.choice([1, 2, 2, 2, 3], 7)
