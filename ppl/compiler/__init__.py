@@ -8,7 +8,7 @@ operations and loops. `rewriting` simplifies the graph, differentiates it and lo
 from ppl.compiler.computation import Computation, RowMap, compiling
 from ppl.compiler.passes.assembly import assembled
 from ppl.compiler.recording import Recording, record
-from ppl.tracing.control.skimming import Skim
+from ppl.tracing.control.loops.skimming import Skim
 
 __all__ = ["Computation", "Recording", "RowMap", "compiling", "new_skim", "record"]
 

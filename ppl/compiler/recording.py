@@ -14,7 +14,7 @@ from ppl.primitives.core import Array, Primitive, Value
 from ppl.primitives.graph import Graph, Node, replay, substitute
 from ppl.tracing.array import Traced, dtype_of, lift
 from ppl.tracing.control.effects import checked
-from ppl.tracing.control.passes import Passes
+from ppl.tracing.control.loops.passes import Passes
 from ppl.tracing.control.paths import Hints
 from ppl.tracing.limits import Budget
 from ppl.tracing.runs import CannotCompile, DerivativeError, TracedRun, refuse

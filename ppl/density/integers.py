@@ -13,7 +13,7 @@ from ppl.language.running.sources import Choice, Unconstrained
 from ppl.language.running.terms import total
 from ppl.tracing import Traced, indexed, writable
 from ppl.tracing.control.effects import add_up, collect
-from ppl.tracing.control.skimming import follow_integers
+from ppl.tracing.control.loops.skimming import follow_integers
 
 
 class Impossible(Exception):

@@ -23,7 +23,7 @@ from ppl.scipy_rules.functions import (
 )
 from ppl.solvers.quadrature import Integral
 from ppl.tracing.array import as_array, is_live, wrap
-from ppl.tracing.control.passes import is_table
+from ppl.tracing.control.loops.passes import is_table
 from ppl.tracing.interception import resolve
 from ppl.tracing.registry import implements
 

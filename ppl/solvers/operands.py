@@ -14,7 +14,7 @@ from ppl.primitives.core import Value, size_of
 from ppl.primitives.elementwise import Elementwise
 from ppl.primitives.graph import Node, is_a
 from ppl.primitives.linalg import matmul
-from ppl.tracing.control.passes import is_table
+from ppl.tracing.control.loops.passes import is_table
 
 _CHEAP = (
     *(matmul, structure.reshape, structure.broadcast, structure.gather, structure.scatter),

@@ -22,11 +22,11 @@ from distributions import Distribution
 from ppl.errors import is_user_file
 from ppl.tracing.adoption import adopted, adopting, with_adoptions
 from ppl.tracing.array import Traced, as_array, call, codes_in, is_live, is_number
-from ppl.tracing.control.flow import FLOW_HELPERS, negation
-from ppl.tracing.control.loops import run_function
-from ppl.tracing.control.masked_densities import built, resolve_method
-from ppl.tracing.control.sequences import sequence
-from ppl.tracing.control.syntax import with_flow, with_inner_flow
+from ppl.tracing.control.branches.flow import FLOW_HELPERS, negation
+from ppl.tracing.control.branches.masked_densities import built, resolve_method
+from ppl.tracing.control.loops.choice import run_function
+from ppl.tracing.control.loops.sequences import sequence
+from ppl.tracing.control.syntax.blocks import with_flow, with_inner_flow
 from ppl.tracing.effects import note_effect, with_effects_noted
 from ppl.tracing.handlers import handling, managed_by
 from ppl.tracing.limits import passes

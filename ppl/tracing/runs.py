@@ -17,7 +17,7 @@ from ppl.tracing.checker import Checker
 from ppl.tracing.control.paths import Hints, Paths
 
 if TYPE_CHECKING:
-    from ppl.tracing.control.skimming import Skim
+    from ppl.tracing.control.loops.skimming import Skim
 
 
 class DerivativeError(ModelError):

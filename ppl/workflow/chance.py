@@ -17,9 +17,9 @@ from ppl.primitives.core import Array, Primitive, Shape, broadcast_shapes, shape
 from ppl.primitives.structure import reshaped
 from ppl.tracing import Traced
 from ppl.tracing.array import lift
+from ppl.tracing.control.branches.flow import current_paths
+from ppl.tracing.control.branches.merging import Either
 from ppl.tracing.control.effects import raise_where
-from ppl.tracing.control.flow import current_paths
-from ppl.tracing.control.merging import Either
 from ppl.workflow.noise import from_noise
 from ppl.workflow.overflow import Overflows
 

@@ -15,7 +15,7 @@ from ppl.language.running.layout import Statement
 from ppl.language.running.sources import Source
 from ppl.tracing import Traced, indexed
 from ppl.tracing.cells import CONSTANT, Ledger
-from ppl.tracing.control.flow import truth
+from ppl.tracing.control.branches.flow import truth
 from ppl.tracing.runs import state
 from ppl.workflow.evaluation import DrawRun
 

@@ -28,7 +28,7 @@ from ppl import (
     sample,
 )
 from ppl.language.running.run import ModelRun
-from ppl.tracing.control import skimming
+from ppl.tracing.control.loops import skimming
 
 N = 120
 RNG = np.random.default_rng(0)

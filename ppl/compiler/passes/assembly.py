@@ -17,7 +17,7 @@ from ppl.primitives.core import Array, Value, shape_of
 from ppl.primitives.elementwise import where
 from ppl.primitives.graph import batch
 from ppl.primitives.structure import broadcasted, gather, scatter
-from ppl.tracing.control.passes import Passes, PerPass, Read, Space, is_table, table_in
+from ppl.tracing.control.loops.passes import Passes, PerPass, Read, Space, is_table, table_in
 
 
 def assembled(trace: Passes) -> list[Array]:

@@ -22,7 +22,7 @@ from ppl.errors import user_location
 from ppl.primitives.core import Array, Shape, Value, size_of
 from ppl.primitives.graph import Graph, Node, ancestors, batch
 from ppl.primitives.structure import broadcasted, concatenate, gather, reshaped
-from ppl.tracing.control.passes import PerPass, Read, Space
+from ppl.tracing.control.loops.passes import PerPass, Read, Space
 from ppl.tracing.runs import CannotCompile
 
 # A larger array is never read or written an element at a time.

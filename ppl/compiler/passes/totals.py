@@ -10,7 +10,7 @@ from ppl.primitives.core import Array, align
 from ppl.primitives.elementwise import add, subtract
 from ppl.primitives.graph import is_a
 from ppl.primitives.structure import broadcasted, concatenate, picked, reduce_sum, scatter
-from ppl.tracing.control.passes import PerPass
+from ppl.tracing.control.loops.passes import PerPass
 
 
 def compute_total(

@@ -6,7 +6,7 @@ from ppl.compiler.passes.wiring import Wiring
 from ppl.compiler.rewriting.movement import compact
 from ppl.primitives.core import Array, Value, size_of
 from ppl.primitives.structure import concatenate, picked, positions
-from ppl.tracing.control.passes import PerPass, Read, Space, is_table
+from ppl.tracing.control.loops.passes import PerPass, Read, Space, is_table
 
 
 class PassValues:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ppl.primitives.core import Array, shape_of, size_of
 from ppl.primitives.structure import positions
-from ppl.tracing.control.passes import PerPass, Read, Space, Store, Write, require_small
+from ppl.tracing.control.loops.passes import PerPass, Read, Space, Store, Write, require_small
 
 
 class Wiring:

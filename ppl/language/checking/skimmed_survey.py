@@ -26,8 +26,8 @@ from ppl.language.running.run import Recorded, pick
 from ppl.tracing import Traced
 from ppl.tracing.array import is_live, plain_of
 from ppl.tracing.control.effects import doubt, traced_mask
-from ppl.tracing.control.passes import is_table
-from ppl.tracing.control.skimming import follow_integers
+from ppl.tracing.control.loops.passes import is_table
+from ppl.tracing.control.loops.skimming import follow_integers
 
 
 class SkimmedSurvey(Survey):

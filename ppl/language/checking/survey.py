@@ -36,7 +36,7 @@ from ppl.language.running.run import ModelRun, Recorded, pick
 from ppl.language.running.sources import Choice
 from ppl.language.running.terms import Suspect, Terms
 from ppl.tracing import Traced
-from ppl.tracing.control.skimming import Skim
+from ppl.tracing.control.loops.skimming import Skim
 from ppl.tracing.runs import checked_by
 
 #: Whether missing discrete values are latent, or in which variables they are.

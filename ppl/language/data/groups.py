@@ -13,7 +13,7 @@ from ppl.language.data.factors import Factor
 from ppl.language.messages import count, fault, words_at
 from ppl.tracing import Traced, indexed
 from ppl.tracing.array import is_live
-from ppl.tracing.control.sequences import ByPosition
+from ppl.tracing.control.loops.sequences import ByPosition
 
 if TYPE_CHECKING:
     from ppl.language.data.table import Table

@@ -9,7 +9,7 @@ from ppl.errors import calling_frame
 from ppl.language.data.factors import Factor
 from ppl.tracing import indexed
 from ppl.tracing.array import is_live
-from ppl.tracing.control.passes import is_table
+from ppl.tracing.control.loops.passes import is_table
 
 if TYPE_CHECKING:
     from ppl.language.data.table import Table

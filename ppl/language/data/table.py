@@ -19,7 +19,7 @@ from ppl.language.data.rows import INDEXERS, SELECTORS, Indexer, Row, is_mask, s
 from ppl.language.data.text import as_factor
 from ppl.language.messages import fault
 from ppl.tracing import indexed
-from ppl.tracing.control.sequences import ByPosition
+from ppl.tracing.control.loops.sequences import ByPosition
 
 NUMBERS_ADVICE = "Convert it first: text with pd.to_numeric, and dates to elapsed time."
 _REDUCTIONS = {"mean", "std", "var", "sum", "prod", "min", "max"}

@@ -17,8 +17,8 @@ from ppl.primitives.core import Array
 from ppl.tracing import Traced
 from ppl.tracing.array import BOOL
 from ppl.tracing.cells import Ledger
-from ppl.tracing.control.flow import current_paths
-from ppl.tracing.control.passes import Passes, are_equal
+from ppl.tracing.control.branches.flow import current_paths
+from ppl.tracing.control.loops.passes import Passes, are_equal
 from ppl.tracing.runs import state
 
 

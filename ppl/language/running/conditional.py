@@ -17,9 +17,9 @@ from ppl.language.running.layout import Statement, Variable
 from ppl.primitives.structure import picked, positions, scatter
 from ppl.tracing import Traced
 from ppl.tracing.array import dtype_of, is_live, lift, wrap
+from ppl.tracing.control.branches.flow import both, current_paths
 from ppl.tracing.control.effects import collect, traced_mask
-from ppl.tracing.control.flow import both, current_paths
-from ppl.tracing.control.passes import Passes
+from ppl.tracing.control.loops.passes import Passes
 from ppl.tracing.runs import CannotCompile, refuse, state
 
 # A line whose statements are of more kinds than this is not traced once.

@@ -47,11 +47,11 @@ from ppl.language.running.terms import Terms
 from ppl.language.syntax.rewrite import beneath_decorators
 from ppl.tracing import Traced, indexed, writable
 from ppl.tracing.array import is_live
+from ppl.tracing.control.branches.flow import current_paths
+from ppl.tracing.control.branches.masked_densities import scored
+from ppl.tracing.control.branches.selections import Masked
 from ppl.tracing.control.effects import caught, is_conditional, raise_where, traced_mask
-from ppl.tracing.control.flow import current_paths
-from ppl.tracing.control.masked_densities import scored
-from ppl.tracing.control.passes import Passes
-from ppl.tracing.control.selections import Masked
+from ppl.tracing.control.loops.passes import Passes
 from ppl.tracing.runs import state
 
 

@@ -21,8 +21,8 @@ from ppl.language.running.run import ModelRun, Recorded
 from ppl.language.syntax.bytecode import assigned_name
 from ppl.language.syntax.rewrite import StatementRewriter
 from ppl.tracing import HELPERS, intercept
-from ppl.tracing.control.selections import Masked
-from ppl.tracing.control.syntax import with_flow
+from ppl.tracing.control.branches.selections import Masked
+from ppl.tracing.control.syntax.blocks import with_flow
 from ppl.tracing.interception import has_flow
 from ppl.tracing.source import Definition, recompile
 

@@ -9,7 +9,7 @@ import numpy as np
 from ppl.errors import Location, user_location
 from ppl.primitives.raising import Error, raising
 from ppl.tracing.array import Traced, apply, dtype_of, is_live, lift, wrap
-from ppl.tracing.control.passes import Passes, is_table
+from ppl.tracing.control.loops.passes import Passes, is_table
 from ppl.tracing.control.paths import Paths, Raised
 from ppl.tracing.control.snapshots import are_same, contents_of
 from ppl.tracing.runs import CannotCompile, refuse, state

@@ -23,10 +23,10 @@ from ppl.tracing.array import (
     wrap,
 )
 from ppl.tracing.buffers import cast
+from ppl.tracing.control.branches.merging import selected
+from ppl.tracing.control.branches.selections import Masked
 from ppl.tracing.control.effects import raise_where
-from ppl.tracing.control.merging import selected
-from ppl.tracing.control.passes import is_table, unmasked
-from ppl.tracing.control.selections import Masked
+from ppl.tracing.control.loops.passes import is_table, unmasked
 from ppl.tracing.functions.shaping import rearranged
 from ppl.tracing.handlers import USE, is_caught
 from ppl.tracing.registry import implements

@@ -9,11 +9,11 @@ import numpy as np
 
 from ppl.tracing.array import FLOAT, Traced, as_array, dtype_of, is_live, lift, wrap
 from ppl.tracing.buffers import writable
-from ppl.tracing.control.carrying import LoopFacts, cannot
-from ppl.tracing.control.flow import Block
-from ppl.tracing.control.merging import is_numeric
-from ppl.tracing.control.passes import Passes
-from ppl.tracing.control.sequences import is_long
+from ppl.tracing.control.branches.flow import Block
+from ppl.tracing.control.branches.merging import is_numeric
+from ppl.tracing.control.loops.carrying import LoopFacts, cannot
+from ppl.tracing.control.loops.passes import Passes
+from ppl.tracing.control.loops.sequences import is_long
 from ppl.tracing.control.snapshots import Snapshot, StandIn, contents_of
 
 

@@ -19,7 +19,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ppl.tracing.adoption import is_sequence
-from ppl.tracing.control.comprehensions import Comprehensions
+from ppl.tracing.control.syntax.comprehensions import Comprehensions
 from ppl.tracing.source import Definition
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)

@@ -23,8 +23,8 @@ from ppl.tracing.array import (
     lift,
     wrap,
 )
-from ppl.tracing.control.passes import are_equal, is_table
-from ppl.tracing.control.selections import Spread
+from ppl.tracing.control.branches.selections import Spread
+from ppl.tracing.control.loops.passes import are_equal, is_table
 from ppl.tracing.control.snapshots import contents_of, is_users
 from ppl.tracing.runs import CannotCompile, refuse, state
 

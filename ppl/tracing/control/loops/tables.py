@@ -10,9 +10,9 @@ import numpy as np
 from ppl.primitives.core import Shape
 from ppl.primitives.structure import broadcasted, gather, positions
 from ppl.tracing.array import INT, Traced, is_live, is_number, lift, plain_of, wrap
-from ppl.tracing.control.carrying import Carried, cannot
-from ppl.tracing.control.passes import Cells, Passes, is_table, unmasked
-from ppl.tracing.control.selections import Ragged, sliced
+from ppl.tracing.control.branches.selections import Ragged, sliced
+from ppl.tracing.control.loops.carrying import Carried, cannot
+from ppl.tracing.control.loops.passes import Cells, Passes, is_table, unmasked
 from ppl.tracing.functions.indexing import flat_positions, getitem
 
 

@@ -15,7 +15,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from ppl.errors import user_location
 from ppl.primitives.structure import positions
 from ppl.tracing.array import Traced, call, lift, wrap
-from ppl.tracing.control.passes import Passes, are_equal
+from ppl.tracing.control.loops.passes import Passes, are_equal
 from ppl.tracing.registry import implements
 from ppl.tracing.runs import CannotCompile, refuse, state
 

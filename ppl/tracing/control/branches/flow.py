@@ -18,10 +18,10 @@ import numpy as np
 from ppl.errors import Location, ModelError, user_location
 from ppl.primitives.structure import reshaped
 from ppl.tracing.array import Traced, is_live
-from ppl.tracing.control.comprehensions import comprehend
-from ppl.tracing.control.merging import Unmergeable, merged
+from ppl.tracing.control.branches.merging import Unmergeable, merged
 from ppl.tracing.control.paths import Hints, Paths, Raised
 from ppl.tracing.control.snapshots import Saved, Snapshot, are_same, contents_of, fill
+from ppl.tracing.control.syntax.comprehensions import comprehend
 from ppl.tracing.handlers import USE, is_caught
 from ppl.tracing.registry import implements
 from ppl.tracing.runs import CannotCompile, refuse, state

@@ -12,8 +12,8 @@ import numpy as np
 
 from distributions import Distribution
 from ppl.tracing.array import Traced, is_number
-from ppl.tracing.control.merging import is_numeric
-from ppl.tracing.control.selections import Masked, Spread
+from ppl.tracing.control.branches.merging import is_numeric
+from ppl.tracing.control.branches.selections import Masked, Spread
 
 
 class _Selected(Distribution):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.tracing.array import Traced, as_python, is_live, is_number
-from ppl.tracing.control.selections import Ragged
+from ppl.tracing.control.branches.selections import Ragged
 from ppl.tracing.functions.indexing import getitem
 
 # A loop of no more passes than this is quicker to write out.

@@ -14,15 +14,15 @@ from ppl.primitives.core import Array, Shape, shape_of
 from ppl.primitives.structure import positions, reshaped, total
 from ppl.tracing.array import BOOL, Traced, as_array, dtype_of, lift, wrap
 from ppl.tracing.buffers import as_buffer
-from ppl.tracing.control.carrying import Carried, LoopFacts, cannot
-from ppl.tracing.control.counters import Counters
+from ppl.tracing.control.branches.flow import Block, Flow, JumpTarget
+from ppl.tracing.control.branches.merging import is_numeric
 from ppl.tracing.control.effects import collect, raise_where
-from ppl.tracing.control.flow import Block, Flow, JumpTarget
-from ppl.tracing.control.lists import ListInLoop, lists_as_arrays
-from ppl.tracing.control.merging import is_numeric
-from ppl.tracing.control.passes import Cells, Passes, is_table
-from ppl.tracing.control.sequences import Indexable
-from ppl.tracing.control.tables import TabledArrays, cells_of
+from ppl.tracing.control.loops.carrying import Carried, LoopFacts, cannot
+from ppl.tracing.control.loops.counters import Counters
+from ppl.tracing.control.loops.lists import ListInLoop, lists_as_arrays
+from ppl.tracing.control.loops.passes import Cells, Passes, is_table
+from ppl.tracing.control.loops.sequences import Indexable
+from ppl.tracing.control.loops.tables import TabledArrays, cells_of
 from ppl.tracing.runs import state
 
 #: A value that a loop leaves behind, and what puts it in its place.

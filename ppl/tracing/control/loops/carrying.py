@@ -12,8 +12,8 @@ import numpy as np
 from ppl.errors import user_location
 from ppl.tracing.array import BOOL, FLOAT, INT, Traced, as_python, dtype_of, is_python_number
 from ppl.tracing.buffers import as_buffer
-from ppl.tracing.control.flow import current_paths
-from ppl.tracing.control.merging import is_numeric
+from ppl.tracing.control.branches.flow import current_paths
+from ppl.tracing.control.branches.merging import is_numeric
 from ppl.tracing.control.snapshots import (
     Saved,
     Snapshot,

@@ -8,8 +8,8 @@ import numpy as np
 
 from ppl.primitives.core import Array, Value
 from ppl.tracing.array import is_live, lift, wrap
-from ppl.tracing.control.carrying import Carried, LoopFacts
-from ppl.tracing.control.passes import Passes, is_table
+from ppl.tracing.control.loops.carrying import Carried, LoopFacts
+from ppl.tracing.control.loops.passes import Passes, is_table
 
 _MOST_GUESSES = 3
 

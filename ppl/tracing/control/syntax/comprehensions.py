@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.tracing.control.sequences import indexable, is_long, plain
+from ppl.tracing.control.loops.sequences import indexable, is_long, plain
 from ppl.tracing.runs import state
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)

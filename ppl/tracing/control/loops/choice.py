@@ -7,13 +7,13 @@ from types import CellType
 from typing import Any
 
 from ppl.tracing.array import is_live
-from ppl.tracing.control.carrying import LoopFacts, cannot
-from ppl.tracing.control.flow import Block, Flow, current_paths
-from ppl.tracing.control.merging import Unmergeable
-from ppl.tracing.control.once import can_trace_once, trace_once
-from ppl.tracing.control.sequences import Indexable, indexable, is_long, plain
-from ppl.tracing.control.skimming import Skim
-from ppl.tracing.control.whiles import trace_while
+from ppl.tracing.control.branches.flow import Block, Flow, current_paths
+from ppl.tracing.control.branches.merging import Unmergeable
+from ppl.tracing.control.loops.carrying import LoopFacts, cannot
+from ppl.tracing.control.loops.once import can_trace_once, trace_once
+from ppl.tracing.control.loops.sequences import Indexable, indexable, is_long, plain
+from ppl.tracing.control.loops.skimming import Skim
+from ppl.tracing.control.loops.whiles import trace_while
 from ppl.tracing.limits import passes
 from ppl.tracing.runs import state
 

@@ -12,9 +12,9 @@ import numpy as np
 from ppl.errors import user_location
 from ppl.primitives.repetition import LOST, Repetition, repeated
 from ppl.tracing.array import Traced, lift, wrap
-from ppl.tracing.control.carrying import Carried, LoopFacts, cannot
+from ppl.tracing.control.branches.flow import Block, Flow, JumpTarget, Path, both, current_paths
 from ppl.tracing.control.effects import add_up, raise_where
-from ppl.tracing.control.flow import Block, Flow, JumpTarget, Path, both, current_paths
+from ppl.tracing.control.loops.carrying import Carried, LoopFacts, cannot
 from ppl.tracing.control.snapshots import Snapshot
 from ppl.tracing.regions import RegionTrace
 from ppl.tracing.runs import state

@@ -16,7 +16,7 @@ from ppl.primitives.core import Array
 from ppl.tracing.array import FLOAT, INT, Traced
 from ppl.tracing.buffers import as_buffer
 from ppl.tracing.checker import Checker
-from ppl.tracing.control.passes import Passes
+from ppl.tracing.control.loops.passes import Passes
 from ppl.tracing.control.paths import Hints, Paths
 from ppl.tracing.control.snapshots import Snapshot, are_same, contents_of, fill
 from ppl.tracing.runs import TracedRun, state
