@@ -18,7 +18,6 @@ def features() -> dict[str, bool]:
         return {}
 
 
-@cache
 def description() -> tuple[str, str, str]:
     """Return the triple, the processor's name and its features, on which machine code depends."""
     import llvmlite.binding as llvm

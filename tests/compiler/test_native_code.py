@@ -2,6 +2,7 @@
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from distributions.special import solve_triangular
 from ppl import Beta, ModelError, ModelWarning, grad, value_and_grad
 from ppl.backends import prepare
+from ppl.compiler import machine
 from ppl.compiler.emission import matrices
 from ppl.tracing import limits
 from samplers import host
@@ -73,8 +75,9 @@ def test_scatters_over_sorted_groups(run):
 @pytest.mark.parametrize("missing", [("avx512",), ("avx", "fma", "f16c", "vaes", "vpclmul")])
 def test_hosts_with_narrower_vectors(missing, monkeypatch):
     features = {name: on and not name.startswith(missing) for name, on in host.features().items()}
-    host.description()  # It is cached, and later tests need the real one.
-    monkeypatch.setattr(host, "features", lambda: features)
+    # Only the choice of width sees it, since the code generator is kept for later tests.
+    narrower = SimpleNamespace(**vars(host) | {"features": lambda: features})
+    monkeypatch.setattr(machine, "host", narrower)
     for seed in range(4):
         program = Program(seed)
         assert_agrees(program.f, program.dim, rel=1e-8)
