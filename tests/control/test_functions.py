@@ -1,6 +1,7 @@
 """Branches and loops compile, and mean what they do in a plain run."""
 
 import itertools
+import random
 
 import numpy as np
 import pytest
@@ -82,6 +83,18 @@ def iterator_in_the_body(x):
     return total
 
 
+def seeded_generator_in_the_body(x):
+    rng, total = np.random.default_rng(0), 0.0
+    for _ in range(20):
+        total += np.sin(rng.normal() * x[0])
+    return total
+
+
+def seeded_module_in_the_body(x):
+    random.seed(0)
+    return sum(np.sin(random.random() * x[0]) for _ in range(20))
+
+
 def view_that_is_carried(x):
     out = np.ones((20, 2))
     previous = out[0]
@@ -132,6 +145,8 @@ def one_array_appended_many_times(x):
         listed_array_that_changes_later,
         large_integers,
         iterator_in_the_body,
+        seeded_generator_in_the_body,
+        seeded_module_in_the_body,
         view_that_is_carried,
         integers_that_are_counted,
         constants_that_size_an_array,

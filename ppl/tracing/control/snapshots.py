@@ -2,6 +2,8 @@
 
 import dis
 import operator
+import pickle
+import random
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -19,6 +21,7 @@ from ppl.tracing.runs import CannotCompile, refuse
 Holder = CellType | list[Any] | dict[Any, Any] | set[Any] | deque[Any] | np.ndarray
 
 _HOLDERS = (CellType, list, dict, set, deque, np.ndarray)
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _EMPTY = CellType()
 _ATOMS = {int, float, bool, str, type(None), np.float64, np.int64, np.bool_, range, slice}
 
@@ -47,6 +50,7 @@ class Snapshot:
         self.saved: dict[int, Saved] = {}
         self.arrays: list[Traced] = []
         self.has_iterator = False
+        self._generators: list[object] = []
         seen: dict[int, object] = {}
         pending = [(root, "") for root in roots]
         while pending:
@@ -79,6 +83,8 @@ class Snapshot:
             inner = item.func, item.args, item.keywords
         elif isinstance(item, Iterator):
             self.has_iterator = True
+        elif isinstance(item, _GENERATORS):
+            self._generators.append(item)
         elif is_users(item):
             inner = [vars(item)]
         if _ATOMS.issuperset(map(type, inner)):  # This is quick on a long list of data.
@@ -88,6 +94,11 @@ class Snapshot:
     def changed(self) -> list[Saved]:
         """List the holders whose contents are no longer those saved."""
         return [s for s in self.saved.values() if not are_same(s.contents, contents_of(s.holder))]
+
+    def random_states(self) -> bytes:
+        """Return something that changes whenever the code could have drawn a random number."""
+        shared = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
+        return pickle.dumps([shared, self._generators])
 
     def restore(self) -> None:
         for saved in self.changed():

@@ -76,6 +76,7 @@ class Carried:
         self._facts, self.start = facts, Snapshot([body, *cells])
         if self.start.has_iterator:
             cannot("an iterator is used")
+        self._random_states = self.start.random_states()
         self._cells = dict(zip(body.__code__.co_freevars, body.__closure__ or (), strict=True))
         holders: list[object] = [*cells, *self._variables()]
         written = (vars(x) if is_users(x) else x for x in self.values(facts.written))
@@ -148,6 +149,8 @@ class Carried:
 
         Nothing else may have changed, but for the `others`.
         """
+        if self.start.random_states() != self._random_states:
+            cannot("random numbers are drawn")
         known = {id(x) for x in (*others, *(saved.holder for saved in self._holders))}
         for saved in self.start.changed():
             if id(saved.holder) not in known:
