@@ -70,9 +70,7 @@ class Recorder(TracedRun):
         refuse(CannotCompile(f"{use} depends on a parameter", user_location()))
 
     def assemble(self, passes: Passes) -> list[Array]:
-        from ppl.compiler.passes.assembly import (
-            assembled,  # That package imports this module.
-        )
+        from ppl.compiler.passes.assembly import assembled  # That imports this module.
 
         self._is_assembling = True  # Its nodes are rolled already, so each gets a site of its own.
         results = assembled(passes)

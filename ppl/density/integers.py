@@ -97,10 +97,10 @@ class Joint(Unconstrained):
         value = indexed(self._integers, where)
         if self._strict and not statement.members and np.any(_outside(statement, support, value)):
             raise Impossible
-        parts = where, support.lower, support.upper
+        parts = [where, support.lower, support.upper]
         if statement.shape:
-            parts = (np.broadcast_to(part, statement.shape) for part in parts)  # type: ignore[assignment]
-            parts = [np.ravel(x) if statement.roles is None else x[_free(statement)] for x in parts]  # type: ignore[assignment]
+            whole = (np.broadcast_to(part, statement.shape) for part in parts)
+            parts = [np.ravel(x) if statement.roles is None else x[_free(statement)] for x in whole]
         collect(lambda *rows: self._bounds.append(rows), *parts, has_heeded_mask=True)
         return value
 

@@ -127,6 +127,8 @@ class Traced:
         ledger, value = self.cells()[0], lift(new)
         if ledger.origin is None:
             return self.fill_cells(key, value)
+        # This array stands for the view `whole[place]`, so the write must reach `whole` too. The
+        # two are untied meanwhile, or each write would mark the other array as out of date.
         view, whole, place = ledger.origin
         ledger.tied = [other for other in ledger.tied if other is not whole.cells()[0]]
         whole.cells()[0].tied = [other for other in whole.cells()[0].tied if other is not ledger]
@@ -175,8 +177,11 @@ class Traced:
     def covers(self, view: Traced) -> bool:
         """Tell whether every entry of another view of the same memory is one of this array's."""
         ours, theirs = self.cells()[1], view.cells()[1]
-        saved, ours[...] = ours.copy(), CONSTANT - 1
-        is_covered, ours[...] = bool((theirs == CONSTANT - 1).all()), saved
+        # Mark our entries with an id that nothing else has, and see whether it shows in the view.
+        saved, marker = ours.copy(), CONSTANT - 1
+        ours[...] = marker
+        is_covered = bool((theirs == marker).all())
+        ours[...] = saved
         return is_covered
 
     def tie(self, other: Traced) -> None:
@@ -340,7 +345,7 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = N
     if (run := state.run) and run.paths.selection:
         for x in args:
             if isinstance(x, run.paths.selection):
-                return x.call(function, args, kwargs)  # type: ignore[attr-defined]
+                return x.call(function, args, kwargs)
     rule = rule or rule_for(function)
     is_ufunc = type(function) is np.ufunc
     if is_ufunc and len(args) == function.nin + 1:
@@ -358,7 +363,8 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], rule: Rule | None = N
     out = _only(kwargs.pop("out", None))
     mask = kwargs.pop("where", True) if is_ufunc else True
     if is_ufunc and kwargs.get("dtype") in (float, np.float64):
-        args, _ = [wrap(lift(x)) for x in args], kwargs.pop("dtype")
+        args = [wrap(lift(x)) for x in args]
+        del kwargs["dtype"]
     result = _follow(rule, function, *args, **kwargs)
     if mask is not True:
         result = np.where(mask, result, 0.0 if out is None else out)
@@ -414,7 +420,9 @@ def _numbers_of(x: Any) -> Any:
     if type(x) is not Traced:
         return x.copy() if type(x) is np.ndarray else x
     numbers = np.array(concrete(x.read(), USE), x.dtype)
-    return numbers.item() if x.is_python else numbers[()] if x.is_scalar else numbers
+    if x.is_python:
+        return numbers.item()
+    return numbers[()] if x.is_scalar else numbers
 
 
 def is_python_number(x: object) -> bool:

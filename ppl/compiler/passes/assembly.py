@@ -1,10 +1,11 @@
-"""Doing each operation of a traced-once body for all its passes.
+"""Computing each operation of a body that was traced once, for all the passes of its loop.
 
-One that needs no result of its own from an earlier pass becomes an array operation, over just the
-passes whose results are used. The others form cycles: running totals, and recurrences.
+An operation that does not depend on its own result from an earlier pass becomes one array
+operation, over just the passes whose results are used. The other operations form cycles. A cycle of
+additions becomes a sum (`totals.py`), and any other a native loop (`recurrences.py`).
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -45,6 +46,7 @@ def _rows_of(x: Array, space: Space, rows: np.ndarray, values: PassValues) -> Ar
 
 
 def _at_once(node: PerPass, rows: np.ndarray, values: PassValues) -> tuple[Array, bool]:
+    """Compute an operation for these passes. Also tell whether the result has a row for each."""
     if node.primitive is gather and _is_known(node.args[1]):
         return values.gathered(node, rows), True
     if _is_choice(node):
@@ -56,7 +58,8 @@ def _at_once(node: PerPass, rows: np.ndarray, values: PassValues) -> tuple[Array
         index = np.clip(np.nan_to_num(columns[1][0]), 0, node.size - 1).astype(np.intp)
         columns[1] = index, columns[1][1]
     result, has_rows = batch(node, columns)
-    return broadcasted(result, (len(rows),) * has_rows + node.shape), has_rows
+    shape = (len(rows), *node.shape) if has_rows else node.shape
+    return broadcasted(result, shape), has_rows
 
 
 def _widened(rows: np.ndarray, node: PerPass) -> np.ndarray:
@@ -69,7 +72,7 @@ def _is_known(x: Array) -> bool:
 
 
 def _is_choice(node: PerPass) -> bool:
-    """Tell whether it only picks, in each pass, one of two values."""
+    """Tell whether a node is a `where` whose test is known in each pass, and so needs one arm."""
     return node.primitive is where and is_table(node.args[0]) and not node.args[0].shape
 
 
@@ -85,7 +88,8 @@ class _Demand:
         self.of_others: dict[PerPass, np.ndarray] = {}
         self._needs: dict[PerPass, list[PerPass]] = {}
 
-    def add(self, x: Array, space: Space, rows: np.ndarray, own: Sequence[PerPass] = ()) -> None:
+    def add(self, x: Array, space: Space, rows: np.ndarray, own: Container[PerPass] = ()) -> None:
+        """Note that `x` is needed in these passes, unless it is among a cycle's `own` nodes."""
         if type(x) is Read:
             numbers, passes, _ = self._wiring.places(self._wiring.ids(x, space)[rows])
             for number in np.flatnonzero(np.bincount(numbers.ravel())):
@@ -97,13 +101,17 @@ class _Demand:
             needed[space.rows_in(x.space)[rows]] = True
 
     def cycles(self) -> list[list[PerPass]]:
-        """List the operations that may be needed by cycles, each after those that it needs."""
+        """Group the operations that may be needed into cycles, each after those that it needs.
+
+        An operation that is in no cycle makes a group by itself.
+        """
         nodes = list(self.of_others)
         numbers = {node: number for number, node in enumerate(nodes)}
         for node in nodes:  # It grows as we go.
             self._needs[node] = [y for x in node.args for y in self._sources(x)]
             for source in self._needs[node]:
-                if numbers.setdefault(source, len(nodes)) == len(nodes):
+                if source not in numbers:
+                    numbers[source] = len(nodes)
                     nodes.append(source)
                     self.of_others[source] = np.zeros(source.space.count, bool)
         needs = [dict.fromkeys(numbers[x] for x in self._needs[node]) for node in nodes]
@@ -121,12 +129,12 @@ class _Demand:
         return is_used and (len(nodes) > 1 or nodes[0] in self._needs[nodes[0]])
 
     def pass_on(self, nodes: Sequence[PerPass]) -> None:
-        """Need the arguments of some operations, in the passes that need those."""
+        """Note that the arguments of some operations are needed wherever the operations are."""
         if self.is_cycle(nodes):
             own = set(nodes)
             for node in nodes:
                 for x in node.args:
-                    self.add(x, node.space, np.arange(node.space.count), own)  # type: ignore[arg-type]
+                    self.add(x, node.space, np.arange(node.space.count), own)
             return
         node = nodes[0]
         rows = np.flatnonzero(self.of_others[node])

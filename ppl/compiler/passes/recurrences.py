@@ -1,7 +1,10 @@
-"""A cycle of operations as one `loop`, whose steps are the stretches of the body that it holds.
+"""Computing a cycle of operations, such as `x[t] = a * x[t - 1]`, as one native `loop`.
 
-Where an outer loop only repeats the recurrence, as for each subject, its passes become the lanes
-of vectors, and take their steps together.
+The cycle is divided into stretches: runs of operations that can be done as one step of that loop.
+Steps hand their results to later steps through the loop's memory.
+
+Where an outer loop only repeats the recurrence, as for each subject, its passes become the lanes of
+vectors, and take their steps together.
 """
 
 from __future__ import annotations
@@ -27,8 +30,12 @@ from ppl.tracing.runs import CannotCompile
 
 # A larger array is never read or written an element at a time.
 _MOST_ELEMENTS = 64
-_FEWEST_LANES, _TURNS = 4, 4
-_WORTH_COMPILING = 8000  # operations
+# An outer loop with fewer passes than this is not worth turning into lanes.
+_FEWEST_LANES = 4
+# This many passes of an outer loop take turns, if they cannot be lanes.
+_TURNS = 4
+# A loop over constants with this many operations is compiled, and not run in NumPy.
+_WORTH_COMPILING = 8000
 
 
 def compute_recurrence(
@@ -50,9 +57,8 @@ def compute_recurrence(
     plan = Plan(bodies, numbers[np.argsort(np.concatenate(times))], accumulate=False)
     result = _run(memory.pieces, plan)
     for node in kept:
-        values.place(
-            node, result, memory.addresses(node, np.arange(node.space.count)), memory.lanes
-        )
+        starts = memory.addresses(node, np.arange(node.space.count))
+        values.place(node, result, starts, stride=memory.lanes)
 
 
 def _run(pieces: Sequence[Array], plan: Plan) -> Array:
@@ -66,7 +72,7 @@ def _run(pieces: Sequence[Array], plan: Plan) -> Array:
 
 
 class _Operand(NamedTuple):
-    """What each element of an argument is, with a row for each pass and a column for each."""
+    """Where each element of an argument comes from, with a row for each pass."""
 
     ids: np.ndarray
     members: np.ndarray  # the number of a node of the cycle, or -1
@@ -75,6 +81,8 @@ class _Operand(NamedTuple):
 
 
 class _Cycle:
+    """The operations of a recurrence, and how they depend on each other from pass to pass."""
+
     def __init__(self, nodes: Sequence[PerPass], wiring: Wiring) -> None:
         self.nodes, self._wiring = nodes, wiring
         self.numbers = {node: number for number, node in enumerate(nodes)}
@@ -111,17 +119,26 @@ class _Cycle:
         """Divide the nodes, in order, into the longest stretches that can each be one step."""
         stretch: list[PerPass] = []
         for event in space.events:
-            inner = list(self.stretches(event)) if type(event) is Space else []
-            is_member = type(event) is PerPass and event in self.numbers
-            if stretch and (inner or (is_member and not self._can_follow(event, stretch))):  # type: ignore[arg-type]
-                yield stretch
-                stretch = []
-            yield from inner
-            stretch += [event] * is_member  # type: ignore[list-item]
-        yield from filter(None, [stretch])
+            if type(event) is Space:
+                inner = list(self.stretches(event))
+                if inner and stretch:
+                    yield stretch
+                    stretch = []
+                yield from inner
+            elif type(event) is PerPass and event in self.numbers:
+                if stretch and not self._can_follow(event, stretch):
+                    yield stretch
+                    stretch = []
+                stretch.append(event)
+        if stretch:
+            yield stretch
 
     def _can_follow(self, node: PerPass, stretch: Sequence[PerPass]) -> bool:
-        """A step cannot read through memory what it writes itself."""
+        """Tell whether a node can join a stretch.
+
+        A step cannot read from memory what it writes itself. So an element that comes from the same
+        step in one pass must come from the same place in it in every pass.
+        """
         for x in node.args:
             if type(x) is Read and (operand := self.operand(x, node.space)):
                 at_hand = self.at_hand(operand, stretch)
@@ -143,17 +160,17 @@ class _Cycle:
         ]
         outer: Space | None = self.nodes[0].space
         while outer and outer.count >= _FEWEST_LANES and max(sizes) <= _MOST_ELEMENTS:
-            if all(_divides(outer, node.space) for node in self.nodes) and self._are_alike(
-                outer.count
-            ):
+            is_even = all(_divides(outer, node.space) for node in self.nodes)
+            if is_even and self._are_alike(outer.count):
                 return outer.count
             outer = outer.parent
         return 1
 
     def interleaved(self) -> np.ndarray | None:
-        """Let a few independent passes of an outer loop take turns, so that none waits for itself.
+        """Return an order of the steps in which a few independent outer passes take turns.
 
-        Return the order of the steps, for a cycle that is one stretch.
+        The processor can then work on one while it waits for the result of another. The cycle must
+        be one stretch. Return None if no outer loop has independent passes.
         """
         space = self.nodes[0].space
         operands = [operand for _, operand in self.operands(self.nodes)]
@@ -169,6 +186,7 @@ class _Cycle:
         return None
 
     def _are_alike(self, lanes: int) -> bool:
+        """Tell whether each lane reads only its own results, and all in the same pattern."""
         steps = np.array([*(node.space.count // lanes for node in self.nodes), 0])
         for _, (_, members, passes, elements) in self.operands(self.nodes):
             members, passes, elements = (x.reshape(lanes, -1) for x in (members, passes, elements))
@@ -182,6 +200,7 @@ class _Cycle:
 
 
 def _present(members: np.ndarray) -> np.ndarray:
+    """List the numbers that occur among some members, apart from -1."""
     return np.flatnonzero(np.bincount(members.ravel() + 1)[1:])
 
 
@@ -229,6 +248,14 @@ class _Memory:
         return addresses
 
 
+class _Input(NamedTuple):
+    """What a step reads from memory."""
+
+    addresses: np.ndarray  # one for each step
+    has_lanes: bool
+    is_active: bool  # whether it needs a derivative
+
+
 class _Step:
     """Builds the body for one stretch: first for one lane, with tiny arrays as scalars."""
 
@@ -238,8 +265,7 @@ class _Step:
         self._steps = self._space.count // self._lanes
         self._builder = Builder(SCALARS if self._lanes > 1 else SIMPLIFY)
         self._values: dict[Array, Array] = {}
-        #: For each input: its address at each step, whether it has lanes, and a derivative.
-        self._inputs: dict[Node, tuple[np.ndarray, bool, bool]] = {}
+        self._inputs: dict[Node, _Input] = {}
 
     def body(self) -> Body:
         outputs, writes = [], []
@@ -248,17 +274,19 @@ class _Step:
             self._values[node] = value = broadcasted(value, node.shape)
             if node in self._memory.starts:
                 first = self._memory.addresses(node, np.arange(self._steps))
-                is_split = self._lanes > 1 or node.size <= TINY
-                parts = (
-                    [gather(value, np.intp(i)) for i in range(node.size)] if is_split else [value]
-                )
+                if self._lanes > 1 or node.size <= TINY:
+                    parts = [gather(value, np.intp(i)) for i in range(node.size)]
+                else:
+                    parts = [value]
                 outputs += parts
                 writes += [first + i * self._lanes for i in range(len(parts))]
         used = set(ancestors(outputs))
         inputs = [x for x in self._inputs if x in used]
-        reads = np.array([self._inputs[x][0] for x in inputs], np.intp).reshape(-1, self._steps)
+        reads = np.array([self._inputs[x].addresses for x in inputs], np.intp).reshape(
+            -1, self._steps
+        )
         graph = Graph(inputs, outputs)
-        active = [self._inputs[x][2] for x in inputs]
+        active = [self._inputs[x].is_active for x in inputs]
         return Body(self._for_lanes(graph), reads.T, np.column_stack(writes), active)
 
     def _for_lanes(self, graph: Graph) -> Graph:
@@ -266,8 +294,9 @@ class _Step:
             return graph
         builder, columns = Builder(SIMPLIFY), {}
         for x in graph.inputs:
-            has_lanes = self._inputs[x][1]
-            columns[x] = builder.input((self._lanes,) * has_lanes + x.shape), has_lanes
+            has_lanes = self._inputs[x].has_lanes
+            shape = (self._lanes, *x.shape) if has_lanes else x.shape
+            columns[x] = builder.input(shape), has_lanes
         for node in ancestors(graph.outputs, graph.inputs):
             args = [columns[x] if isinstance(x, Node) else (x, False) for x in node.args]
             columns[node] = batch(node, args)
@@ -278,7 +307,7 @@ class _Step:
 
     def _input(self, shape: Shape, addresses: np.ndarray, has_lanes: bool, is_active: bool) -> Node:
         node = self._builder.input(shape)
-        self._inputs[node] = np.broadcast_to(addresses, self._steps), has_lanes, is_active
+        self._inputs[node] = _Input(np.broadcast_to(addresses, self._steps), has_lanes, is_active)
         return node
 
     def _argument(self, x: Array) -> Array:
@@ -286,35 +315,33 @@ class _Step:
             return x
         if x not in self._values:
             operand = self._cycle.operand(x, self._space)
-            is_inside = operand and (operand.members >= 0).any()
-            self._values[x] = (
-                self._from_inside(x, operand) if operand and is_inside else self._from_outside(x)
-            )
+            if operand and (operand.members >= 0).any():
+                self._values[x] = self._from_inside(x, operand)
+            else:
+                self._values[x] = self._from_outside(x)
         return self._values[x]
 
     def _from_outside(self, x: Array) -> Array:
-        own = (
-            self._space.rows_in(x.space)
-            if isinstance(x, PerPass)
-            else np.zeros(self._space.count, np.intp)
-        )
+        """Return an argument that was computed before the loop, as a constant or an input."""
+        if isinstance(x, PerPass):
+            own = self._space.rows_in(x.space)
+        else:
+            own = np.zeros(self._space.count, np.intp)
         # What an outer loop has made is taken once for each of its passes, not for each step.
         _, firsts, slots = np.unique(own[: self._steps], return_index=True, return_inverse=True)
         passes = (firsts[:, None] + np.arange(self._lanes) * self._steps).ravel()
         if (own.reshape(self._lanes, -1) != own[passes].reshape(-1, self._lanes)[slots].T).any():
-            slots, passes = (
-                np.arange(self._steps),
-                np.arange(len(own)).reshape(self._lanes, -1).T.ravel(),
-            )
+            # The lanes do not move on to a new outer pass together, so each step needs a row.
+            slots = np.arange(self._steps)
+            passes = np.arange(len(own)).reshape(self._lanes, -1).T.ravel()
         value, varies = self._memory.values.fetch(x, self._space, passes)
         is_active = isinstance(value, Value)
         if not varies and not is_active:
             return value
         if not varies:
-            return self._input(
-                x.shape, self._memory.add(reshaped(value, (1, *x.shape))), False, True
-            )
-        if not is_active:  # such as the weights of a convolution, which every call would copy
+            address = self._memory.add(reshaped(value, (1, *x.shape)))
+            return self._input(x.shape, address, has_lanes=False, is_active=True)
+        if not is_active:  # Every call copies the constants in, so keep only the distinct rows.
             rows = np.asarray(value, float).reshape(len(passes) // self._lanes, -1)
             if found := few_distinct(rows, rows.size):
                 value, slots = rows[found[0]].reshape(-1, *x.shape), found[1][slots]
@@ -326,16 +353,13 @@ class _Step:
         return reshaped(concatenate(*parts), x.shape)
 
     def _from_inside(self, x: Array, operand: _Operand) -> Array:
+        """Return an argument that the cycle makes, from this step's own results or from memory."""
         made = [node for node in self._nodes if node in self._values]
         at_hand = self._cycle.at_hand(operand, made)[0]
         addresses = self._memory.addresses_of(operand)
-        if (
-            self._lanes == 1
-            and x.size > TINY
-            and not at_hand.any()
-            and (np.diff(addresses) == 1).all()
-        ):
-            return self._input(x.shape, addresses[:, 0], False, True)
+        may_read_whole = self._lanes == 1 and x.size > TINY and not at_hand.any()
+        if may_read_whole and (np.diff(addresses) == 1).all():
+            return self._input(x.shape, addresses[:, 0], has_lanes=False, is_active=True)
         if x.size > _MOST_ELEMENTS:
             raise CannotCompile("a recurrence reads scattered parts of an array", user_location())
         parts = [

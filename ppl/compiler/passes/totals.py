@@ -22,8 +22,9 @@ def compute_total(
     wiring = values.wiring
     firsts = np.cumsum([0, *(node.space.count * node.size for node in nodes)])
     own = [wiring.number(node) for node in nodes]
-    earlier: list[Any] = []  # Each addition's running total, by id
-    terms = []  # and what it adds to that
+    # For each addition: the ids of the running total that it takes, and the term that it adds.
+    earlier: list[Any] = []
+    terms = []
     for node in nodes:
         ids = [wiring.ids(x, node.space) if isinstance(x, PerPass) else None for x in node.args]
         slots = [
@@ -31,9 +32,9 @@ def compute_total(
             for i, x in enumerate(ids)
             if x is not None and np.isin(wiring.places(x)[0], own).any()
         ]
-        if slots not in ([0], [1] if node.primitive is add else [0]):
-            return False
-        if node.args[slots[0]].shape != node.shape:
+        # Just one argument may be the running total, and it must not be the one subtracted.
+        is_running = slots == [0] or (slots == [1] and node.primitive is add)
+        if not is_running or node.args[slots[0]].shape != node.shape:
             return False
         earlier.append(ids[slots[0]])
         terms.append(node.args[1 - slots[0]])
@@ -47,11 +48,9 @@ def compute_total(
     is_first = before == np.arange(len(before))
     successors = np.bincount(before[~is_first], minlength=len(before))
     is_needed = np.concatenate([np.repeat(needed[node], node.size) for node in nodes])
-    if (successors + is_needed).max() > 1:
+    if (successors + is_needed).max() > 1:  # A total is used before the end of its chain.
         return False
-    while (before != (before := before[before])).any():
-        pass
-    chains = (np.cumsum(is_first) - 1)[before]
+    chains = (np.cumsum(is_first) - 1)[_first_of_chain(before)]
     added = concatenate(*(_rows(node, x, values) for node, x in zip(nodes, terms, strict=True)))
     totals = values.take(all_earlier[is_first]) + _by_chain(added, chains)
     for node, first in zip(nodes, firsts, strict=False):
@@ -61,6 +60,15 @@ def compute_total(
     return True
 
 
+def _first_of_chain(before: np.ndarray) -> np.ndarray:
+    """Follow each pointer to the start of its chain. Every round doubles the distance covered."""
+    while True:
+        further = before[before]
+        if np.array_equal(further, before):
+            return before
+        before = further
+
+
 def _rows(node: PerPass, term: Array, values: PassValues) -> Array:
     rows, has_rows = values.fetch(term, node.space, np.arange(node.space.count))
     rows = align(rows, len(node.shape)) if has_rows else rows
@@ -68,6 +76,7 @@ def _rows(node: PerPass, term: Array, values: PassValues) -> Array:
 
 
 def _by_chain(terms: Array, chains: np.ndarray) -> Array:
+    """Sum the terms of each chain. Chains of one length make a table, which needs no scatter."""
     counts = np.bincount(chains)
     if counts.min() < counts.max():
         return scatter(terms, chains, size=len(counts))

@@ -18,7 +18,8 @@ class PassValues:
     def put(self, node: PerPass, rows: np.ndarray, array: Array, has_rows: bool = True) -> None:
         """Keep the value that a node has in some passes."""
         starts = np.zeros(node.space.count, np.intp)
-        starts[rows] = np.arange(len(rows)) * node.size * has_rows
+        if has_rows:
+            starts[rows] = np.arange(len(rows)) * node.size
         self.place(node, array, starts)
 
     def place(self, node: PerPass, array: Array, starts: np.ndarray, stride: int = 1) -> None:
@@ -36,7 +37,9 @@ class PassValues:
         if not ids.size:
             return np.zeros(ids.shape)
         numbers, rows, elements = self.wiring.places(ids)
-        index, pieces, size = np.empty(ids.shape, np.intp), dict[int, tuple[Array, int]](), 0
+        # The arrays that hold them are joined, so that one index picks them all.
+        pieces: dict[int, tuple[Array, int]] = {}
+        index, size = np.empty(ids.shape, np.intp), 0
         for number in np.flatnonzero(np.bincount(numbers.ravel())):
             array, starts, stride = self._place(self.wiring.sources[number])
             if id(array) not in pieces:
@@ -48,7 +51,10 @@ class PassValues:
         return picked(concatenate(*arrays) if len(arrays) > 1 else arrays[0], index)
 
     def fetch(self, x: Array, space: Space, rows: np.ndarray) -> tuple[Array, bool]:
-        """Return a value in some passes: as rows and True, or if it is always the same, False."""
+        """Return a value in some passes, and whether it varies among them.
+
+        If it varies it has a row for each pass. If not, it has just its own shape.
+        """
         if not isinstance(x, PerPass):
             return x, False
         if type(x) is Read:
@@ -66,9 +72,9 @@ class PassValues:
         return result, varies
 
     def gathered(self, node: PerPass, rows: np.ndarray) -> Array:
-        """Index by a constant or a table, straight from the source: it is never copied out."""
+        """Compute a gather with a known index, without first copying its source for each pass."""
         x, index = node.args
-        index, varies = self.fetch(index, node.space, rows)
+        index, _ = self.fetch(index, node.space, rows)
         index = np.clip(np.nan_to_num(index), 0, size_of(x) - 1).astype(np.intp)
         index = np.broadcast_to(index, (len(rows), *node.shape))
         along = np.arange(len(rows)).reshape(-1, *[1] * len(node.shape))

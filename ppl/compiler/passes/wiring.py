@@ -17,6 +17,8 @@ from ppl.tracing.control.loops.passes import PerPass, Read, Space, Store, Write,
 
 
 class Wiring:
+    """Puts all the events of a loop on one clock, and matches each read with a write by that."""
+
     def __init__(self, root: Space) -> None:
         self.sources: list[Array] = []
         self._starts, self._numbers = [0], dict[int, int]()
@@ -26,7 +28,8 @@ class Wiring:
         self._start_clock(root, np.zeros(1, np.int64))
         self._histories: dict[Store, tuple[np.ndarray, np.ndarray]] = {}
         self._seen: dict[Read, np.ndarray] = {}
-        # A value that is only handed on is a read which is written again. These come first.
+        # A value that a pass only hands on, as in `previous = current`, is a read that is written
+        # again. Such reads get the lowest ids, and `_jumps` maps those to the original values.
         handed = list({x.value: None for x in _writes(root) if type(x.value) is Read})
         for read in handed:
             self.number(read)
@@ -47,6 +50,7 @@ class Wiring:
         return length
 
     def _start_clock(self, space: Space, clock: np.ndarray) -> None:
+        """Give each event of a space its time. `clock` says when each of the passes begins."""
         for tick, event in enumerate(space.events):
             if type(event) is not Space:
                 self._times[id(event)] = clock, tick
@@ -94,6 +98,7 @@ class Wiring:
         return numbers, *np.divmod(ids - np.array(self._starts)[numbers], sizes[numbers])
 
     def _latest(self, read: Read) -> np.ndarray:
+        """Return the ids of what was last written to the cells of a read, before that read."""
         keys, ids = self._history(read.cells.store)
         addresses = read.cells.at(read.index, read.space)
         times = self.time(read).reshape(-1, *[1] * len(read.shape))

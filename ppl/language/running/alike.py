@@ -57,14 +57,16 @@ class Alike(Sequence["Statement"]):
         return self.first.variable.statements.numbered(self.number[row])
 
 
-#: The statements that one line stands for in a loop: each kind, and a mark on the passes of it.
+#: The statements that one line stands for in a loop, by kind, each with a mask of its passes.
 Kinds = list[tuple[Alike, np.ndarray]]
 
 
 class Statements(Mapping[Hashable, "Statement"]):
-    """The statements of a variable: a part's by its indexes, and any other by its number plus 1.
+    """The statements of one variable.
 
-    Those that a survey met one by one are `singles`. The `skimmed` are made only on demand.
+    One that declares a part, as `x[2] = ~...` does, is keyed by its indexes. Any statement can also
+    be found by its number plus 1. Those that a survey met one by one are `singles`. The `skimmed`
+    are kept as arrays, and a `Statement` is made for one only when it is asked for.
     """
 
     def __init__(self) -> None:

@@ -23,7 +23,10 @@ from ppl.tracing.runs import state
 
 
 class _Declared(NamedTuple):
-    """What some statements stored, in which array, and after how many `other_writes` to it."""
+    """The value that some statements stored in an array, in one arm of a branch.
+
+    `other_writes` counts the writes to the array until then, apart from those of such statements.
+    """
 
     numbers: np.ndarray
     value: Array
@@ -69,10 +72,11 @@ class Arms:
         try:
             yield
         finally:
-            paths.mask, self._own_writes[ledger] = mask, ledger.writes - own.other_writes
+            paths.mask = mask
+            self._own_writes[ledger] = ledger.writes - own.other_writes
 
 
 def _all_points() -> Traced | None:
-    """Return the mask without its tests on parameters: of a loop, just the passes that get here."""
+    """Return the mask without its tests on parameters. In a loop, that leaves the active passes."""
     trace = state.run
     return trace.tabled(trace.active(), BOOL) if isinstance(trace, Passes) else None

@@ -19,7 +19,7 @@ from ppl.tracing import Traced
 from ppl.tracing.array import dtype_of, is_live, lift, wrap
 from ppl.tracing.control.branches.flow import both, current_paths
 from ppl.tracing.control.effects import collect, traced_mask
-from ppl.tracing.control.loops.passes import Passes
+from ppl.tracing.control.loops.passes import Passes, is_table
 from ppl.tracing.runs import CannotCompile, refuse, state
 
 # A line whose statements are of more kinds than this is not traced once.
@@ -36,28 +36,29 @@ def passes_here() -> int | None:
 
 
 def in_passes(x: Any) -> np.ndarray:
-    """Return a value that depends on the pass alone, with a row for each that gets here."""
+    """Return a table as a plain array, with a row for each pass that reaches the running code."""
     assert isinstance(trace := state.run, Passes)
     return trace.table(x)[trace.active()].astype(dtype_of(x))
 
 
 def tabled(rows: np.ndarray) -> Traced:
-    """Undo `in_passes`."""
+    """Return the table that has these rows in the passes that reach the running code."""
     assert isinstance(trace := state.run, Passes)
     return trace.tabled(rows[np.maximum(np.cumsum(trace.active()) - 1, 0)], rows.dtype)
 
 
 def representatives(kinds: Kinds) -> Iterator[Statement]:
-    """Yield a statement for each kind, under the mask of its passes.
+    """Yield one statement to stand for each kind, with the mask set to the passes of that kind.
 
-    Its cells, its place and what is given for it are tables.
+    Its `cells`, `start` and `given` differ from pass to pass, so they are tables.
     """
     if len(kinds) > MOST_KINDS:
         cannot_follow("many kinds of statement are declared")
     paths = current_paths()
     mask = paths.mask
     masks = [both(mask, tabled(own)) for _, own in kinds] if len(kinds) > 1 else [mask]
-    for (members, _), paths.mask in zip(kinds, masks, strict=True):
+    for (members, _), own_mask in zip(kinds, masks, strict=True):
+        paths.mask = own_mask
         yield replace(
             members.first,
             members=members,
@@ -69,7 +70,7 @@ def representatives(kinds: Kinds) -> Iterator[Statement]:
 
 
 def of_each(statement: Statement, find: Callable[[Statement], Any]) -> Any:
-    """Return a number or an array of a statement, or a table of those of its members."""
+    """Return `find(statement)`, or a table of the results if it stands for many statements."""
     members = statement.members
     return tabled(np.array(list(map(find, members)))) if members else find(statement)
 
@@ -108,7 +109,7 @@ def as_one(
 
 @dataclass
 class _Execution:
-    """Some statements that are executed where a mask is true. `rows` is that for each."""
+    """Some statements that are executed where a mask is true. `rows` holds the mask of each."""
 
     statements: Alike
     mask: Traced | None
@@ -135,27 +136,33 @@ class Conditional:
         self._count(statements, mask)
 
     def _count(self, statements: Alike, mask: Traced | None) -> None:
-        """Note an execution. One in each arm of a branch makes one before the branch."""
+        """Note an execution of some statements.
+
+        If the other arm of the branch has executed them too, the two count as one execution before
+        the branch, which then needs no check at run time.
+        """
         executions = self._executions[statements.first.variable, statements.number[0]]
         whole, other = current_paths().splits.get(id(mask), (None, None))[:2]
         for slot, earlier in enumerate(executions):
             is_same = np.array_equal(earlier.statements.number, statements.number)
-            if earlier.mask is other is not None and is_same:
+            if other is not None and earlier.mask is other and is_same:
                 del executions[slot]
-                return self._count(statements, traced_mask(whole))
+                return self._count(statements, None if is_table(whole) else whole)
         executions.append(execution := _Execution(statements, mask))
         if mask is not None:
             collect(lambda rows: setattr(execution, "rows", rows), mask, has_heeded_mask=True)
         return None
 
     def tally(self, others: dict[Statement, Any]) -> tuple[Any, int]:
-        """Mark those that are not executed just once, counting the `others`.
+        """Return a mark on each statement that is not executed exactly once, and a count.
 
-        Also count those that a run must execute, and that are not among the others.
+        `others` are the statements that were executed unconditionally. The count is of the required
+        statements that were met here and are not among the others.
         """
         ends = np.cumsum([len(variable.statements) for variable in self._values])
         starts = dict(zip(self._values, [0, *ends], strict=False))
-        counts, (is_met, is_required) = np.zeros(ends[-1]), np.zeros((2, ends[-1]), bool)
+        counts = np.zeros(ends[-1])
+        is_met, is_required = np.zeros((2, ends[-1]), bool)
         counts[[starts[s.variable] + s.number for s in others if s.variable in starts]] = 1
         index, rows = [], []
         for execution in chain.from_iterable(self._executions.values()):

@@ -72,8 +72,8 @@ class Terms:
 
     def add_factor(self, terms: Any, name: str, location: Location, order: int) -> None:
         add_up(_sum(terms), self._sums[OBSERVED].append)
-        if self._are_suspect(terms):
-            self.suspects.append(Suspect(order, location, name, np.array(terms)))  # type: ignore[union-attr]
+        if self.suspects is not None and self._are_suspect(terms):
+            self.suspects.append(Suspect(order, location, name, np.array(terms)))
 
     def totals(self) -> tuple[Any, Any]:
         """Return the log prior and the log likelihood."""
@@ -95,7 +95,7 @@ class Terms:
             self._suspect(terms, *entry)
 
     def _are_suspect(self, terms: Any) -> bool:
-        """Those of a loop that is traced once show only in the totals."""
+        """Tell whether to list some terms. Traced ones have no numbers yet, so they never are."""
         return self.suspects is not None and not is_conditional() and not np.isfinite(terms).all()
 
     def _suspect(

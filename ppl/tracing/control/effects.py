@@ -1,4 +1,4 @@
-"""How what outlasts a block, such as a sum or an exception, takes part in its control flow."""
+"""Sums, collected values and exceptions, which outlast the branch or the loop that makes them."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from ppl.tracing.runs import CannotCompile, refuse, state
 
 
 def is_conditional() -> bool:
-    """Tell whether the running code stands for other than one execution."""
+    """Tell whether the running code is under a traced test, or in a loop that is traced once."""
     run = state.run
     return run is not None and (run.paths.mask is not None or run.paths.loop is not None)
 
@@ -38,8 +38,9 @@ def add_up(term: Any, then: Callable[[Any], None]) -> None:
 def collect(then: Callable[..., None], *values: Any, has_heeded_mask: bool = False) -> None:
     """Call `then` with some values.
 
-    In a loop that is traced once, that comes after all loops, and each value has a row for each
-    pass that gets here.
+    In a loop that is traced once, the call comes when all loops have ended, and each value has a
+    row for each pass that gets here. A test on a parameter around such a call is refused, unless
+    the caller says that it `has_heeded_mask`.
     """
     trace = state.run
     if trace is None or trace.paths.loop is None:
@@ -51,13 +52,18 @@ def collect(then: Callable[..., None], *values: Any, has_heeded_mask: bool = Fal
     for value in values:
         trace.collect(lift(value), found.append)
     dtypes = list(map(dtype_of, values))
+    # Callbacks run in order, so this one, of a dummy value, comes when `found` is complete.
     return trace.collect(np.float64(0), lambda _: then(*map(wrap, found, dtypes)))
 
 
-def traced_mask(*mask: Traced | None) -> Traced | None:
-    """Return a mask, by default the current one, unless it depends on no parameter."""
-    found = mask[0] if mask else state.run.paths.mask if state.run else None
-    return None if found is None or is_table(found) else found
+def current_mask() -> Traced | None:
+    return state.run.paths.mask if state.run else None
+
+
+def traced_mask() -> Traced | None:
+    """Return the current mask if it depends on a parameter, and otherwise None."""
+    mask = current_mask()
+    return None if is_table(mask) else mask
 
 
 def raise_where(test: Any, error: Exception) -> None:
@@ -70,20 +76,23 @@ def raise_where(test: Any, error: Exception) -> None:
 
 
 def doubt(test: Any) -> None:
-    """Have a loop that is being skimmed run pass by pass, if any of some tests holds in it."""
-    mask = state.run.paths.mask if state.run else None
+    """Stop skimming the current loop if any entry of `test` is true.
+
+    The loop then runs pass by pass in Python, where the ordinary checks word the error.
+    """
+    mask = current_mask()
     raise_where(test if mask is None else mask & test, CannotCompile("a check fails"))
 
 
 def caught(is_expected: Callable[[Exception], bool]) -> list[Traced]:
-    """Return the masks of the expected exceptions, and forget those exceptions."""
+    """Remove the expected exceptions from those that the trace has noted. Return their masks."""
     raised = state.run.paths.raised if state.run else []
     found: list[Traced] = []
     others = []
     for mask, error in raised:
         if is_expected(error):
             found.append(mask)
-        else:  # An earlier one would have ended the run.
+        else:  # Where an earlier exception is raised, a plain run never gets to this one.
             others.append(Raised(mask & ~np.any(_joined(found)) if found else mask, error))
     raised[:] = others
     return found

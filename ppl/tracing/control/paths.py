@@ -1,4 +1,4 @@
-"""Which points the running code stands for, and what went wrong at some of them."""
+"""The state of control flow that a trace keeps: its mask, its exceptions, and its hints."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from ppl.errors import Location
 
 if TYPE_CHECKING:
     from ppl.tracing.array import Traced
+    from ppl.tracing.control.branches.selections import Selection
 
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ class OpenLoop(Protocol):
         """Return `array[key]` for a traced key, or None to leave that to the caller."""
 
     def write(self, array: Traced, key: Any, new: Any) -> bool:
-        """Hear of `array[key] = new`. Return True if nothing is left to do for it."""
+        """Handle `array[key] = new`. Return False if the caller must still do the write."""
 
 
 class Paths:
@@ -46,11 +47,13 @@ class Paths:
     def __init__(self, hints: Hints) -> None:
         self.hints = hints
         self.mask: Traced | None = None
-        #: By the identity of an arm's mask: the mask before the branch, the other arm's, its own.
+        #: From the id of an arm's mask to the mask before the branch, the other arm's mask and its
+        #: own. The last is there to keep the mask alive, so that its id is not used again.
         self.splits: dict[int, tuple[Traced | None, Traced, Traced]] = {}
+        #: The innermost loop whose body is being traced once.
         self.loop: OpenLoop | None = None
-        #: The base class of vectors with no fixed length, once one has been made.
-        self.selection: type | None = None
+        #: The class `Selection` once one has been made. Until then, calls need not look for any.
+        self.selection: type[Selection] | None = None
         self.raised: list[Raised] = []
         #: The exception of the last `raise` statement. Any other may be due to tracing.
         self.explicit: BaseException | None = None
@@ -62,21 +65,38 @@ class Paths:
         self.is_raising = False
         #: For each variable that has no one value after a branch: the branch, and why.
         self.unmerged: dict[str, tuple[Location, str]] = {}
-        #: What merged copies stand for, with the contents that it must therefore keep.
+        #: Containers that a branch has merged into a copy, with their contents at that time. A
+        #: later change to either would not reach the other, so it is refused.
         self.shared: list[tuple[Any, tuple[Any, ...], Location]] = []
 
 
 class Retrace(BaseException):
-    """Starts a recording again, with a new hint. It passes the user's `except Exception`."""
+    """Starts a recording again, with a new hint.
+
+    It is a `BaseException`, so that an `except Exception` in the user's code does not catch it.
+    """
 
 
 class Hints:
-    """What earlier attempts at a recording found out about its loops, by their places."""
+    """What earlier attempts at a recording found out about its loops, keyed by their places.
+
+    A loop may have these hints:
+
+    - "unroll": trace each pass by itself.
+    - "long": trace the body once, although the loop has few passes.
+    - "mask": after a traced `break`, go on pass by pass under a mask, and not as a `while`.
+    - ("peel", n): run pass `n` apart, before the body is traced once.
+    - ("float", n): carried number `n` starts as an integer, but becomes a float.
+    - ("stored", n): carried number `n` is not a counter that can be worked out in advance.
+    - An integer n: the body writes to array `n` of those it can reach, unseen in its source.
+    """
 
     def __init__(self, can_retrace: bool = False, traces_integers: bool = False) -> None:
         self.can_retrace = can_retrace
-        #: Whether new arrays of integers and booleans take traced writes, and if there are any.
-        self.traces_integers, self.has_plain_integers = traces_integers, False
+        #: Whether new arrays of integers and booleans take traced writes.
+        self.traces_integers = traces_integers
+        #: Whether any such array has been made that does not.
+        self.has_plain_integers = False
         self._found: dict[Hashable, set[Hashable]] = defaultdict(set)
         #: How often this attempt has traced each `for` once.
         self.tried: Counter[Hashable] = Counter()
@@ -98,7 +118,7 @@ class Hints:
         return bool(places)
 
     def retrace(self, place: Hashable, hint: Hashable) -> None:
-        """Start again with a hint, unless that cannot be done or has been."""
+        """Start again with a hint. Return instead if that is not allowed, or has been tried."""
         if self._is_stale:
             raise Retrace
         if self.can_retrace and hint not in self._found[place]:
@@ -108,7 +128,10 @@ class Hints:
             self.restart()
 
     def _excuse(self, place: Hashable) -> None:
-        """The inner loops that failed may have failed only on this one's traced position."""
+        """Give the loops inside one that is now unrolled another try at being traced once.
+
+        They may have failed only because the outer loop's position was traced.
+        """
         for inner, around in list(self._failed_within.items()):
             if place in around:
                 self._found[inner].discard("unroll")
@@ -119,7 +142,10 @@ class Hints:
         return self._learned.get(key, default)
 
     def learn(self, tables: dict[Any, Any], most: int) -> None:
-        """Start again with tables that a trace has shown, unless one has changed `most` times."""
+        """Start again with tables that this attempt has found.
+
+        Return instead if one of them has changed `most` times already, as it may never settle.
+        """
         if self.can_retrace and all(self._lessons[key] < most for key in tables):
             self._learned |= tables
             self._lessons.update(tables.keys())
@@ -130,7 +156,11 @@ class Hints:
         raise Retrace
 
     def settled(self, attempt: Callable[[], T]) -> T:
-        """Call a function until it ends with no new hint. NumPy may swallow a `Retrace`."""
+        """Call a function again and again, until it ends without a new hint.
+
+        NumPy may swallow a `Retrace` or replace it with another error, so a flag decides whether to
+        try again.
+        """
         while True:
             self._is_stale = False
             self.tried.clear()

@@ -6,7 +6,7 @@ import pickle
 import random
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -106,6 +106,7 @@ class Snapshot:
 
 
 def contents_of(holder: Holder) -> tuple[Any, ...]:
+    """Return what a holder holds as one flat tuple. A dict gives its keys and then its values."""
     if isinstance(holder, CellType):
         return () if holder == _EMPTY else (holder.cell_contents,)
     if isinstance(holder, dict):
@@ -114,6 +115,7 @@ def contents_of(holder: Holder) -> tuple[Any, ...]:
 
 
 def are_same(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
+    """Tell whether two results of `contents_of` hold the very same objects."""
     if len(first) != len(second):
         return False
     if first and type(first[0]) is bytes:
@@ -140,10 +142,20 @@ def fill(saved: Saved, contents: tuple[Any, ...]) -> None:
         refuse(CannotCompile(reason, user_location()))
 
 
+def closure_of(function: Callable[..., Any]) -> dict[str, CellType]:
+    """Return the cells of the outer variables that a function uses, by name."""
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+
+def rebuilt(sequence: Any, items: Iterable[Any]) -> Any:
+    """Return a list, a tuple or a named tuple of the same type as `sequence`, with new items."""
+    return getattr(sequence, "_make", type(sequence))(items)
+
+
 def _named_in(function: FunctionType) -> Iterator[tuple[object, str]]:
     """Yield the variables and globals that a function mentions."""
     code, space = function.__code__, function.__globals__
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+    for name, cell in closure_of(function).items():
         if not name.startswith("_ppl_"):
             yield cell, name
     for name in _globals_of(code):

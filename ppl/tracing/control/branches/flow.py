@@ -31,7 +31,10 @@ Block = Callable[..., bool | None]
 
 
 class Path(NamedTuple):
-    """Some of the points, and the state there. `test` tells them from those of later paths."""
+    """The points of a mask, and the state of the program at those points.
+
+    When paths are merged, `test` is true on this one and false on those that follow it.
+    """
 
     mask: Traced | None
     snapshot: Snapshot
@@ -44,7 +47,8 @@ class JumpTarget:
     def __init__(self, mask: Traced | None) -> None:
         self.mask = mask
         self.paths: list[Path] = []
-        self.is_reached = False  # by all of its points at once, so that nothing need be saved
+        #: Whether all the points have jumped here together, in which case no path is saved.
+        self.is_reached = False
 
 
 def current_paths() -> Paths:
@@ -64,6 +68,7 @@ def truth(test: Any) -> Traced | bool:
 
 
 def both(mask: Traced | None, test: Traced) -> Traced:
+    """Return the part of a mask where a test holds. A mask of None stands for all points."""
     return test if mask is None else mask & test
 
 
@@ -92,14 +97,17 @@ class Flow:
         return next(iter(contents_of(self.result)), None)
 
     def branch(self, test: Any, then: Block, orelse: Block) -> bool | None:
+        """Run an `if`: one arm if the test is known, and otherwise both, from the same state."""
         if type(test := truth(test)) is bool:
             return then() if test else orelse()
         assert isinstance(test, Traced)
-        paths, start, ends = current_paths(), Snapshot(self.roots), []
+        paths, start = current_paths(), Snapshot(self.roots)
         mask, waiting = paths.mask, self._waiting
         first, second = both(mask, test), both(mask, otherwise := ~test)
         paths.splits |= {id(first): (mask, second, first), id(second): (mask, first, second)}
-        for paths.mask, holds, block in ((first, test, then), (second, otherwise, orelse)):
+        ends = []
+        for arm_mask, holds, block in ((first, test, then), (second, otherwise, orelse)):
+            paths.mask = arm_mask
             start.restore()
             if not self.attempt(block, mask):
                 ends.append(Path(paths.mask, Snapshot(self.roots), holds))
@@ -108,7 +116,8 @@ class Flow:
     def leave(self, kind: str, *value: Any) -> bool:
         """Jump to a target, with the function's result if it is "return"."""
         paths = current_paths()
-        if paths.loop and paths.mask is paths.rejected is not None and kind == "return":
+        is_rejected = paths.mask is not None and paths.mask is paths.rejected
+        if paths.loop and is_rejected and kind == "return":
             # Nothing more matters at these points, so they need not leave the loop by a jump.
             paths.explicit = OverflowError("the point is rejected")
             raise paths.explicit
@@ -128,7 +137,8 @@ class Flow:
     def until(self, kind: str, block: Block) -> bool | None:
         """Run a block whose end is the target of one kind of jump."""
         paths, waiting = current_paths(), self._waiting
-        with self.aimed({kind: (target := JumpTarget(paths.mask))}):
+        target = JumpTarget(paths.mask)
+        with self.aimed({kind: target}):
             is_stopped = self.attempt(block, target.mask)
         if not target.paths:
             return is_stopped and not target.is_reached
@@ -139,6 +149,7 @@ class Flow:
 
     @contextmanager
     def aimed(self, targets: dict[str, JumpTarget]) -> Iterator[None]:
+        """Send these kinds of jump to these targets, for the length of a `with` block."""
         outer, self.targets = self.targets, self.targets | targets
         try:
             yield
@@ -154,7 +165,10 @@ class Flow:
         self._waiting = waiting
 
     def attempt(self, block: Block, mask: Traced | None) -> bool | None:
-        """Run a block. If it raises at only some of the points of `mask`, note which."""
+        """Run a block. An exception at all the points of `mask` is raised as usual.
+
+        A `raise` statement at only some of them is noted in the paths, and ends just that path.
+        """
         paths = current_paths()
         try:
             return block()
@@ -172,7 +186,11 @@ class Flow:
             return True
 
     def _meet(self, ends: Sequence[Path], mask: Traced | None, waiting: int) -> bool:
-        """Go on along some paths at once. They cover `mask`, unless more than `waiting` wait."""
+        """Merge some paths and go on along them together. Return True if there are none.
+
+        `mask` and `waiting` are from before the paths parted. If no further path is waiting at a
+        target, the merged paths cover that whole mask again.
+        """
         if ends:
             self.merge(ends)
             # A point that has raised has no result, so it does no harm to count it in again.
@@ -209,7 +227,7 @@ class Flow:
             if not is_variable:
                 refuse(CannotCompile(reason, user_location()))
             current_paths().unmerged[saved.name] = user_location(), reason
-            return ()  # It may well never be read.
+            return ()  # The variable is left unset, and is refused only if it is read.
         return result
 
 
@@ -221,6 +239,7 @@ def _explain(error: Exception, paths: Paths) -> None:
 
 
 def _choose(test: Any, then: Callable[[], Any], orelse: Callable[[], Any]) -> Any:
+    """Trace `then() if test else orelse()`."""
     if type(test := truth(test)) is bool:
         return then() if test else orelse()
     flow = Flow(then, orelse)
@@ -234,6 +253,7 @@ def negation(test: Any) -> Any:
 
 
 def _raised(make: Callable[[], Any]) -> Any:
+    """Make the exception of a `raise` statement, and note that the user's code raised it."""
     paths = state.run.paths if state.run else Paths(Hints())
     paths.is_raising = True
     try:
@@ -256,7 +276,8 @@ def _extreme(stops_at: bool, builtin: Callable[..., bool]) -> Callable[[Iterable
         for test in map(truth, items):
             if test is stops_at:
                 return stops_at
-            tests += [test] * (type(test) is Traced)
+            if type(test) is Traced:
+                tests.append(test)
         return implementation(np.stack(tests)) if tests else builtin(())
 
     return implementation

@@ -42,7 +42,10 @@ def built(kind: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _spread(kind: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Its batch shape is in doubt, which does not matter to data that has the whole of it."""
+    """Make a distribution with a parameter that is an array on some paths and a number on others.
+
+    Its batch shape is then uncertain. That does no harm if it scores data of the array's shape.
+    """
 
     def whole(x: Any) -> Any:
         return x.values if type(x) is Spread else x
@@ -58,7 +61,7 @@ def resolve_method(method: MethodType) -> Callable[..., Any]:
 
 
 def _asked(method: MethodType, /, *args: Any, **kwargs: Any) -> Any:
-    """Call a method. If the batch shape is in doubt, so is that of an array which it returns."""
+    """Call a distribution's method. An uncertain batch shape makes the result's shape uncertain."""
     result = method(*args, **kwargs)
     is_array = type(result) is Traced and result.ndim > 0 and _is_spread(method.__self__)
     is_certain = is_array and any(is_numeric(x) and np.shape(x) == result.shape for x in args)

@@ -25,7 +25,7 @@ from ppl.tracing.array import (
 )
 from ppl.tracing.control.branches.selections import Spread
 from ppl.tracing.control.loops.passes import are_equal, is_table
-from ppl.tracing.control.snapshots import contents_of, is_users
+from ppl.tracing.control.snapshots import contents_of, is_users, rebuilt
 from ppl.tracing.runs import CannotCompile, refuse, state
 
 
@@ -43,7 +43,7 @@ def merged(test: Traced, a: Any, b: Any) -> Any:
     """Return what acts as `a` where the test is true, and as `b` elsewhere."""
     if a is b:
         return a
-    # A test of the pass alone is better met by taking the first pass apart.
+    # With a test such as `t == 0`, failing here is better: the loop then peels its first pass.
     if not is_table(test) and (spread := _spread(test, a, b)) is not None:
         return spread
     if is_numeric(a) and is_numeric(b):
@@ -53,7 +53,7 @@ def merged(test: Traced, a: Any, b: Any) -> Any:
     if type(a) is type(b):
         if isinstance(a, tuple | list) and len(a) == len(b):
             items = [merged(test, x, y) for x, y in zip(a, b, strict=True)]
-            return _shared(getattr(a, "_make", type(a))(items), a, b)
+            return _shared(rebuilt(a, items), a, b)
         if type(a) is dict and a.keys() == b.keys():
             return _shared({key: merged(test, a[key], b[key]) for key in a}, a, b)
         if isinstance(a, str | range | slice) and not is_live((a, b)) and a == b:
@@ -103,16 +103,21 @@ def _numbers(test: Traced, a: Any, b: Any) -> Any:
     result = wrap(_either(lift(test), lift(a), lift(b)), dtype_of(a, b))
     if is_python_number(a) or is_python_number(b):
         return as_python(result)
-    for source in (a, b) if result.ndim else ():
-        if type(source) is Traced:
-            result.tie(source)
-        elif source.flags.writeable:
-            _keep_unchanged(source)
+    if result.ndim:  # The result is a copy, where a plain run would have `a` or `b` itself.
+        for source in (a, b):
+            if type(source) is Traced:
+                result.tie(source)
+            elif source.flags.writeable:
+                _keep_unchanged(source)
     return result
 
 
 def _either(test: Array, a: Array, b: Array) -> Array:
-    """Keep a running total one chain of additions, which the compiler makes a sum."""
+    """Return `where(test, a, b)`, with a common first term taken outside.
+
+    `where(test, total + x, total)` becomes `total + where(test, x, 0)`. A running total then stays
+    one chain of additions, which the compiler turns into a sum.
+    """
     if isinstance(a, Value) and are_equal(a, b):
         return a
     (start_a, term_a), (start_b, term_b) = _as_sum(a), _as_sum(b)
@@ -120,12 +125,13 @@ def _either(test: Array, a: Array, b: Array) -> Array:
         return b + where(test, term_a(), 0.0)
     if start_b is a:
         return a + where(test, 0.0, term_b())
-    if start_a is start_b is not None:
+    if start_a is not None and start_a is start_b:
         return start_a + where(test, term_a(), term_b())
     return where(test, a, b)
 
 
 def _as_sum(x: Any) -> tuple[Array, Any]:
+    """Split a sum or a difference into its first term and a function that gives the second."""
     if not is_a(x, add, subtract):
         return None, None
     return x.args[0], lambda: x.args[1] if x.primitive is add else -x.args[1]

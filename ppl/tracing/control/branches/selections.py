@@ -28,6 +28,8 @@ def _refuse(selection: Selection, *_: object, **__: object) -> NoReturn:
 
 
 class Selection(NDArrayOperatorsMixin):
+    """An array whose length is not known while tracing."""
+
     ndim = 1
 
     def __init__(self) -> None:
@@ -49,6 +51,7 @@ class Selection(NDArrayOperatorsMixin):
         raise NotImplementedError
 
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Apply a library function that has this selection among its arguments."""
         name = getattr(function, "__name__", "")
         if kwargs or any(np.ndim(x) for x in args if not isinstance(x, Selection)):
             _refuse(self)
@@ -56,18 +59,19 @@ class Selection(NDArrayOperatorsMixin):
             _refuse(self)
         if name in ("dot", "matmul", "inner") and all(isinstance(x, Selection) for x in args):
             return self._mapped(np.multiply, args)._total()
-        if name in ("sum", "fsum", "mean", "size", "len") and len(args) == 1:
-            total = 1 if name in ("size", "len") else self._total()
-            return (
-                self.size
-                if name in ("size", "len")
-                else total / self.size
-                if name == "mean"
-                else total
-            )
+        if len(args) == 1:
+            match name:
+                case "size" | "len":
+                    return self.size
+                case "sum" | "fsum":
+                    return self._total()
+                case "mean":
+                    return self._total() / self.size
+                case "flip":
+                    return self[::-1]
         if (type(function) is np.ufunc and not function.signature) or name in ("where", "clip"):
             return self._mapped(function, args)
-        return self[::-1] if name == "flip" and len(args) == 1 else _refuse(self)
+        return _refuse(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return self.call(ufunc, args, kwargs) if method == "__call__" else _refuse(self)
@@ -87,9 +91,10 @@ class Selection(NDArrayOperatorsMixin):
 
 
 class Masked(Selection):
-    """The `values` where a traced mask is true. Both have one shape, before any are dropped.
+    """The `values` where a traced mask is true, as in `x[x < 0]`.
 
-    It has several axes if the mask picks whole rows or columns.
+    No entry is really dropped, so `values` and `mask` have the shape of the whole array. `ndim` is
+    more than 1 if the mask picks whole rows or columns.
     """
 
     def __init__(self, values: Any, mask: Traced, ndim: int = 1) -> None:
@@ -144,12 +149,17 @@ class Spread(Selection):
 
 
 class Ragged(Selection):
-    """In each pass, `counts` elements that `at` gives by position. A sum is a loop of its own."""
+    """A vector whose length changes from pass to pass, as in `x[:t]`.
+
+    `counts` has its length in each pass, and `at` gives an element by its position. A sum of it is
+    traced as an inner loop.
+    """
 
     def __init__(self, trace: Passes, counts: np.ndarray, at: Callable[[Any], Any]) -> None:
         super().__init__()
         self._trace, self._counts, self._at = trace, counts, at
-        self._made = trace.space, trace.array_writes
+        # Elements are read only when they are used, so no array may be written to before then.
+        self._space, self._writes = trace.space, trace.array_writes
 
     @property
     def size(self) -> Any:
@@ -157,16 +167,16 @@ class Ragged(Selection):
         return self._trace.tabled(self._counts)
 
     def fix_length(self) -> None:
-        if self._made[0].is_open:
-            self._trace.split(self._made[0], self._counts)
+        if self._space.is_open:
+            self._trace.split(self._space, self._counts)
 
     def at(self, position: Any) -> Any:
-        if self._made[1] != self._trace.array_writes:  # Its elements are read only now.
+        if self._writes != self._trace.array_writes:
             _refuse(self)
         return self._at(position)
 
     def _require_current(self) -> None:
-        if self._made != (self._trace.space, self._trace.array_writes):
+        if self._space is not self._trace.space or self._writes != self._trace.array_writes:
             _refuse(self)
 
     def _mapped(self, function: Callable[..., Any], args: Sequence[Any]) -> Self:
@@ -178,9 +188,8 @@ class Ragged(Selection):
                 x._require_current()
 
         def at(position: Any) -> Any:
-            return call(
-                function, [x._at(position) if isinstance(x, Ragged) else x for x in args], {}
-            )
+            elements = [x._at(position) if isinstance(x, Ragged) else x for x in args]
+            return call(function, elements, {})
 
         return type(self)(self._trace, self._counts, at)
 

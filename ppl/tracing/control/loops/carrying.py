@@ -19,14 +19,17 @@ from ppl.tracing.control.snapshots import (
     Snapshot,
     StandIn,
     are_same,
+    closure_of,
     contents_of,
     fill,
     is_users,
+    rebuilt,
 )
 from ppl.tracing.runs import CannotCompile, refuse
 
 # A longer list, tuple or dict is not carried.
 _LONGEST = 64
+# At most this many first passes are run apart from the others.
 _MOST_PEELED = 2
 _CONTEXT = "in a loop whose length depends on a parameter"
 
@@ -34,14 +37,14 @@ _CONTEXT = "in a loop whose length depends on a parameter"
 class LoopFacts(NamedTuple):
     """What the source says about a loop's body."""
 
-    place: Hashable
-    assigned: tuple[str, ...]
-    rebound: tuple[str, ...]  # those assigned other than by `+=` and the like
-    written: tuple[str, ...]
-    appended: tuple[str, ...]  # those that occur only as `name.append`
-    grown: tuple[str, ...]  # those that are appended to, and used otherwise too
-    read_first: tuple[str, ...]  # those assigned, but read before that
-    temporary: tuple[str, ...]  # those assigned, and read nowhere else
+    place: Hashable  # identifies the loop in the source
+    assigned: tuple[str, ...]  # names that the body binds in any way
+    rebound: tuple[str, ...]  # names that it binds other than by `+=` and the like
+    written: tuple[str, ...]  # names of what it writes into, as by `x[i] = ...` or `x += ...`
+    appended: tuple[str, ...]  # names that occur only as `name.append`
+    grown: tuple[str, ...]  # names that are appended to, and used in other ways too
+    read_first: tuple[str, ...]  # names that it reads before it binds them
+    temporary: tuple[str, ...]  # names that it binds, and that no code outside it reads
 
     @property
     def hints(self) -> set[Hashable]:
@@ -53,6 +56,7 @@ class LoopFacts(NamedTuple):
         return sum(("peel", number) in self.hints for number in range(_MOST_PEELED))
 
     def peel_more(self) -> None:
+        """Start again with one more pass run apart, unless the limit has been reached."""
         current_paths().hints.retrace(self.place, ("peel", min(self.peeled, _MOST_PEELED - 1)))
 
     def hint(self, hint: Hashable, reason: str) -> NoReturn:
@@ -65,11 +69,22 @@ def cannot(reason: str) -> NoReturn:
     refuse(CannotCompile(f"{_CONTEXT}, {reason}", user_location()))
 
 
-class Carried:
-    """The variables and the arrays that a body changes.
+class _Holder(NamedTuple):
+    """A variable or a small container that the body changes, and its `_form` before the loop."""
 
-    `leaves` are the numbers in the variables, and in short lists and dicts. The source shows most
-    of the `arrays`. A write to any other starts the recording again, with that one among them.
+    saved: Saved
+    form: list[Any] | None
+
+
+class Carried:
+    """The variables and the arrays that a loop's body changes.
+
+    `leaves` are the numbers and arrays that the changed variables hold, also inside short lists,
+    dicts and objects. `arrays` are those that the body writes into. The source shows most of them,
+    and a write to any other starts the recording again with that one included.
+
+    A loop calls `enter` before it traces the body, `results` after that, and `leave` when it has
+    ended.
     """
 
     def __init__(self, facts: LoopFacts, body: Callable[..., Any], *cells: CellType) -> None:
@@ -77,14 +92,13 @@ class Carried:
         if self.start.has_iterator:
             cannot("an iterator is used")
         self._random_states = self.start.random_states()
-        self._cells = dict(zip(body.__code__.co_freevars, body.__closure__ or (), strict=True))
+        self._cells = closure_of(body)
         holders: list[object] = [*cells, *self._variables()]
         written = (vars(x) if is_users(x) else x for x in self.values(facts.written))
         holders += filter(_is_small_holder, written)
-        self._holders = [self.start.saved[key] for key in dict.fromkeys(map(id, holders))]
-        self._forms = [_form(saved.contents) for saved in self._holders]
-        contents = (saved.contents for saved in self._holders if _form(saved.contents))
-        self.leaves = [leaf for tree in contents for leaf in _leaves(tree)]
+        distinct = [self.start.saved[key] for key in dict.fromkeys(map(id, holders))]
+        self._holders = [_Holder(saved, _form(saved.contents)) for saved in distinct]
+        self.leaves = [x for saved, form in self._holders if form for x in _leaves(saved.contents)]
         self._dtypes = [
             FLOAT if ("float", number) in facts.hints else dtype_of(leaf)
             for number, leaf in enumerate(self.leaves)
@@ -95,9 +109,9 @@ class Carried:
     def counters(self) -> Iterator[int]:
         """The places among the leaves of the variables that hold one integer."""
         slot = 0
-        for saved, form in zip(self._holders, self._forms, strict=True):
-            is_variable = isinstance(saved.holder, CellType) and form == [tuple, [], [()]]
-            if is_variable and saved.name in self._facts.read_first and self._dtypes[slot] == INT:
+        for saved, form in self._holders:
+            is_scalar = isinstance(saved.holder, CellType) and form == _form((0,))
+            if is_scalar and saved.name in self._facts.read_first and self._dtypes[slot] == INT:
                 yield slot
             slot += len(_leaves(saved.contents)) if form else 0
 
@@ -107,6 +121,7 @@ class Carried:
         return any(x.ndim and x.cells()[0].writes for x in self._inputs)
 
     def values(self, names: Sequence[str]) -> list[Any]:
+        """Return the current values of those of these variables that are set."""
         return [x for name in names if name in self._cells for x in contents_of(self._cells[name])]
 
     def _variables(self) -> Iterator[CellType]:
@@ -129,6 +144,7 @@ class Carried:
         self.fixed = {x.memory: n for n, x in enumerate(arrays) if x.memory not in written}
 
     def hear_of_write(self, memory: int) -> None:
+        """Start again if the body writes to an outer array that is not carried yet."""
         if memory in self.fixed:
             self._facts.hint(self.fixed[memory], "an array from outside is written to")
 
@@ -136,7 +152,7 @@ class Carried:
         """Put a value in the place of each leaf. Variables that hold anything else are unset."""
         self._inputs = list(map(_like, values, self.leaves, self._dtypes))
         items = iter(self._inputs)
-        for saved, form in zip(self._holders, self._forms, strict=True):
+        for saved, form in self._holders:
             if form:
                 fill(saved, _filled(saved.contents, items))
             elif isinstance(saved.holder, CellType):
@@ -145,26 +161,27 @@ class Carried:
                 current_paths().unmerged[saved.name] = user_location(), reason
 
     def results(self, *others: object) -> list[Any]:
-        """Return the leaves at the end of the pass, and then the numbers of new variables.
+        """Return the leaves at the end of the pass, followed by the numbers in new variables.
 
-        Nothing else may have changed, but for the `others`.
+        The loop is refused if anything else has changed, apart from the containers in `others`.
         """
         if self.start.random_states() != self._random_states:
             cannot("random numbers are drawn")
-        known = {id(x) for x in (*others, *(saved.holder for saved in self._holders))}
+        known = {id(x) for x in (*others, *(saved.holder for saved, _ in self._holders))}
         for saved in self.start.changed():
             if id(saved.holder) not in known:
                 cannot(f"{saved.name or 'something from outside'} is changed")
-        self._ends = [contents_of(saved.holder) for saved in self._holders]
+        self._ends = [contents_of(saved.holder) for saved, _ in self._holders]
         carried, new = [], []
-        for saved, form, end in zip(self._holders, self._forms, self._ends, strict=True):
+        for (saved, form), end in zip(self._holders, self._ends, strict=True):
             if form and form != _form(end):
                 self._facts.peel_more()
                 cannot(f"{saved.name} changes its shape")
             if form:
                 carried += _leaves(end)
             elif isinstance(saved.holder, CellType):
-                new += _leaves(end) if self._is_kept(saved, end) else []
+                if self._is_kept(saved, end):
+                    new += _leaves(end)
             elif not are_same(saved.contents, end):
                 cannot(f"{saved.name} is changed")
         for number, (dtype, result) in enumerate(zip(self._dtypes, carried, strict=True)):
@@ -175,26 +192,25 @@ class Carried:
         return self._results
 
     def _check_sharing(self, results: Sequence[Any]) -> None:
-        """An array is handed on as a copy, which is wrong if it should see another's writes."""
+        """Refuse to hand on an array that should see writes to another, as it will be a copy."""
         arrays = [x for x in results if type(x) is Traced and x.ndim]
         memories = {x.memory for x in arrays}
         is_shared = len(memories) < len(arrays) or not memories.isdisjoint(self.fixed)
         is_view = any(x.cells()[0].stores for x in arrays)
-        if (
-            (is_shared and self.writes_inputs)
-            or is_view
-            or memories & {x.memory for x in self.arrays}
-        ):
+        is_written = not memories.isdisjoint(x.memory for x in self.arrays)
+        if (is_shared and self.writes_inputs) or is_view or is_written:
             cannot("an array that is written to is also carried under another name")
 
     def leave(self, values: Sequence[Any]) -> None:
         """Put a value in the place of each of the `results`."""
         dtypes = [*self._dtypes, *map(dtype_of, self._results[len(self.leaves) :])]
         values = list(map(_like, values, self._results, dtypes))
-        outer = set(map(id, self.start.arrays))  # A new name for one of these stays that.
+        # A new variable that names an array from before the loop must go on naming that array.
+        outer = set(map(id, self.start.arrays))
         pairs = list(zip(values, self._results, strict=True))[len(self.leaves) :]
-        carried, new = iter(values), (x if id(x) in outer else value for value, x in pairs)
-        for saved, form, end in zip(self._holders, self._forms, self._ends, strict=True):
+        carried = iter(values)
+        new = (result if id(result) in outer else value for value, result in pairs)
+        for (saved, form), end in zip(self._holders, self._ends, strict=True):
             if form:
                 fill(saved, _filled(end, carried))
             elif isinstance(saved.holder, CellType):
@@ -206,12 +222,14 @@ class Carried:
 
 
 def _like(value: Any, leaf: Any, dtype: np.dtype) -> Any:
-    """Make a value stand for a leaf."""
-    if type(value) is not Traced:
+    """Return a value as the kind of thing that a leaf is, such as an array or a Python number."""
+    if type(value) is Traced:
+        value = Traced(value.read(), dtype)
+        if value.ndim and type(leaf) is Traced:
+            value.tie(leaf)
+    else:
         value = np.array(value, dtype)
         value = as_buffer(value) if value.ndim else value[()]
-    elif (value := Traced(value.read(), dtype)).ndim and type(leaf) is Traced:
-        value.tie(leaf)
     return as_python(value) if is_python_number(leaf) else value
 
 
@@ -230,9 +248,14 @@ def _parts(tree: Any) -> Sequence[Any]:
 
 
 def _form(tree: Any) -> list[Any] | None:
-    """Describe a nest of numbers and text. Return None if it holds anything else, or nothing."""
-    if is_numeric(tree) or isinstance(tree, str):
-        return [tree if isinstance(tree, str) else np.shape(tree)]
+    """Describe the structure of nested numbers and text, which a pass must leave as it is.
+
+    Return None if it holds anything else, or nothing.
+    """
+    if isinstance(tree, str):
+        return [tree]
+    if is_numeric(tree):
+        return [np.shape(tree)]
     forms = list(map(_form, _parts(tree)))
     keys = list(tree) if type(tree) is dict else []
     return [type(tree), keys, *forms] if forms and all(forms) else None
@@ -243,12 +266,16 @@ def _leaves(tree: Any) -> list[Any]:
 
 
 def _filled(tree: Any, leaves: Iterator[Any]) -> Any:
-    if is_numeric(tree) or isinstance(tree, str):
-        return tree if isinstance(tree, str) else next(leaves)
+    """Return a copy of a nested structure, with its numbers taken in turn from `leaves`."""
+    if isinstance(tree, str):
+        return tree
+    if is_numeric(tree):
+        return next(leaves)
     items = [_filled(part, leaves) for part in _parts(tree)]
     if type(tree) is dict:
         return dict(zip(tree, items, strict=True))
-    if not isinstance(tree, tuple | list):
-        object.__setattr__(tree := copy(tree), "__dict__", items[0])
-        return tree
-    return getattr(tree, "_make", type(tree))(items)
+    if isinstance(tree, tuple | list):
+        return rebuilt(tree, items)
+    result = copy(tree)
+    object.__setattr__(result, "__dict__", items[0])  # The class may be frozen.
+    return result

@@ -14,12 +14,13 @@ from ppl.tracing.control.loops.once import can_trace_once, trace_once
 from ppl.tracing.control.loops.sequences import Indexable, indexable, is_long, plain
 from ppl.tracing.control.loops.skimming import Skim
 from ppl.tracing.control.loops.whiles import trace_while
+from ppl.tracing.control.snapshots import closure_of
 from ppl.tracing.limits import passes
 from ppl.tracing.runs import state
 
-# So many passes of an iterator may follow a traced `break`, since it may never run out.
+# An iterator may never run out, so at most this many of its passes may follow a traced `break`.
 _MOST_MASKED = 200
-# So many passes, if they hold a long loop, are traced once rather than repeat its code.
+# A loop of this many passes that holds a long loop is traced once, so as not to repeat its code.
 _FEW = 3
 
 
@@ -50,12 +51,16 @@ class LoopFlow(Flow):
 
 
 def run_function(body: Block, is_model: bool) -> Any:
+    """Run the body of a rewritten function. One that reaches its end returns None."""
     flow = LoopFlow(body)
     return flow.run(lambda: body(flow) or (not is_model and flow.leave("return", None)))
 
 
 def _repeat(flow: Flow, facts: LoopFacts, one_pass: Block, body: Block, *cells: CellType) -> bool:
-    """Go pass by pass until a traced test ends the loop. Its variables have shapes by then."""
+    """Run a `while` pass by pass, and trace the rest once when a test on a parameter may end it.
+
+    By then its variables have been set, so their shapes are known.
+    """
     paths = current_paths()
     mask, spare = paths.mask, facts.peeled
     while not one_pass():
@@ -67,7 +72,7 @@ def _repeat(flow: Flow, facts: LoopFacts, one_pass: Block, body: Block, *cells: 
 
 
 def _each(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block) -> bool | None:
-    paths = current_paths()
+    """Run a `for` in the best way that the hints still allow."""
     if not state.run and state.skim and state.skim.is_on:
         return _skim(flow, facts, items, body, state.skim)
     sequence = indexable(items) if state.run and state.run.merges else None
@@ -79,6 +84,14 @@ def _each(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block) -> bo
                 return trace_once(flow, facts, sequence, body)
         if is_live(sequence.length):
             return _count(flow, facts, sequence, body, 0)
+    return _unroll(flow, facts, items, sequence, body)
+
+
+def _unroll(
+    flow: Flow, facts: LoopFacts, items: Iterable[Any], sequence: Indexable | None, body: Block
+) -> bool:
+    """Trace a `for` pass by pass, and change course if a pass shows that to be a poor choice."""
+    paths = current_paths()
     mask, masked = paths.mask, 0
     tried, numbered = paths.hints.tried.total(), paths.numbered
     is_indexed = sequence and type(items) is Indexable and paths.loop
@@ -86,16 +99,21 @@ def _each(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block) -> bo
     for done, item in enumerate(passes(order, facts.place), 1):
         if flow.until("continue", partial(body, item)):
             return True
-        masked += paths.mask is not mask and not (sequence or isinstance(items, Sized))
-        if masked > _MOST_MASKED:
-            cannot("an iterator gives the passes")
-        if sequence and sequence.length >= _FEW and paths.hints.tried.total() > tried:
+        has_some_left = paths.mask is not mask  # Some points have left the loop by a jump.
+        if sequence is None:
+            if has_some_left and not isinstance(items, Sized):
+                masked += 1
+            if masked > _MOST_MASKED:
+                cannot("an iterator gives the passes")
+            continue
+        if sequence.length >= _FEW and paths.hints.tried.total() > tried:
             paths.hints.retrace(facts.place, "long")
-        if sequence and sequence.length > 1 and paths.loop and paths.numbered > numbered:
-            paths.hints.retrace(facts.place, "long")  # Their next calls would be out of order.
-        may_stop_early = paths.mask is not mask and paths.hints.can_retrace
-        may_stop_early &= "mask" not in facts.hints
-        if may_stop_early and sequence and is_long(sequence.length - done):
+        if sequence.length > 1 and paths.loop and paths.numbered > numbered:
+            # A line has numbered its calls by the outer loop's passes, and a second pass of this
+            # loop would put them out of order.
+            paths.hints.retrace(facts.place, "long")
+        may_count = paths.hints.can_retrace and "mask" not in facts.hints
+        if has_some_left and may_count and is_long(sequence.length - done):
             with _or_else(facts, "mask"):
                 return _count(flow, facts, sequence, body, done)
     return False
@@ -113,8 +131,7 @@ def _skim(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block, skim:
             break
     else:
         return False
-    cells = zip(body.__code__.co_freevars, body.__closure__ or (), strict=True)
-    rebound = [cell for name, cell in cells if name in facts.rebound]
+    rebound = [cell for name, cell in closure_of(body).items() if name in facts.rebound]
     skim.passes += (skim.passes - since) // done * left
     with _or_else(facts, "unroll"), skim.tracing([body, *flow.roots], rebound):
         if not can_trace_once(facts, left):
@@ -145,9 +162,10 @@ def _count(flow: Flow, facts: LoopFacts, sequence: Indexable, body: Block, done:
 
 @contextmanager
 def _or_else(facts: LoopFacts, hint: str) -> Iterator[None]:
-    """Start again if the body cannot do with a traced position.
+    """Start the recording again with a hint if the block raises.
 
-    Code may fail on one in any way. A fault of its own comes back when it runs pass by pass.
+    A body that cannot take a traced position may fail in any way, so every exception counts. None
+    is lost: a real fault in the body is raised again when the loop runs pass by pass.
     """
     hints = current_paths().hints
     hints.open.append(facts.place)

@@ -15,7 +15,10 @@ _MOST_GUESSES = 3
 
 
 class Counters:
-    """Those of one loop, by their places among its carried numbers. Make it before it opens."""
+    """The counters of one loop, keyed by their places among its carried numbers.
+
+    It must be made before the loop is opened, since it reads their values at the start.
+    """
 
     def __init__(self, trace: Passes, facts: LoopFacts, carried: Carried) -> None:
         self._trace, self._facts = trace, facts
@@ -31,23 +34,25 @@ class Counters:
         return self._facts.place, self._trace.space.count, slot
 
     def firsts(self) -> dict[int, Array]:
-        """Return what each holds at the start of a pass."""
+        """Return what each counter holds at the start of a pass, by the current guess."""
         trace, space = self._trace, self._trace.space
         bounds = np.r_[0, np.cumsum(space.counts)]
         for slot, start in self._starts.items():
             steps = trace.paths.hints.learned(self._key(slot), np.zeros(space.count))
             totals = np.r_[0, np.cumsum(steps)]
             first = np.repeat(start - totals[bounds[:-1]], space.counts) + totals[:-1]
-            self._guesses[slot], self._ends[slot] = (first, steps), start + np.diff(totals[bounds])
+            self._guesses[slot] = first, steps
+            self._ends[slot] = start + np.diff(totals[bounds])
         return {slot: lift(trace.tabled(first)) for slot, (first, _) in self._guesses.items()}
 
     def check(self, results: list[Array]) -> None:
-        """Start again unless each has changed in every pass as was guessed."""
+        """Start again unless each counter has changed in every pass as was guessed."""
         hints, wrong = self._trace.paths.hints, {}
         for slot, (first, steps) in self._guesses.items():
             if not _is_known(results[slot]):
                 self._facts.hint(("stored", slot), "a counter depends on a parameter")
-            if not np.array_equal(found := self._trace.table(wrap(results[slot])) - first, steps):
+            found = self._trace.table(wrap(results[slot])) - first
+            if not np.array_equal(found, steps):
                 wrong[self._key(slot)] = found
         if wrong:
             hints.learn(wrong, _MOST_GUESSES)
@@ -60,7 +65,7 @@ class Counters:
             self._trace.paths.hints.retrace(self._facts.place, ("stored", slot))
 
     def lasts(self) -> dict[int, Array]:
-        """Return what each holds after the loop."""
+        """Return what each counter holds after the loop."""
         return {slot: lift(self._trace.tabled(end)) for slot, end in self._ends.items()}
 
 

@@ -14,25 +14,34 @@ from ppl.tracing.control.branches.merging import is_numeric
 from ppl.tracing.control.loops.carrying import LoopFacts, cannot
 from ppl.tracing.control.loops.passes import Passes
 from ppl.tracing.control.loops.sequences import is_long
-from ppl.tracing.control.snapshots import Snapshot, StandIn, contents_of
+from ppl.tracing.control.snapshots import Snapshot, StandIn, closure_of, contents_of
 
 
 class ListInLoop(StandIn):
-    """Stands for such a list while the loop is traced. If it grows, then by one in each pass."""
+    """An array that stands for such a list while the loop is traced.
+
+    It has room for all the items from the start. A list that grows must gain exactly one item in
+    each pass, so that its length in any pass is known.
+    """
 
     def __init__(self, trace: Passes, items: list[Any], growth: int) -> None:
-        self.items, self._trace, self._outer, self._grows = items, trace, trace.space, growth > 0
+        self.items, self._trace, self._outer = items, trace, trace.space
+        self._grows = growth > 0
         self.array = writable(np.full((len(items) + growth, *np.shape(items[0])), np.nan))
         self.array[: len(items)] = as_array(items)
         self._added = 0
-        #: The arrays that have gone in or out. It holds copies, so they must not change.
+        #: Each array that was put in or taken out, with its count of writes. A real list would
+        #: share these arrays, and this one copies them, so they must not be written to.
         self.lent: list[tuple[Traced, int]] = []
 
     def _length(self) -> np.ndarray:
+        """Return the length that the list has at this point of each pass."""
         space = here = self._trace.space
         while space.parent and space.parent is not self._outer:
             space = space.parent
-        return len(self.items) + self._added + self._grows * space.positions()[here.rows_in(space)]
+        earlier_passes = space.positions()[here.rows_in(space)]
+        grown = earlier_passes if self._grows else np.zeros_like(earlier_passes)
+        return len(self.items) + grown + self._added
 
     def _place(self, key: Any) -> Traced:
         if dtype_of(key) == FLOAT or np.ndim(key):
@@ -46,16 +55,13 @@ class ListInLoop(StandIn):
         if type(key) is not slice:
             return self._lend(wrap(lift(self.array[self._place(key)])))
         ends = [key.start or 0, -1 if key.stop is None else key.stop]
-        if is_live(key) or key.step or max(ends) >= 0:  # Only the latest few can be counted.
+        if is_live(key) or key.step or max(ends) >= 0:  # Only `x[-3:]` has a fixed length.
             self._refuse()
         return [self[position] for position in range(key.start, key.stop or 0)]
 
     def __setitem__(self, key: Any, item: Any) -> None:
-        if (
-            not is_numeric(item)
-            or dtype_of(item) != FLOAT
-            or np.shape(item) != self.array.shape[1:]
-        ):
+        is_float = is_numeric(item) and dtype_of(item) == FLOAT
+        if not is_float or np.shape(item) != self.array.shape[1:]:
             self._refuse()
         self.array[self._place(key)] = self._lend(item)
 
@@ -74,7 +80,8 @@ class ListInLoop(StandIn):
 
     def check(self) -> None:
         """Make sure, at the end of the pass, that it has acted as a list would."""
-        if self._added < self._grows or any(x.cells()[0].writes != n for x, n in self.lent):
+        is_written = any(item.cells()[0].writes != writes for item, writes in self.lent)
+        if is_written or (self._grows and not self._added):
             self._refuse()
 
     def hand_back(self, _: object) -> None:
@@ -92,7 +99,7 @@ def lists_as_arrays(
 ) -> Iterator[list[ListInLoop]]:
     """Put a stand-in into each variable that holds such a list."""
     cells: list[tuple[CellType, ListInLoop]] = []
-    for name, cell in zip(body.__code__.co_freevars, body.__closure__ or (), strict=True):
+    for name, cell in closure_of(body).items():
         [items] = contents_of(cell) or [None]
         if type(items) is list and name not in facts.assigned:
             growth = count if name in facts.grown and not is_live(count) else 0

@@ -35,7 +35,8 @@ def can_trace_once(facts: LoopFacts, length: int | Traced) -> bool:
         return False
     if isinstance(length, Traced):
         return is_table(length)
-    # Each time gives code of its own, while passes that are written out all roll up together.
+    # A loop that is entered many times gets new code each time it is traced once. Unrolled, all
+    # those passes are rolled up together by the compiler, which is then the cheaper way.
     run.paths.hints.tried[facts.place] += 1
     if run.paths.hints.tried[facts.place] > 8 + length // 16:
         run.paths.hints.retrace(facts.place, "unroll")
@@ -43,6 +44,11 @@ def can_trace_once(facts: LoopFacts, length: int | Traced) -> bool:
 
 
 def trace_once(flow: Flow, facts: LoopFacts, items: Indexable, body: Block) -> bool | None:
+    """Run a `for` by tracing its body once, after any passes that must be run apart.
+
+    An inner loop joins the trace of the one around it. The outermost loop has all the results
+    computed, and then hands each to its callback.
+    """
     for _ in range(facts.peeled):
         first = partial(flow.until, "continue", partial(_first_pass, body, items))
         if flow.branch(items.length > 0, first, lambda: False):
@@ -62,6 +68,11 @@ def trace_once(flow: Flow, facts: LoopFacts, items: Indexable, body: Block) -> b
     return False
 
 
+def _afterwards(action: Callable[[Array], None]) -> Result:
+    """Return a result with a dummy value, whose action runs after those listed before it."""
+    return np.float64(0), action
+
+
 def _first_pass(body: Block, items: Indexable) -> bool | None:
     return body(items.at(0))
 
@@ -75,7 +86,7 @@ def _traced(
 ) -> list[Result]:
     with lists_as_arrays(trace, facts, body, items.length) as lists:
         results = _Loop(trace, facts, body).run(flow, items, lists)
-    return results + [(np.float64(0), stand_in.hand_back) for stand_in in lists]
+    return results + [_afterwards(stand_in.hand_back) for stand_in in lists]
 
 
 class _Loop(TabledArrays):
@@ -91,6 +102,7 @@ class _Loop(TabledArrays):
         self.trace.collect(lift(term), lambda rows: then(wrap(total(rows))))
 
     def run(self, flow: Flow, items: Indexable, stand_ins: list[ListInLoop]) -> list[Result]:
+        """Move what the body changes into stores, trace the body, and read the stores back."""
         trace, carried = self.trace, self._carried
         arrays = [array for array in carried.arrays if not cells_of(array)]
         stores = [trace.new_store(lift(array), trace.space) for array in arrays]
@@ -99,36 +111,42 @@ class _Loop(TabledArrays):
         counts, outer = trace.table(items.length), trace.space
         lengths = np.unique(counts[trace.active()]).astype(int)
         counters = Counters(trace, self._facts, carried)
+
         with self._opened(counts) as position:
             shapes = list(map(np.shape, carried.leaves))
             carried.enter(list(map(wrap, self._values(variables, shapes, counters.firsts()))))
-            try:
-                self._trace_pass(flow, partial(items.at, position))
-            except Exception:  # A wrong guess may be to blame.
-                counters.give_up()
-                raise
-            results = list(map(lift, carried.results(*(x for x, _ in self._lists))))
-            counters.check(results)
-            for stand_in in stand_ins:
-                stand_in.check()
-                self._require_unshared([item for item, _ in stand_in.lent])
+            results = self._pass_results(flow, partial(items.at, position), counters, stand_ins)
             shapes = list(map(shape_of, results))
-            variables += [
-                trace.new_store(np.full(s, np.nan), outer) for s in shapes[len(variables) :]
-            ]
+            for shape in shapes[len(variables) :]:  # These variables are first set in the body.
+                variables.append(trace.new_store(np.full(shape, np.nan), outer))
             for cells, value in zip(variables, results, strict=True):
                 trace.write(cells, positions(shape_of(value)), value, trace.active())
             lists = [self._appended(x, start, position, lengths) for x, start in self._lists]
+
+        after = list(map(self._released, arrays, stores, saved))
         values: list[Any] = []
-        return [
-            *map(self._released, arrays, stores, saved),
-            *(
-                (value, lambda x: values.append(wrap(x)))
-                for value in self._values(variables, shapes, counters.lasts())
-            ),
-            (np.float64(0), lambda _: carried.leave(values)),
-            *((self._read(cells, shape), then) for cells, shape, then in filter(None, lists)),
-        ]
+        for value in self._values(variables, shapes, counters.lasts()):
+            after.append((value, lambda x: values.append(wrap(x))))
+        after.append(_afterwards(lambda _: carried.leave(values)))
+        for cells, shape, then in filter(None, lists):
+            after.append((self._read(cells, shape), then))
+        return after
+
+    def _pass_results(
+        self, flow: Flow, item: Callable[[], Any], counters: Counters, stand_ins: list[ListInLoop]
+    ) -> list[Array]:
+        """Trace the body, check what it has done, and return what it hands to the next pass."""
+        try:
+            self._trace_pass(flow, item)
+        except Exception:  # A wrong guess at a counter may be to blame, so try without it first.
+            counters.give_up()
+            raise
+        results = list(map(lift, self._carried.results(*(x for x, _ in self._lists))))
+        counters.check(results)
+        for stand_in in stand_ins:
+            stand_in.check()
+            self._require_unshared([lent for lent, _ in stand_in.lent])
+        return results
 
     def _read(self, cells: Cells, shape: Shape) -> Array:
         return self.trace.read(cells, positions(shape))
@@ -136,14 +154,15 @@ class _Loop(TabledArrays):
     def _values(
         self, variables: list[Cells], shapes: list[Shape], known: dict[int, Array]
     ) -> list[Array]:
+        """Read the carried numbers from their stores, except for the counters in `known`."""
         pairs = enumerate(zip(variables, shapes, strict=True))
         return [known[slot] if slot in known else self._read(*pair) for slot, pair in pairs]
 
     @contextmanager
     def _opened(self, counts: np.ndarray) -> Iterator[Traced]:
         paths = self.trace.paths
-        outer, earlier, paths.loop, paths.raised = paths.loop, paths.raised, self, []
-        mask = paths.mask
+        outer, earlier, mask = paths.loop, paths.raised, paths.mask
+        paths.loop, paths.raised = self, []
         self._forget_reads()
         with self.trace.within(counts, self._facts.place) as position:
             yield position
@@ -153,11 +172,13 @@ class _Loop(TabledArrays):
         paths.loop, paths.raised, paths.mask = outer, earlier, mask
 
     def _forget_reads(self) -> None:
+        """Make stored arrays be read afresh, since a read holds for one place in one loop only."""
         for array in self._carried.start.arrays:
             if cells_of(array):
                 array.cells()[0].writes += 1
 
     def _trace_pass(self, flow: Flow, item: Callable[[], Any]) -> None:
+        """Trace the body once for each group of passes, as the arms of a chain of `if`s."""
         targets = {kind: JumpTarget(self.trace.paths.mask) for kind in flow.targets}
         groups = self.trace.groups(self.trace.space)
         one_pass: Block = partial(flow.until, "continue", lambda: self._body(item()))
@@ -174,7 +195,8 @@ class _Loop(TabledArrays):
         self, items: list[Any], start: int, position: Traced, lengths: np.ndarray
     ) -> tuple[Cells, Shape, Callable[[Array], None]] | None:
         """Take what the pass has added to a list, and keep that of every pass in a store."""
-        added, items[start:] = items[start:], []
+        added = items[start:]
+        del items[start:]
         if not added:
             return None
         if len(lengths) > 1 or not all(map(is_numeric, added)):

@@ -31,7 +31,13 @@ _LARGEST_INTEGER = 2.0**53
 
 
 class Space:
-    """The passes of one loop, in all passes of the loops around it. The root has one pass."""
+    """All the passes that one loop makes, over all the passes of the loops around it.
+
+        for i in range(3):      # counts [3], so 3 passes
+            for j in range(i):  # counts [0, 1, 2], so 3 passes
+
+    The root space stands for the code outside any loop, and has one pass.
+    """
 
     def __init__(self, parent: Space | None, counts: np.ndarray, place: Hashable) -> None:
         self.parent, self.counts, self.place = parent, counts, place
@@ -66,7 +72,7 @@ class PerPass(Node):
 
 
 class Store:
-    """Cells that change as the passes go by."""
+    """The memory of a variable or an array that a loop changes, as the list of writes to it."""
 
     def __init__(self) -> None:
         self.writes: list[Write] = []
@@ -77,7 +83,8 @@ class Cells(Value):
 
     def __init__(self, trace: Passes, store: Store, space: Space, addresses: np.ndarray) -> None:
         self.trace, self.store, self.space, self.addresses = trace, store, space, addresses
-        # One too long, so that it is never taken whole, but always through a gather.
+        # With one spare entry, no array is ever the whole of this value. So every use of it is a
+        # gather, which `Passes.apply` turns into a `Read`.
         self.shape = (addresses.shape[1] + 1,)
 
     def at(self, index: Array, space: Space) -> np.ndarray:
@@ -107,7 +114,7 @@ class Write(NamedTuple):
 
 
 class Wanted(NamedTuple):
-    """A value in some passes, which `then` gets as the rows of one array."""
+    """A value that is needed after the loop. `then` gets it with a row for each pass in `rows`."""
 
     value: Array
     space: Space
@@ -116,18 +123,23 @@ class Wanted(NamedTuple):
 
 
 def is_table(x: object) -> bool:
+    """Tell whether a value depends on the pass, and on no parameter."""
     value = x.read() if type(x) is Traced else x
     return type(value) is PerPass and value.table is not None
 
 
 def unmasked(key: Any) -> Any:
-    """Return a key, or for a vector mask that depends on the pass alone the positions it picks."""
+    """Turn a boolean index that is a table, as in `x[group == j]`, into the positions it picks.
+
+    Any other key is returned as it is.
+    """
     if not (type(key) is Traced and key.dtype == BOOL and key.ndim == 1 and is_table(key)):
         return key
     trace = key.read().trace
-    marks = (trace.table(key) != 0) & (active := trace.active())[:, None]
+    active = trace.active()
+    marks = (trace.table(key) != 0) & active[:, None]
     counts = marks.sum(axis=1)
-    if np.ptp(counts[active]):
+    if np.ptp(counts[active]):  # Group the passes by their counts, or failing that unroll them.
         trace.split(trace.space, counts)
         trace.unroll(key.read().space, "the number of elements selected")
     table = np.zeros((len(marks), counts.max()))
@@ -136,21 +148,27 @@ def unmasked(key: Any) -> Any:
 
 
 def table_in(x: Array, space: Space) -> np.ndarray:
+    """Return a table's rows for the passes of its own space, or of one inside that."""
     return x.table if x.space is space else x.table[space.rows_in(x.space)]
 
 
 def are_equal(a: Array, b: Array, depth: int = 8) -> bool:
-    """Tell whether two values are plainly the same computation."""
-    if not (isinstance(a, Value) and isinstance(b, Value)):
-        return not isinstance(a, Value) and not isinstance(b, Value) and np.array_equal(a, b)
+    """Tell whether two values are the same computation, looking at most `depth` operations back."""
+    if not isinstance(a, Value) and not isinstance(b, Value):
+        return np.array_equal(a, b)
     if a is b or not (isinstance(a, Node) and isinstance(b, Node)):
         return a is b
     if is_table(a) or is_table(b):
-        is_alike = is_table(a) and is_table(b) and a.space is b.space  # type: ignore[attr-defined]
-        return is_alike and np.array_equal(a.table, b.table)  # type: ignore[attr-defined]
-    is_alike = (a.primitive, a.params, len(a.args)) == (b.primitive, b.params, len(b.args))
-    pairs = zip(a.args, b.args, strict=False)
-    return bool(is_alike and depth and a.primitive and all(are_equal(*p, depth - 1) for p in pairs))
+        return is_table(a) and is_table(b) and _are_equal_tables(a, b)
+    if not (depth and a.primitive):
+        return False
+    if (a.primitive, a.params, len(a.args)) != (b.primitive, b.params, len(b.args)):
+        return False
+    return all(are_equal(x, y, depth - 1) for x, y in zip(a.args, b.args, strict=True))
+
+
+def _are_equal_tables(a: Array, b: Array) -> bool:
+    return a.space is b.space and np.array_equal(a.table, b.table)
 
 
 def require_small(count: int, shape: Shape) -> None:
@@ -159,7 +177,7 @@ def require_small(count: int, shape: Shape) -> None:
 
 
 class Passes(TracedRun):
-    """It lasts from the start of an outermost loop to its end, within the trace `outer`."""
+    """The trace of one outermost loop and all the loops in it. It runs inside the trace `outer`."""
 
     rolls = True
 
@@ -207,6 +225,7 @@ class Passes(TracedRun):
         return self._possible(None if mask is None else mask.read(), {})
 
     def _possible(self, test: Array, known: dict[Array, np.ndarray]) -> np.ndarray:
+        """Mark the passes in which a test may be true, judging by the tables that it is made of."""
         if is_table(test):
             return table_in(test, self.space) != 0
         if not (self.owns(test) and is_a(test, logical_and, logical_or)):
@@ -239,7 +258,7 @@ class Passes(TracedRun):
         return node
 
     def new_store(self, first: Array, space: Space) -> Cells:
-        """Make cells for each pass of an open loop, which hold `first` before its inner one."""
+        """Make a store with its own cells for each pass of `space`, which start as `first`."""
         require_small(space.count, shape := shape_of(first))
         cells = Cells(self, Store(), space, positions((space.count, math.prod(shape))))
         self._note(Write(space, cells, positions(shape), first, np.ones(space.count, bool)))
@@ -265,11 +284,13 @@ class Passes(TracedRun):
         self.wanted.append(Wanted(value, self.space, np.flatnonzero(self.active()), then))
 
     def decided(self, x: Any) -> Any:
+        """Return a table as a plain number if it is the same in all active passes, and else `x`."""
         if is_table(x) and len(rows := self.table(x)[self.active()]) and (rows == rows[0]).all():
             return rows[0].astype(x.dtype).item()
         return x
 
     def concrete(self, value: Value, use: str) -> Array:
+        """Return a value's numbers if all passes agree, or else start again with a hint."""
         assert isinstance(value, PerPass)
         if is_table(value) and value.space.is_open:
             rows = table_in(value, self.space)[self.active()]
@@ -279,7 +300,11 @@ class Passes(TracedRun):
         return self.unroll(value.space, use)
 
     def split(self, space: Space, table: Any) -> None:
-        """Start again, with the body traced once for each of a table's few distinct rows."""
+        """Start again, with the passes grouped by their rows of a table.
+
+        The body is then traced once for each group, in which the table is a constant. This returns
+        if it would make no new group, or too many.
+        """
         rows = self.space.rows_in(space)[self.active()]
         kinds = np.zeros(space.count, np.intp)
         kinds[rows] = np.unique(table[rows], axis=0, return_inverse=True)[1].ravel()
@@ -289,11 +314,11 @@ class Passes(TracedRun):
             self.paths.hints.learn({(space.place, space.count): groups}, _MOST_GROUPS)
 
     def groups(self, space: Space) -> np.ndarray:
-        """Number the groups of passes that are traced apart. Any grouping is right."""
+        """Return the group of each pass. The grouping affects only speed, and never the result."""
         return self.paths.hints.learned((space.place, space.count), np.zeros(space.count, np.intp))
 
     def hear_of_integer(self, value: Value) -> None:
-        """Beyond 2**53 a float cannot stand for an integer, so Python must do such a loop."""
+        """Leave a loop to Python if an integer in it reaches 2**53, where floats are not exact."""
         assert isinstance(value, PerPass)
         if not is_table(value):
             if state.skim and state.skim.is_tracing:
@@ -303,10 +328,11 @@ class Passes(TracedRun):
             self.unroll(value.space, "a large integer")
 
     def hear_of_text(self, value: Value) -> None:
+        """Unroll a loop that formats a table, since the text may be a name, as in `f"x{i}"`."""
         mask = self.paths.mask
         is_message = self.paths.is_raising and mask is not None and not is_table(mask)
         assert isinstance(value, PerPass)
-        if is_table(value) and not (self.finished or is_message):  # It may be a name, as f"x{i}".
+        if is_table(value) and not (self.finished or is_message):
             self.unroll(value.space, "text")
 
     def unroll(self, space: Space, use: str) -> NoReturn:
@@ -314,7 +340,11 @@ class Passes(TracedRun):
         refuse(CannotCompile(f"{use} depends on a parameter", user_location()))
 
     def example(self, x: Array) -> Array:
-        """Opaque code needs numbers to find its shape, and a pass of a recurrence has none."""
+        """Return numbers for a value, so that opaque code can be run to find its result's shape.
+
+        A value in a loop that is traced once has none, so that loop is unrolled.
+        """
         if self.owns(x):
             self.unroll(x.space, "a shape")
-        return self.outer.example(x)  # type: ignore[union-attr]
+        assert self.outer is not None
+        return self.outer.example(x)

@@ -45,10 +45,13 @@ class ByPosition(Iterator[Any]):
         return operator.length_hint(self._positions)
 
     def rest(self) -> Indexable:
-        done = self._length - (left := operator.length_hint(self))
+        """Return the items that have not been taken yet."""
+        left = operator.length_hint(self)
+        done = self._length - left
 
         def at(i: Any) -> Any:
-            self._positions = iter(()) if is_live(i) else self._positions  # All are taken.
+            if is_live(i):  # A traced position stands for all the items, so none are left.
+                self._positions = iter(())
             return self._at(i + done)
 
         return Indexable(left, at, lambda: self)
@@ -62,16 +65,18 @@ def indexable(items: Any) -> Indexable | None:
         return _range(items.start, items.stop, items.step)
     if type(items) is Ragged:
         return Indexable(items.size, items.at, lambda: items)
-    if type(items) is ByPosition or hasattr(type(items), "by_position"):
-        return (items if type(items) is ByPosition else items.by_position()).rest()
+    if type(items) is ByPosition:
+        return items.rest()
+    if hasattr(type(items), "by_position"):
+        return items.by_position().rest()
     is_column = isinstance(items, np.ndarray) and hasattr(type(items), "iloc")
     is_array = type(items) in (np.ndarray, Traced) or is_column or hasattr(type(items), "codes")
     if is_array and getattr(items, "ndim", 0) > 0 and items.dtype.kind in "fiub":
         return Indexable(len(items), lambda i: getitem(items, i), lambda: items)
     if type(items) in (list, tuple) and all(map(is_number, items)):
         return Indexable(len(items), lambda i: getitem(items, i), lambda: items)
-    is_table = type(items) in (list, tuple) and {*map(type, items)} == {tuple}
-    if is_table and len({*map(len, items)}) == 1:
+    holds_rows = type(items) in (list, tuple) and {*map(type, items)} == {tuple}
+    if holds_rows and len({*map(len, items)}) == 1:
         columns = _zip(*zip(*items, strict=True))
         return columns._replace(plain=lambda: items) if isinstance(columns, Indexable) else None
     return None
@@ -93,11 +98,8 @@ def _range(*bounds: Any) -> Indexable:
         length = np.maximum(stop - start if _is(step, 1) else -((start - stop) // step), 0)
     else:
         whole = range(*bounds)
-        start, step, length = (
-            whole.start,
-            whole.step,
-            max(-((whole.start - whole.stop) // whole.step), 0),
-        )
+        start, step = whole.start, whole.step
+        length = max(-((start - whole.stop) // step), 0)  # `len` overflows on a vast range.
 
     def at(i: Any) -> Any:
         offset = i if _is(step, 1) else i * step

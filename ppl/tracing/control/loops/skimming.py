@@ -18,21 +18,25 @@ from ppl.tracing.buffers import as_buffer
 from ppl.tracing.checker import Checker
 from ppl.tracing.control.loops.passes import Passes
 from ppl.tracing.control.paths import Hints, Paths
-from ppl.tracing.control.snapshots import Snapshot, are_same, contents_of, fill
+from ppl.tracing.control.snapshots import Snapshot, are_same, contents_of, fill, rebuilt
 from ppl.tracing.runs import TracedRun, state
 
 T = TypeVar("T")
 
-# In passes, with those of inner loops: how many run in Python, and how many are worth tracing.
-_FIRST, _LONG = 32, 400
-# What a call of one of SciPy's solvers counts as. It costs more, but to trace it means to compile.
+# This many passes of a loop run in Python first. Those of its inner loops count too.
+_FIRST = 32
+# A run with more passes than this is worth skimming.
+_LONG = 400
+# A call of one of SciPy's solvers counts as this many passes. It takes longer than that, but
+# tracing it is dear too, because the solver must then be compiled.
 _PER_SOLVER = 4
 
 
 class Skim:
-    """Runs plain functions. `assemble` computes a loop that was traced once.
+    """Runs plain functions, and skims their long loops. `assemble` computes the traced passes.
 
-    It `is_on` once a run has proved long, so a short one is just what it would be without it.
+    At first it only counts passes, so a short run is an ordinary one. When a run proves long, it
+    sets `is_on` and starts that run again.
     """
 
     def __init__(self, assemble: Callable[[Passes], list[Array]]) -> None:
@@ -49,7 +53,8 @@ class Skim:
         outer = state.skim
 
         def attempt() -> T:
-            state.skim, self.passes = None if self._is_stopped else self, 0
+            state.skim = None if self._is_stopped else self
+            self.passes = 0
             return f()
 
         try:
@@ -70,22 +75,29 @@ class Skim:
         if self.is_on:
             return watched
         if not isinstance(items, Sized):
-            return (self._count(1) or item for item in watched)
+            return self._counted_singly(watched)
         self._count(len(items[: _LONG + 1] if type(items) is range else items))
         return watched
+
+    def _counted_singly(self, items: Iterable[Any]) -> Iterator[Any]:
+        for item in items:
+            self._count(1)
+            yield item
 
     def hear_of_solver(self) -> None:
         self._count(_PER_SOLVER)
 
-    def _count(self, passes: int) -> bool:
+    def _count(self, passes: int) -> None:
         self.passes += passes
         if self.passes > _LONG and state.skim is self and not self.is_on:
             self.is_on = True
             self.paths.hints.restart()
-        return False
 
     def is_due(self, since: int, done: int, left: int) -> bool:
-        """Hear of a pass of a loop that began when `passes` was `since`. Tell whether to trace."""
+        """Count a pass, and tell whether the rest of its loop should now be traced.
+
+        The loop has `done` passes behind it and `left` to go. It began when `passes` was `since`.
+        """
         self.passes += 1
         spent = self.passes - since
         return spent >= _FIRST and spent / done * left > _LONG / 2
@@ -94,7 +106,8 @@ class Skim:
     def tracing(self, roots: list[object], rebound: Iterable[CellType]) -> Iterator[None]:
         """Let the arrays in variables take traced writes, and leave only plain ones behind."""
         before = [(cell, contents_of(cell)) for cell in rebound]
-        for cell, contents in before:  # A row that each pass picks would seem to be an alias.
+        # After `row = x[i]`, the last plain pass's row would count as a second name for `x`.
+        for cell, contents in before:
             if contents and type(contents[0]) is np.ndarray and _is_part(contents[0]):
                 del cell.cell_contents
         checker = state.checker
@@ -106,9 +119,10 @@ class Skim:
         finally:
             self.checker, self.is_tracing = None, False
             _release(roots)
-        for cell, contents in before if checker else ():
-            for old, new in zip(contents, contents_of(cell), strict=False):
-                checker.rebound(old, new)  # type: ignore[union-attr]
+        if checker:
+            for cell, contents in before:
+                for old, new in zip(contents, contents_of(cell), strict=False):
+                    checker.rebound(old, new)
 
 
 def follow_integers() -> None:
@@ -118,7 +132,7 @@ def follow_integers() -> None:
 
 
 class _Trace(TracedRun):
-    """It has no inputs, and is there to hold a loop."""
+    """A trace with no inputs, which exists only so that a loop can be traced inside it."""
 
     merges = rolls = True
 
@@ -139,14 +153,16 @@ def _is_part(array: np.ndarray) -> bool:
 
 
 def _adopt(roots: list[object]) -> None:
-    """Put a traced array over the memory of each plain one.
+    """Replace each plain array in a variable with a traced array over the same memory.
 
-    A loop that writes to it fills that with NaN meanwhile, so no other view is read unnoticed.
+    Of several views of one memory, only the largest is replaced. A loop that writes to it fills the
+    memory with NaN while it is traced, so a read through another view does not go unnoticed.
     """
     cells = [
         (saved, array)
         for saved in Snapshot(roots).saved.values()
-        for array in saved.contents * isinstance(saved.holder, CellType)
+        if isinstance(saved.holder, CellType)
+        for array in saved.contents
         if type(array) is np.ndarray and array.dtype in (FLOAT, INT) and array.ndim
         if array.flags.writeable and array.flags.forc
     ]
@@ -159,8 +175,11 @@ def _adopt(roots: list[object]) -> None:
 
 
 def _release(roots: list[object]) -> None:
+    """Put plain arrays back in the place of all traced ones."""
     snapshot = Snapshot(roots)
-    for saved in snapshot.saved.values() if snapshot.arrays else ():
+    if not snapshot.arrays:
+        return
+    for saved in snapshot.saved.values():
         if isinstance(saved.holder, CellType | list | dict):
             contents = tuple(map(_plain, saved.contents))
             if not are_same(contents, saved.contents):
@@ -171,5 +190,5 @@ def _plain(x: Any) -> Any:
     if type(x) is Traced and not x.is_scalar:
         return x.cells()[2]
     if isinstance(x, tuple) and not are_same(items := tuple(map(_plain, x)), x):
-        return getattr(x, "_make", type(x))(items)
+        return rebuilt(x, items)
     return x

@@ -17,7 +17,7 @@ from ppl.tracing.functions.indexing import flat_positions, getitem
 
 
 class Positions(NamedTuple):
-    """The flat positions that a key picks in each pass. NumPy may give a view of them."""
+    """The flat positions that a key picks in each pass, and whether NumPy would give a view."""
 
     table: np.ndarray
     is_view: bool
@@ -54,9 +54,10 @@ class TabledArrays:
 
     def read(self, array: Any, key: Any) -> Any:
         """Return `array[key]`, or None if the key depends on more than the pass."""
-        if ragged := self._ragged(array, key):
-            return ragged[0]
-        if (selection := self._selected(array.shape, key := unmasked(key))) is None:
+        if (ragged := self._ragged(array, key)) is not None:
+            return ragged
+        key = unmasked(key)
+        if (selection := self._selected(array.shape, key)) is None:
             return None
         trace, table = self.trace, selection.table
         if found := cells_of(array):
@@ -104,36 +105,30 @@ class TabledArrays:
         for carried in self._around:
             carried.hear_of_write(array.memory)
 
-    def _ragged(self, array: Any, key: Any) -> list[Ragged]:
+    def _ragged(self, array: Any, key: Any) -> Ragged | None:
         """Return the vector that a key picks, if its length changes from pass to pass."""
-        parts, trace = list(key) if type(key) is tuple else [key], self.trace
-        slots = [slot for slot, part in enumerate(parts) if not is_number(part)]
-        if (
-            len(parts) != array.ndim
-            or len(slots) != 1
-            or type(part := parts[slots[0]]) is not slice
-        ):
-            return []
-        first, counts = sliced(trace, part, array.shape[slots[0]])
+        parts, trace = _parts_of(key), self.trace
+        axes = [axis for axis, part in enumerate(parts) if not is_number(part)]
+        if len(parts) != array.ndim or len(axes) != 1 or type(parts[axes[0]]) is not slice:
+            return None
+        [axis] = axes
+        first, counts = sliced(trace, parts[axis], array.shape[axis])
         if np.ptp(counts[trace.active()]) == 0:
-            return []
-        before, after, start = parts[: slots[0]], parts[slots[0] + 1 :], trace.tabled(first)
-        step = part.step or 1
-        return [
-            Ragged(trace, counts, lambda i: getitem(array, (*before, start + step * i, *after)))
-        ]
+            return None
+        before, after = parts[:axis], parts[axis + 1 :]
+        start, step = trace.tabled(first), parts[axis].step or 1
+        return Ragged(trace, counts, lambda i: getitem(array, (*before, start + step * i, *after)))
 
     def _selected(self, shape: Shape, key: Any) -> Positions | None:
-        parts = list(key) if type(key) is tuple else [key]
-        bounds = [
-            x for p in parts for x in ((p.start, p.stop, p.step) if type(p) is slice else [p])
-        ]
+        """Return the positions that a key picks, or None if it depends on a parameter."""
+        parts = _parts_of(key)
+        bounds = [x for part in parts for x in _bounds_of(part)]
         if not all(is_table(x) and x.dtype == INT for x in bounds if is_live(x)):
             return None
-        if any(map(np.ndim, bounds)):  # NumPy has rules of its own for these.
-            return self._checked(
-                self.trace.table(flat_positions(shape, key)).astype(np.intp), False
-            )
+        if any(map(np.ndim, bounds)):  # An index that is an array gives a copy.
+            table = self.trace.table(flat_positions(shape, key)).astype(np.intp)
+            return self._checked(table, is_view=False)
+        # Each pass picks the same pattern of entries, moved by an offset of its own.
         indexing = [slot for slot, p in enumerate(parts) if p is not None and p is not ...]
         ellipsis = next((slot for slot, p in enumerate(parts) if p is ...), len(parts))
         after = sum(slot > ellipsis for slot in indexing)
@@ -161,12 +156,21 @@ class TabledArrays:
             self.trace.split(self.trace.space, counts)
             cannot("a slice changes its length")
         span = max(count - 1, 0) * abs(step)
-        starts = np.where(active & (count > 0), first - span * (step < 0), 0)
-        return starts, slice(0, span + (count > 0), step) if step > 0 or not count else slice(
-            span, None, step
-        )
+        lowest = first if step > 0 else first - span
+        starts = np.where(active & (count > 0), lowest, 0)
+        if not count:
+            return starts, slice(0, 0, step)
+        return starts, slice(0, span + 1, step) if step > 0 else slice(span, None, step)
 
     def _checked(self, table: np.ndarray, is_view: bool) -> Positions:
         if (table[self.trace.active()] < 0).any():
             raise IndexError("an index is out of range")
         return Positions(np.maximum(table, 0), is_view)
+
+
+def _parts_of(key: Any) -> list[Any]:
+    return list(key) if type(key) is tuple else [key]
+
+
+def _bounds_of(part: Any) -> list[Any]:
+    return [part.start, part.stop, part.step] if type(part) is slice else [part]

@@ -19,12 +19,13 @@ from ppl.tracing.control.snapshots import Snapshot
 from ppl.tracing.regions import RegionTrace
 from ppl.tracing.runs import state
 
-# The first number of the state says how the loop has ended: by target 1, 2, ..., or by neither.
+# The first number of a loop's state says how it has ended. It is one of these, or else 1, 2, ...
+# for a jump to one of the flow's targets, or NaN if the loop never ended.
 _RUNNING, _RAISED = 0.0, -1.0
 
 
 class _Body:
-    """The region that is being traced. Its state grows by a number for each sum."""
+    """The body of the loop while it is traced. Each of its `sums` adds a number to the state."""
 
     def __init__(self, carried: Carried) -> None:
         self._carried = carried
@@ -44,7 +45,11 @@ class _Body:
 def trace_while(
     flow: Flow, facts: LoopFacts, one_pass: Block, body: Block, *cells: CellType
 ) -> bool:
-    """Run the remaining passes. Every path ends at one of the flow's targets."""
+    """Trace the remaining passes as one primitive. Every path then jumps to a target.
+
+    The primitive's state is how the loop has ended, the arrays that it writes to, its carried
+    numbers, and its sums.
+    """
     if state.skim and state.skim.is_tracing:  # Compiling it would cost more than the skim saves.
         hints = state.skim.paths.hints
         hints.retrace(hints.open[0], "unroll")
@@ -73,9 +78,8 @@ def trace_while(
         results += [trace.input(0.0) + term for term, _ in loop.sums]
         region, operands = trace.close(results)
     start += [0.0] * len(loop.sums)
-    ending, *values = map(
-        wrap, repeated(Repetition(region, location), *map(lift, start), *operands)
-    )
+    final = repeated(Repetition(region, location), *map(lift, start), *operands)
+    ending, *values = map(wrap, final)
     for array, old in zip(carried.arrays, saved, strict=True):
         array.put_back(old)
         array[...] = values.pop(0)
@@ -84,14 +88,20 @@ def trace_while(
         then(value)
     carried.leave(values[:count])
     raise_where(np.isnan(ending), OverflowError(f"{location}: {LOST}"))
-    for number, target in reversed(list(reached.items())):
-        is_last = number == next(iter(reached))
-        others = [ending != other for other in reached if other != number]
-        paths.mask = (
-            functools.reduce(both, others, mask) if is_last else both(mask, ending == number)
-        )
-        flow.jump(target)
+    _jump_out(flow, mask, ending, reached)
     return True
+
+
+def _jump_out(flow: Flow, mask: Traced, ending: Any, reached: dict[float, JumpTarget]) -> None:
+    """Send each point of `mask` to the target by which it left the loop."""
+    paths = current_paths()
+    for number, target in reversed(list(reached.items())):
+        if number == next(iter(reached)):  # The last jump takes all the points that remain.
+            others = [ending != other for other in reached if other != number]
+            paths.mask = functools.reduce(both, others, mask)
+        else:
+            paths.mask = both(mask, ending == number)
+        flow.jump(target)
 
 
 def _raise_if_any(error: Exception, count: Any) -> None:
@@ -112,7 +122,8 @@ def _trace_pass(flow: Flow, one_pass: Block) -> tuple[Any, dict[float, JumpTarge
         for path in stand_ins[kind].paths:
             assert path.mask is not None
             ends.append(path)
-            ending, reached[float(number)] = np.where(path.mask, number, ending), target
+            ending = np.where(path.mask, number, ending)
+            reached[float(number)] = target
     if not is_stopped:
         ends.append(Path(paths.mask, Snapshot(flow.roots), paths.mask))
     flow.merge(ends)

@@ -18,11 +18,15 @@ from typing import Any
 import numpy as np
 
 from ppl.tracing.control.loops.sequences import indexable, is_long, plain
+from ppl.tracing.control.syntax.nodes import (
+    SCOPES,
+    load,
+)
 from ppl.tracing.runs import state
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-# No variable of the user's can have this name. It does not start as ours do, which flows ignore.
+# No variable of the user's can have this name. It must not start with `_ppl_`, because a flow does
+# not save or merge such variables.
 _RESULT = "the comprehension"
 
 
@@ -33,7 +37,11 @@ def comprehend(
     as_loop: Callable[[Any], list[Any]],
     as_written: Callable[[Any], Iterable[Any]],
 ) -> Iterable[Any]:
-    """Return what the `consumer` is to get: the items, or for a sum their total alone."""
+    """Run a comprehension `as_loop` if a trace gains by that, and otherwise `as_written`.
+
+    `consumer` is the `sum` that it is passed to, if any. For a sum the loop returns a list of just
+    the total. `is_intricate` says that the comprehension has a filter or more than one `for`.
+    """
     has_flow = state.run.merges if state.run else state.skim and state.skim.is_on
     if has_flow and consumer in (None, sum, np.sum):
         sequence = indexable(items)
@@ -43,13 +51,16 @@ def comprehend(
 
 
 class Comprehensions(ast.NodeTransformer):
-    """Rewrites those of one function. `kept` keeps `range` and the like open to a traced index."""
+    """Rewrites the comprehensions of one function.
+
+    `kept` rewrites what a comprehension goes through, so that it can take a traced position.
+    """
 
     def __init__(self, kept: Callable[[ast.expr], ast.expr]) -> None:
         self._kept, self._loops = kept, list[ast.stmt]()
 
     def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, ast.stmt) and not isinstance(node, _SCOPES):
+        if isinstance(node, ast.stmt) and not isinstance(node, SCOPES):
             outer, self._loops = self._loops, []
             self.generic_visit(node)
             own, self._loops = self._loops, outer
@@ -62,22 +73,22 @@ class Comprehensions(ast.NodeTransformer):
                 return node
             case ast.ListComp(_, generators) if not any(part.ifs for part in generators):
                 return self._either(node, None)
-        return node if isinstance(node, _SCOPES + _COMPREHENSIONS) else self.generic_visit(node)
+        return node if isinstance(node, SCOPES + _COMPREHENSIONS) else self.generic_visit(node)
 
     def _either(self, node: ast.ListComp | ast.GeneratorExp, consumer: ast.expr | None) -> ast.expr:
         parts = list(ast.walk(node))
         if any(isinstance(part, ast.NamedExpr) for part in parts):
             return node  # In another function it would bind another variable.
         passes: Any = node.generators[0].iter
-        items, passes.args[0] = self._kept(passes.args[0]), _name("_ppl_items")
+        items = self._kept(passes.args[0])
+        passes.args[0] = load("_ppl_items")
         loop = _loop(deepcopy(node), is_sum=consumer is not None)
         self._loops.append(loop)
-        is_intricate = bool(node.generators[0].ifs) or (
-            sum(isinstance(part, ast.comprehension) for part in parts) > 1
-        )
+        is_nested = sum(isinstance(part, ast.comprehension) for part in parts) > 1
+        is_intricate = is_nested or bool(node.generators[0].ifs)
         arguments = [items, deepcopy(consumer) or ast.Constant(None), ast.Constant(is_intricate)]
-        arguments += [_name(loop.name), ast.Lambda(deepcopy(loop.args), node)]
-        call = ast.Call(_name("_ppl_comprehend"), arguments, [])
+        arguments += [load(loop.name), ast.Lambda(deepcopy(loop.args), node)]
+        call = ast.Call(load("_ppl_comprehend"), arguments, [])
         return ast.fix_missing_locations(ast.copy_location(call, node))
 
 
@@ -92,21 +103,19 @@ def _sum_in(function: ast.expr) -> ast.expr | None:
 
 
 def _loop(node: ast.ListComp | ast.GeneratorExp, is_sum: bool) -> ast.FunctionDef:
-    result, target = _name(_RESULT), ast.Name(_RESULT, ast.Store())
-    body: ast.stmt = ast.Assign([target], ast.BinOp(result, ast.Add(), node.elt))
-    if not is_sum:
+    result, target = load(_RESULT), ast.Name(_RESULT, ast.Store())
+    body: ast.stmt
+    if is_sum:
+        body = ast.Assign([target], ast.BinOp(result, ast.Add(), node.elt))
+    else:
         body = ast.Expr(ast.Call(ast.Attribute(result, "append", ast.Load()), [node.elt], []))
     for part in reversed(node.generators):
         for test in reversed(part.ifs):
             body = ast.If(test, [body], [])
         body = ast.For(part.target, part.iter, [body], [])
     start = ast.Assign([deepcopy(target)], ast.Constant(0) if is_sum else ast.List([], ast.Load()))
-    end = ast.Return(ast.List([_name(_RESULT)], ast.Load()) if is_sum else _name(_RESULT))
+    end = ast.Return(ast.List([load(_RESULT)], ast.Load()) if is_sum else load(_RESULT))
     loop: Any = ast.parse(f"def _ppl_loop_{node.lineno}_{node.col_offset}(_ppl_items): 0").body[0]
     loop.body = [start, body, end]
     ast.copy_location(loop.args.args[0], node)
     return ast.fix_missing_locations(ast.copy_location(loop, node))
-
-
-def _name(name: str) -> ast.Name:
-    return ast.Name(name, ast.Load())
