@@ -18,9 +18,9 @@ from ppl.tracing.array import Numbers, lift, wrap
 from ppl.tracing.runs import state
 from samplers import NUTS, StartError, run_chains
 
-# A count with no upper bound is summed over this many values, or twice as many, and so on...
+# A count with no upper bound is first summed over this many values.
 _FIRST_CUTOFF = 32
-# ...until no draw of a short trial run loses more than this share of its probability.
+# The cutoff grows until no draw of a short trial run loses more than this share of probability.
 _TRIAL_ERROR = 1e-8
 _TRIAL = NUTS(warmup=100, max_depth=6)
 _TRIAL_DRAWS = 100
@@ -36,7 +36,7 @@ class Marginal:
         assert joint.computation is not None
         self.joint, self.ranges, self.most_probable = joint, ranges, most_probable
         self.names = [name for name, at in joint.places.spans.items() if ranges.sizes[at].any()]
-        #: Whether that leaves continuous latents, and no others.
+        #: Whether there are continuous latents, and all the discrete ones are summed out.
         self.is_smooth = bool(joint.split and ranges.sizes.all())
         self.summation = Summation(joint.computation[:1].graph, ranges)
         x, integers = joint.parts(joint.example)
@@ -132,7 +132,7 @@ def summed_out(joint: JointDensity) -> Marginal | None:
             ranges = ranges_of(graph.inputs[1], lower, upper, cutoffs, spans.values())
             sizes, marginal = ranges.sizes, Marginal(joint, ranges)
         except TooLarge as error:
-            # The variable with the most to do with it goes first.
+            # Stop summing the variable that adds most to the table that was too large.
             weights = np.zeros(len(sizes))
             weights[error.integers] = 1 + sizes[error.integers]
             cutoffs[max(spans.values(), key=lambda at: (weights[at].max(), weights[at].sum()))] = 0

@@ -38,7 +38,7 @@ from ppl.primitives.structure import (
 class Problem:
     """All that is fixed about one call of a solver. `name` is the function that the user called.
 
-    Its methods speak of one solution. `Solve` repeats them for a batch.
+    Its methods deal with one solution. `Solve` repeats them for a batch.
     """
 
     name: str
@@ -56,7 +56,10 @@ class Problem:
     def write(
         self, p: Procedure, out: MutableArray, size: Array, *args: Any
     ) -> dict[Failure, Array]:
-        """Write code that puts the solution's `size` numbers at `out`. Say when it has failed."""
+        """Write code that puts the solution's `size` numbers at `out`.
+
+        Return the condition under which each kind of failure has happened.
+        """
         raise NotImplementedError
 
     def jvp(self, tangents: Sequence[Array], solution: Array, *args: Array) -> Array:
@@ -90,13 +93,13 @@ class WithSensitivities(Problem):
 
     def width(self, shapes: Sequence[Shape]) -> int:
         count = 1 + sum(map(math.prod, compress(shapes, self.wanted)))
-        return count if count <= 2 else -(-count // 4) * 4
+        return count if count <= 2 else 4 * math.ceil(count / 4)
 
     def seeds(self, shapes: Sequence[Shape]) -> list[np.ndarray | None]:
         """Return each argument's tangents, with a direction for each column of the solution."""
         seeds, width, start = [], self.width(shapes), 1
         for shape, is_wanted in zip(shapes, self.wanted or [False] * len(shapes), strict=True):
-            size = math.prod(shape) * is_wanted
+            size = math.prod(shape) if is_wanted else 0
             seeds.append(np.eye(width, size, -start).reshape(width, *shape) if size else None)
             start += size
         return seeds
@@ -234,7 +237,7 @@ def _swapped(x: Array) -> Array:
 
 
 def _for_each_row(function: Any, args: Sequence[Array], rows: Sequence[bool]) -> list[Array]:
-    """Apply code in primitives to each row. What it gives as None stays so."""
+    """Apply a function of primitives to each row. A result of None stays None."""
     results: list[Array] = []
 
     def present(*inputs: Array) -> list[Array]:
@@ -256,7 +259,8 @@ def _compiled(problem: Problem, shapes: tuple[Shape, ...]) -> RowMap:
 def _solve(
     frame: Frame, node: Node, *args: Array, problem: Problem, rows: tuple[bool, ...]
 ) -> None:
-    code, shapes, [count] = frame.code, _row_shapes(args, rows), _count(args, rows) or [1]
+    code, shapes = frame.code, _row_shapes(args, rows)
+    count = math.prod(_count(args, rows))
     declared, size = tuple(problem.declared(shapes)), node.size // count
     result, pointers = frame.allocate(node), [frame.packed(x) for x in args]
     with code.loop(0, count) as row:

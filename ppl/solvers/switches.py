@@ -62,7 +62,7 @@ def _reads(region: Region, of_inputs: Sequence[_Reads]) -> dict[Node, _Reads]:
 
 
 def _passed_on(x: Array, reads: dict[Node, _Reads]) -> _Reads:
-    """A step stands still between its own switches."""
+    """Return the inputs that a value moves with. A step function is flat, so it has none."""
     return reads[x] if isinstance(x, Node) and not is_a(x, *_STEPS) else frozenset()
 
 
@@ -113,9 +113,9 @@ def _of_loop(node: Node, sources: list[_Reads], chosen: _Choice) -> _Switch | No
 
 
 class Switches:
-    """Those of a region that `chosen` accepts, given the positions of the inputs that they read.
+    """The switches of a region that `chosen` accepts, given which of its inputs they read.
 
-    With `kinks`, the places at which only the slope jumps are among them.
+    With `kinks`, they include the places at which only the slope jumps.
     """
 
     def __init__(self, region: Region, chosen: _Choice, kinks: bool = False) -> None:
@@ -194,5 +194,5 @@ def _first(marks: Array) -> Array:
 
 
 def _differ(a: Array, b: Array) -> Array:
-    """NaN is no change: the step that meets it is rejected."""
+    """Mark the entries that differ. NaN does not count, since a step that meets it is rejected."""
     return less(0.0, absolute(a - b))

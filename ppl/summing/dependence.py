@@ -34,7 +34,7 @@ from ppl.primitives.structure import (
     total,
 )
 
-# Integers that meet more others than this in one number are no longer followed.
+# If one number depends on more integers than this, they are marked as entangled and not followed.
 _WIDEST = 32
 NOTHING = -1
 
@@ -67,9 +67,9 @@ def dependence(parts: Sequence[Array], integers: Node) -> Dependence:
 
 
 def colours_of(touched: np.ndarray, integers: Iterable[int], count: int) -> np.ndarray:
-    """Give each of some integers in turn the first colour that none in a row with it has.
+    """Colour some integers greedily, so that no two of one colour share a row of `touched`.
 
-    The result has a colour for all `count` integers, and 0 for the others.
+    The result has a colour for all `count` integers, and 0 for those that were not asked for.
     """
     colours = np.zeros(count, int)
     shared = touched[(touched != NOTHING).sum(axis=1) > 1]
@@ -78,7 +78,9 @@ def colours_of(touched: np.ndarray, integers: Iterable[int], count: int) -> np.n
         taken: set[int] = set()
         for integer in row:
             rows_of[integer].append(taken)
-    for integer in integers if rows_of else ():
+    if not rows_of:
+        return colours
+    for integer in integers:
         taken = set().union(*rows_of[integer])
         colours[integer] = colour = next(c for c in range(len(taken) + 1) if c not in taken)
         for used in rows_of[integer]:
@@ -189,7 +191,7 @@ class Reach:
             return coo_array((np.ones(len(sources)), (sources, targets)), (size + 1,) * 2)
 
         # Recurrences that only share a parameter stay apart.
-        rooted = network(np.r_[sources, 0 * seeds + size], np.r_[targets, seeds]).tocsr()
+        rooted = network(np.r_[sources, np.full_like(seeds, size)], np.r_[targets, seeds]).tocsr()
         is_live = np.isin(sources, csgraph.breadth_first_order(rooted, size)[0])
         count, labels = csgraph.connected_components(
             network(sources[is_live], targets[is_live]), directed=False
@@ -221,7 +223,10 @@ def has_fixed_index(node: Node, primitive: object) -> bool:
 
 
 def _flow(body: Body) -> np.ndarray:
-    """Return a row of the addresses that steps read, over those that they may thereby change."""
+    """Return the edges along which a loop's steps pass values, as two rows of addresses.
+
+    Each column has an address that a step reads, and below it one that the step may change by that.
+    """
     builder, inputs = Builder(SIMPLIFY), body.graph.inputs
     flat = builder.input((sum(map(size_of, inputs)),))
     pieces = zip(inputs, starts_of(inputs), strict=True)

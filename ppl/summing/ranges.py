@@ -46,6 +46,11 @@ def ranges_of(
 
 
 def _padded(sizes: np.ndarray) -> np.ndarray:
-    """Round sizes up to a few, since each takes code of its own. No density lies beyond a bound."""
+    """Round sizes up to powers of two if there are many, since each size takes code of its own.
+
+    The extra values lie beyond the bounds, where the density is zero, so the sums are unchanged.
+    """
+    if len(np.unique(sizes)) <= 4:
+        return sizes
     powers = 2 ** np.ceil(np.log2(np.maximum(sizes, 1))).astype(int)
-    return np.minimum(powers, sizes.max()) * (sizes > 0) if len(np.unique(sizes)) > 4 else sizes
+    return np.where(sizes > 0, np.minimum(powers, sizes.max()), 0)

@@ -48,12 +48,14 @@ class Summation:
         self.suspects = tabulator.suspects
 
         sizes = ranges.sizes
-        whole = [tables for grid in grids for tables in grid.tables(sizes, 0 * sizes)]
+        whole = [tables for grid in grids for tables in grid.tables(sizes, np.zeros_like(sizes))]
         #: How many values at the start of each range are impossible, whatever the parameters.
         self.impossible, counts = possible_values(whole, sizes)
-        # An animal that is seen later is alive now, and needs no sum.
+        # An integer with one possible value needs no sum. In a capture-recapture model, for
+        # example, an animal that is seen later must be alive now.
         is_settled = (counts == 1) & ~ranges.is_cut
-        self._sizes, self._skipped = np.where(is_settled, 1, sizes), self.impossible * is_settled
+        self._sizes = np.where(is_settled, 1, sizes)
+        self._skipped = np.where(is_settled, self.impossible, 0)
         self._tables = [
             Tables(self._pooling.lift(where(less(values, math.inf), values, -math.inf)), scopes)
             for grid in grids

@@ -48,8 +48,9 @@ def summands(density: Array, integers: Node) -> list[Array]:
     @cache
     def cached(node: Node) -> list[_Part]:
         found = split(node)
-        is_split = found is not None and len(found) <= _MOST_PARTS
-        return found if found and is_split else [_Part(node, positions(node.shape))]
+        if found and len(found) <= _MOST_PARTS:
+            return found
+        return [_Part(node, positions(node.shape))]
 
     def split(node: Node) -> list[_Part] | None:
         if is_a(node, reshape):
@@ -98,7 +99,8 @@ def summands(density: Array, integers: Node) -> list[Array]:
             is_a(node, reshape, concatenate, *_DISTRIBUTIVE) or has_fixed_index(node, gather)
         ):
             return False
-        return any(map(joins, filter(varies, node.args[is_a(node, where) :])))
+        operands = node.args[1:] if is_a(node, where) else node.args  # It is not linear in a test.
+        return any(map(joins, filter(varies, operands)))
 
     def breadth(x: Array) -> int:
         return sum(part.owners.size for part in parts(x)) if varies(x) else 0

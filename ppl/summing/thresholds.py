@@ -34,7 +34,7 @@ def grid_by_thresholds(tabulator: Tabulator, x: Node) -> Grid | None:
     ranges = Ranges(np.zeros(flags.size), np.full(flags.size, 2), np.zeros(flags.size, bool))
     flagged = Tabulator(flags, ranges, tabulator.pooling)
     try:
-        found = list(flagged.grid(terms).tables(ranges.sizes, 0 * ranges.sizes))
+        found = list(flagged.grid(terms).tables(ranges.sizes, np.zeros_like(ranges.sizes)))
     except TooLarge:
         return None
     if flagged.suspects or any(scopes.shape[1] > 1 for _, scopes in found):
@@ -44,9 +44,9 @@ def grid_by_thresholds(tabulator: Tabulator, x: Node) -> Grid | None:
         return None
     off, on = (gather(whole(sides[0]), cells) for cells in positions((2, len(members), size + 1)))
     cells = positions(on.shape).T
-    table = gather(cumsum(on, reverse=False), cells[:-1]) + gather(
-        cumsum(off, reverse=True), cells[1:]
-    )
+    # At each value of an integer, the flags up to that value are on, and those after it are off.
+    reached = gather(cumsum(on, reverse=False), cells[:-1])
+    table = reached + gather(cumsum(off, reverse=True), cells[1:])
     rest = [whole(total(values)) / len(members) for values, scopes in found if not scopes.size]
     table = tabulator.pooling.lift(reshaped(add_all([table, *rest]), (size, len(members))))
     return Grid(table, members[:, None], np.ones((len(members), 1), int))
@@ -64,11 +64,8 @@ def _with_flags(
             values[node] = node.primitive(*args, **node.params)
         elif is_a(node, less, less_equal) and (found := _threshold(tabulator, node)):
             integers, turns, is_rising = found
-            flag = gather(
-                flags,
-                np.searchsorted(members, integers).clip(max=len(members) - 1) * (size + 1)
-                + turns.clip(0, size),
-            )
+            rows = np.searchsorted(members, integers).clip(max=len(members) - 1)
+            flag = gather(flags, rows * (size + 1) + turns.clip(0, size))
             values[node] = flag if is_rising else 1.0 - flag
         else:
             values[node] = None
@@ -76,8 +73,11 @@ def _with_flags(
 
 
 def _threshold(tabulator: Tabulator, test: Node) -> tuple[np.ndarray, np.ndarray, bool] | None:
-    """For a comparison of integers with data, return each element's integer, the number of the
-    value at which the answer turns, and whether it turns true."""
+    """Describe a comparison of integers with data, or return None if it is anything else.
+
+    The result is each element's integer, the number of the value at which the answer changes, and
+    whether it changes to true.
+    """
     is_rising = isinstance(test.args[1], Node)
     data, moving = test.args if is_rising else test.args[::-1]
     if isinstance(data, Node) or moving.size == test.size or not np.isfinite(data).all():

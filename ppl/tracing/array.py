@@ -236,7 +236,7 @@ class Traced:
     def __repr__(self) -> str:
         value = self.read()
         if isinstance(value, Value) and isinstance(value.trace, TracedRun):
-            value.trace.hear_of_text(value)
+            value.trace.note_text(value)
         return f"{PLACEHOLDER} {self._shape}>" if isinstance(value, Value) else repr(value)
 
     def __format__(self, specification: str) -> str:
@@ -528,7 +528,7 @@ def wrap(result: Array, dtype: np.dtype = FLOAT) -> Any:
     """Return a primitive's result to the user's code."""
     if isinstance(result, Value):
         if dtype != FLOAT and dtype.kind in "iu" and result.trace is state.run:
-            state.run.hear_of_integer(result)
+            state.run.note_integer(result)
         return Traced(result, dtype)
     return np.array(result, dtype)[()]
 

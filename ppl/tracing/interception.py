@@ -23,7 +23,7 @@ from ppl.errors import is_user_file
 from ppl.tracing.adoption import adopted, adopting, with_adoptions
 from ppl.tracing.array import Traced, as_array, call, codes_in, is_live, is_number
 from ppl.tracing.control.branches.flow import FLOW_HELPERS, negation
-from ppl.tracing.control.branches.masked_densities import built, resolve_method
+from ppl.tracing.control.branches.masked_densities import make_distribution, resolve_method
 from ppl.tracing.control.loops.choice import run_function
 from ppl.tracing.control.loops.sequences import sequence
 from ppl.tracing.control.syntax.blocks import with_flow, with_inner_flow
@@ -38,7 +38,7 @@ from ppl.tracing.source import Definition, Transform, recompile
 def resolve(function: Any) -> Any:
     """Return what to call in place of `function` under a trace or a checker."""
     if state.skim and not state.run and (rule := rule_for(function)) and rule.precise:
-        state.skim.hear_of_solver()
+        state.skim.note_solver()
     if state.checker:
         if stand_in := state.checker.stand_in(function):
             return stand_in
@@ -61,7 +61,11 @@ def resolve(function: Any) -> Any:
         return _resolve_method(function)
     if kind is type:
         made = _resolve_class(function)
-        return partial(built, made) if issubclass(function, Distribution) and has_flow() else made
+        return (
+            partial(make_distribution, made)
+            if issubclass(function, Distribution) and has_flow()
+            else made
+        )
     special = getattr(kind, "__call__", None)  # noqa: B004
     if type(special) is FunctionType and (resolved := resolve(special)) is not special:
         return MethodType(resolved, function)

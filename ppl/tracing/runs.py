@@ -107,10 +107,10 @@ class TracedRun(Trace):
         """Return a traced test or count as a plain one, if that is the same wherever it is met."""
         return x
 
-    def hear_of_integer(self, value: Value) -> None:
+    def note_integer(self, value: Value) -> None:
         """Hear that a value stands for integers."""
 
-    def hear_of_text(self, value: Value) -> None:
+    def note_text(self, value: Value) -> None:
         """Hear that a value is shown as a placeholder."""
 
     def assemble(self, passes: Any) -> list[Array]:

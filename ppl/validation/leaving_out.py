@@ -145,8 +145,9 @@ def _held_out_scores(
         return np.zeros(0)
     terms = scores.observed[name].reshape(scores.fit.count, -1)
     is_sampled = "pareto_k" not in scores.fit.posterior.attrs
-    # The terms of a vector's entries are conditional, so several do not add up to their density.
-    most = (1 if name in scores.split else np.inf) if is_sampled else 0
+    most = np.inf if is_sampled else 0
+    if is_sampled and name in scores.split:
+        most = 1  # A vector's entries have conditional terms, which do not add up to their density.
     fitted = [terms[:, x] if len(x) <= most else None for x in parts]
     tasks = [
         (scores.model, name, x, _marks(scores, name, x), own)

@@ -1,6 +1,7 @@
-"""The primitive that draws from a distribution, with which a simulation can be recorded.
+"""The primitive that draws from a distribution, so that a simulation can be recorded.
 
-Loops that are traced once, branches and rolling therefore serve it as they serve a density.
+A simulation then gets all that a density gets from the compiler: traced branches, loops that are
+traced once, and rolling.
 """
 
 from collections.abc import Sequence
@@ -29,10 +30,13 @@ class OneAtATime(Exception):
 
 
 class Chance:
-    """The random numbers of a simulation. Each block of draws has its own, whatever its thread.
+    """The random numbers of a simulation.
 
-    With `uses_noise`, the parts of a variable are functions of noise where they can be. An invalid
-    parameter then raises `OneAtATime`, even one that has only overflowed.
+    Each block of draws has its own generator, so the results do not depend on the threads.
+
+    With `uses_noise`, the parts of a variable are computed from standard noise where there is a
+    formula (see `noise.py`). An invalid parameter then raises `OneAtATime`, even one that has only
+    overflowed.
     """
 
     def __init__(self, rng: np.random.Generator, uses_noise: bool) -> None:
@@ -41,7 +45,7 @@ class Chance:
         self._uses_noise, self.has_used_noise = uses_noise, False
 
     def generator(self, first: int) -> np.random.Generator:
-        """Return that of the block which starts with this draw."""
+        """Return the generator of the block that starts with this draw."""
         if first not in self._generators:
             self._generators[first] = np.random.Generator(np.random.SFC64([*self._seed, first]))
         return self._generators[first]
@@ -50,7 +54,8 @@ class Chance:
         self, number: Traced, statement: Statement, distribution: Distribution, is_needed: Any
     ) -> Any:
         """Record a statement's value in the draw of this number."""
-        variable, cell = statement.variable, 0 if statement.cells is None else statement.cells
+        variable = statement.variable
+        cell = 0 if statement.cells is None else statement.cells
 
         def drawn(distribution: Distribution, where: Any = is_needed) -> Traced:
             if not (flat := flatten(distribution)):
@@ -61,7 +66,8 @@ class Chance:
             return Traced(random(*args, kind=kind, depth=0))
 
         def value(distribution: Distribution, where: Any) -> Any:
-            if isinstance(either := distribution, Either):
+            if isinstance(distribution, Either):
+                either = distribution
                 a, b = (part.expand(either.batch_shape) for part in (either.a, either.b))
                 test = either.test
                 return np.where(test, value(a, test & where), value(b, ~test & where))
@@ -100,11 +106,11 @@ class _Kind(NamedTuple):
 
 
 class Random(Primitive):
-    """Draw where it is needed, and give zeros elsewhere.
+    """Draw where a value is needed, and give zeros elsewhere.
 
     The arguments are the draw's number, the statement's first cell, whether it is needed, and the
-    template's arrays. The first two keep any two values from being taken for the same. All lead
-    with `depth` axes, which broadcast.
+    template's arrays. The first two are there so that the compiler never merges two draws from
+    equal distributions. Every argument has `depth` leading axes, which broadcast.
     """
 
     differentiable = False

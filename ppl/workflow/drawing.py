@@ -54,6 +54,9 @@ def draw_all(
     """Return the variables that `masks` names and the deterministics, for every draw.
 
     `rows` holds each random variable, of which the entries where `masks` is true are drawn anew.
+
+    Three ways are tried, the fastest first: a recording that computes its draws from noise, a
+    recording that calls the distributions, and a plain run for each draw.
     """
     for uses_noise in (True, False):
         chance = Chance(rng, uses_noise)
@@ -67,7 +70,8 @@ def draw_all(
             return {variable.name: variable.typed(result) for variable, result in results}
         if not chance.has_used_noise:
             break
-    drawn = _draw_in_turn(model, layout, rows, masks, rng, overflows := Overflows())
+    overflows = Overflows()
+    drawn = _draw_in_turn(model, layout, rows, masks, rng, overflows)
     overflows.report(_count(rows))
     return drawn
 
@@ -115,7 +119,9 @@ class _Plain(Forward):
     def draw(self, statement: Statement, distribution: Distribution, is_needed: Any) -> Any:
         mended = self.overflows.mended(distribution, statement.variable, np.array([self.index]))
         if mended is not distribution:
-            self.has_overflowed |= not (faults := mended.invalid_parameters())
+            faults = mended.invalid_parameters()
+            if not faults:
+                self.has_overflowed = True
             if self.has_overflowed and any(np.isnan(fault.value).any() for fault in faults):
                 raise OverflowError
         return draw(statement, mended, self._rng)
@@ -138,9 +144,8 @@ class _SingleDraw(ForwardRun):
         try:
             super().execute(model)
         except Exception as error:
-            if not isinstance(error, OverflowError) and not (
-                self.source.has_overflowed and is_numerical(error)
-            ):
+            follows_overflow = self.source.has_overflowed and is_numerical(error)
+            if not (isinstance(error, OverflowError) or follows_overflow):
                 raise
             self._is_spoiled = True
 

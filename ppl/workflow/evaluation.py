@@ -25,7 +25,11 @@ T = TypeVar("T")
 
 
 class DrawRun(ModelRun):
-    """A run at one draw. Its recording leaves to plain runs the draws at which it ends early."""
+    """A run at one draw.
+
+    If its recording meets a draw at which the model ends early, it raises `OneAtATime`, and plain
+    runs take over.
+    """
 
     expects_all = True
 
@@ -60,7 +64,7 @@ def skimmed(run: Callable[[], T]) -> T:
     except (ModelError, OneAtATime):
         if not skim.is_on:
             raise
-    return run()  # It says in better words what is amiss, if anything is.
+    return run()  # Without the skim, a real fault is raised again with a better message.
 
 
 def recorded(f: Function, inputs: Rows) -> Recording:
@@ -133,6 +137,7 @@ def evaluator(f: Function, inputs: Rows, count: int) -> Callable[[], list[np.nda
 
 @precisely()
 def _true_to(first: list[np.ndarray], together: Together) -> Together:
+    """Return the recorded function if it agrees with a plain run at the first draw."""
     pairs = zip(together.first(), first, strict=True)
     if not all(np.allclose(a, b, rtol=1e-6, equal_nan=True) for a, b in pairs):
         warn(

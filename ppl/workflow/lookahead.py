@@ -107,7 +107,7 @@ def warn_of_surprising_reads(
 def warn_of_ignored_data(
     model: Model, layout: Layout, rows: Rows, masks: Masks, replicated: list[Variable]
 ) -> None:
-    """Warn where data bears on a latent that is drawn for a prediction, which cannot heed it."""
+    """Warn if a latent is drawn afresh for a prediction, although data in the model informs it."""
     drawn = [layout.variables[name] for name, mask in masks.items() if mask.any()]
     is_data = {v: v.has_data or v.is_open for v in drawn if v not in replicated}
     if not any(is_data.values()) or not layout.having(OBSERVED):
@@ -119,9 +119,8 @@ def warn_of_ignored_data(
             first[variable.name] = np.where(
                 np.isnan(variable.data), first[variable.name], variable.data
             )
-        run = ModelRun(
-            layout, Values(layout, {v.name: first[v.name] for v in layout.having(LATENT)})
-        )
+        latents = {v.name: first[v.name] for v in layout.having(LATENT)}
+        run = ModelRun(layout, Values(layout, latents))
         run.execute(model)
         return run.likelihood
 

@@ -75,7 +75,8 @@ def predict(
             fitted.append(variable)
         elif name in redraw or variable.has_data or _is_left_open(variable, layout, fit):
             rows[name], masks[name] = blank(variable, fit.count), random_entries(variable)
-            replicated += [variable] * (OBSERVED in variable.roles)
+            if OBSERVED in variable.roles:
+                replicated.append(variable)
         else:
             rows[name] = match.latent(variable, _ways_out(name))
             fitted.append(variable)

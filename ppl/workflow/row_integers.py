@@ -32,7 +32,8 @@ from ppl.workflow.chance import OneAtATime
 from ppl.workflow.evaluation import Rows
 from ppl.workflow.scoring import Key, Scorer
 
-# A group may have this many observations; and this many combinations, or values if it is one.
+# The limits of a small group: its observations, the combinations of its integers' values, and
+# the values of an integer that is alone in it.
 MOST_OBSERVATIONS, MOST_COMBINATIONS, MOST_VALUES = 32, 64, 512
 # A floor this far below a log likelihood changes no sum, and yet its slope does not underflow.
 _FLOOR = 200.0
@@ -77,9 +78,8 @@ class RowIntegers:
         self._spans = dict(_spans(self._scorer.shapes))
         self._own = dict(_spans({v.name: v.shape for v in self._variables}))
         windows = [_window(v, rows[v.name]) for v in self._variables]
-        self._lower, self._sizes = np.repeat(
-            windows, [np.size(v.value) for v in self._variables], 0
-        ).T
+        entries = [np.size(v.value) for v in self._variables]
+        self._lower, self._sizes = np.repeat(windows, entries, axis=0).T
         try:
             self._find_groups(*self._touched())
         except OneAtATime:
@@ -133,12 +133,8 @@ class RowIntegers:
         is_left = entangled | (~is_small & (observations > 0))[of_integers]
         self._is_shared = is_left & ~entangled
         self.relied_on = {name for name, span in self._own.items() if is_left[span].any()}
-        self._groups = Groups(
-            *(
-                np.where(is_small[x], np.cumsum(is_small)[x] - 1, NOTHING)
-                for x in (of_integers, of_terms)
-            )
-        )
+        numbers = np.where(is_small, np.cumsum(is_small) - 1, NOTHING)
+        self._groups = Groups(numbers[of_integers], numbers[of_terms])
         if is_small.any():
             self.is_summed = {
                 name: is_small[of_terms[span]]
@@ -164,11 +160,8 @@ class RowIntegers:
         is_counted = group_of != NOTHING
         if apart is not None:
             is_counted[span] &= ~apart
-        own, groups, counted = (
-            span.start + wanted,
-            group_of[span][wanted],
-            np.flatnonzero(is_counted),
-        )
+        own, groups = span.start + wanted, group_of[span][wanted]
+        counted = np.flatnonzero(is_counted)
         adder = sparse.csr_array(
             (np.ones(len(counted)), (group_of[counted], counted)),
             (group_of.max() + 1, len(group_of)),
@@ -217,9 +210,10 @@ class RowIntegers:
             reshaped(parts[OBSERVED, name], terms.shape[1:]), inputs[0]
         )
         density = Graph(inputs, [add_all([total(x) for x in parts.values()])])
-        sizes = self._sizes * self._is_shared
+        sizes = np.where(self._is_shared, self._sizes, 0)
+        ranges = Ranges(self._lower.astype(float), sizes, is_cut=np.zeros(len(sizes), bool))
         try:
-            summation = Summation(density, Ranges(self._lower * 1.0, sizes, sizes < 0))
+            summation = Summation(density, ranges)
         except TooLarge:
             return terms
         program, floors = GradientProgram(summation.density.graph), terms - _FLOOR
@@ -230,7 +224,10 @@ class RowIntegers:
         return np.where(is_small | ~np.isfinite(found), terms, found)
 
     def _combinations(self) -> Iterator[np.ndarray]:
-        """Give all groups each of their combinations at once, and yield those that have one."""
+        """Write each combination of values into the block of draws, for all groups at once.
+
+        After each, yield a mark on the groups for which it is new. Smaller groups run out sooner.
+        """
         members = np.flatnonzero(self._groups.of_integers != NOTHING)
         members = members[np.argsort(self._groups.of_integers[members], kind="stable")]
         groups, sizes = self._groups.of_integers[members], self._sizes[members]

@@ -12,8 +12,8 @@ from ppl.errors import Location, user_location
 from ppl.language.data.arrays import snapshot, stack
 from ppl.language.model import Model
 from ppl.language.running.conditional import added, passes_here
+from ppl.language.running.evaluator import changed
 from ppl.language.running.layout import OBSERVED, Layout, Statement
-from ppl.language.running.run import changed
 from ppl.language.running.sources import Values
 from ppl.language.running.terms import Entry, Terms, deferrable, marginal, merge, total
 from ppl.primitives.structure import positions

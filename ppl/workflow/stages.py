@@ -18,9 +18,9 @@ from ppl.primitives.structure import concatenate, gather, starts_of
 from ppl.workflow.chance import random
 from samplers.threads import available_cores
 
-# Compiling a stage takes about as long as NumPy does over this many numbers, and one call of
-# NumPy as long as it does over that many.
+# Compiling a stage takes about as long as NumPy needs to work through this many numbers.
 _NUMBERS_PER_COMPILATION = 5_000_000
+# The fixed cost of one call of NumPy, in the same unit.
 _NUMBERS_PER_CALL = 5_000
 # The arrays of one call should stay in the cache, and all those of a block must fit in memory.
 _CACHED_NUMBERS = 2**16
@@ -38,8 +38,9 @@ class _Call(NamedTuple):
 class Stages:
     """A graph that is evaluated `repeats` times for each of `count` draws.
 
-    Only NumPy can draw, so the random operations part the others into stages. A heavy stage, or
-    one with a loop, becomes machine code. A light one takes each operation for many draws at once.
+    Only NumPy can draw random numbers, so the random operations divide the others into stages. A
+    heavy stage, or one with a loop, becomes machine code. A light one runs in NumPy, with each
+    operation done for many draws at once.
     """
 
     def __init__(self, graph: Graph, count: int, repeats: int = 1) -> None:
@@ -51,20 +52,23 @@ class Stages:
             own = set(nodes)
             inputs = list(dict.fromkeys(x for node in nodes for x in _nodes(node) if x not in own))
             work = sum(count * node.size + _NUMBERS_PER_CALL for node in nodes) * repeats
-            if number % 2 == 0 and (work > _NUMBERS_PER_COMPILATION or any(map(_holds, nodes))):
+            if number % 2 == 0 and (
+                work > _NUMBERS_PER_COMPILATION or any(map(_inner_graphs, nodes))
+            ):
                 outputs = [node for node in nodes if node in self._used]
                 self._calls[:0] = [_Call(_compiled(Graph(inputs, outputs)), inputs, outputs)]
             else:
                 self._calls[:0] = [self._call_of(node, repeats) for node in nodes]
             self._used.update(inputs)
-        #: For one draw, the numbers that it holds, and with its loops the calls and their numbers.
+        # These size the blocks of draws. For one draw, `held` counts the numbers that are kept,
+        # `calls` the calls that are made, and `numbers` all that they compute, also inside loops.
         self.held = sum(node.size for call in self._calls for node in call.outputs)
         self.held += sum(node.size for node in graph.inputs if node in self._used)
         self.calls = len(self._calls) + sum(loop.calls for loop in self._recurrences)
         self.numbers = self.held + sum(loop.numbers for loop in self._recurrences)
 
     def _call_of(self, node: Node, repeats: int) -> _Call:
-        if not _holds(node):
+        if not _inner_graphs(node):
             return _Call(partial(_apply, node), _nodes(node), [node])
         self._recurrences.append(_Recurrence(node, self._count, repeats))
         return _Call(self._recurrences[-1], _nodes(node), [node])
@@ -137,10 +141,11 @@ def _staged(graph: Graph) -> dict[int, list[Node]]:
     """Put each operation in its first possible stage: an odd one if it draws, or else an even."""
     stages, numbers = defaultdict(list), dict.fromkeys(graph.inputs, 0)
     for node in ancestors(graph.outputs, graph.inputs):
-        held = (x for inner in _holds(node) for x in every_node(inner))
+        held = (x for inner in _inner_graphs(node) for x in every_node(inner))
         draws = any(x.primitive is random for x in (node, *held))
         earliest = max(map(numbers.__getitem__, _nodes(node)))
-        numbers[node] = earliest + (earliest % 2 != draws)
+        is_drawing_stage = earliest % 2 == 1
+        numbers[node] = earliest if is_drawing_stage == draws else earliest + 1
         stages[numbers[node]].append(node)
     return stages
 
@@ -149,7 +154,7 @@ def _nodes(node: Node) -> list[Node]:
     return [x for x in node.args if isinstance(x, Node)]
 
 
-def _holds(node: Node) -> Sequence[Graph]:
+def _inner_graphs(node: Node) -> Sequence[Graph]:
     return node.primitive.graphs(**node.params)
 
 
@@ -160,7 +165,11 @@ def _compiled(part: Graph) -> Callable[..., list[np.ndarray]]:
 
 
 def _apply(node: Node, *rows: np.ndarray) -> list[np.ndarray]:
-    """Do one operation in NumPy. Moving numbers by its batch rule would take a table of them."""
+    """Do one operation in NumPy, for many draws.
+
+    Concatenations and gathers are done directly, since their batch rules would build an index as
+    large as the result.
+    """
     count, given = len(rows[0]), iter(rows)
     columns = [(next(given), True) if isinstance(x, Node) else (x, False) for x in node.args]
     if node.primitive is concatenate:

@@ -257,11 +257,11 @@ def _check_tests(survey: Survey) -> None:
         return
     name = min(suspects)[-1]
     variable = survey.layout.variables.get(name)
-    is_left_out = variable and LEFT_OUT in variable.roles
+    problem = f"{element(name, first_position(masks[name]))} is missing"
+    if variable and LEFT_OUT in variable.roles:
+        problem += ", and left out rather than sampled because it has point masses"
     raise fault(
         location,
-        f"{element(name, first_position(masks[name]))} is missing"
-        + ", and left out rather than sampled because it has point masses" * bool(is_left_out)
-        + ", but this line tests its value, or one computed from it.",
+        f"{problem}, but this line tests its value, or one computed from it.",
         f"Fill it in or drop its row, or treat the entries where np.isnan({name}) apart.",
     )

@@ -78,8 +78,8 @@ def as_model_error(error: Exception, model: Model) -> ModelError | None:
     elif type(error) is ValueError or isinstance(error, np.linalg.LinAlgError):
         arrays = {k: v for k, v in entry.tb_frame.f_locals.items() if isinstance(v, np.ndarray)}
         shapes = [f"{name} {array.shape}" for name, array in arrays.items() if name in words]
-        advice = "Check the shapes and values on that line" + ": " * bool(shapes)
-        advice += ", ".join(shapes) + "."
+        advice = "Check the shapes and values on that line"
+        advice += f": {', '.join(shapes)}." if shapes else "."
     else:
         return None
     problem = f"{type(error).__name__} in the model: {message}"

@@ -18,7 +18,7 @@ from ppl.language.checking.indexes import entry_of, refuse_index, refuse_level
 from ppl.language.data.factors import Factor
 from ppl.language.messages import brief, fault, first_position
 from ppl.tracing.array import Traced, is_live, plain_of
-from ppl.tracing.control.effects import doubt
+from ppl.tracing.control.effects import stop_skimming_if
 
 
 class NegativeIndex(NamedTuple):
@@ -168,12 +168,12 @@ class ExpressionChecker:
         if not is_live(value):
             self.tested(plain_of(value))
         elif type(value) is Traced and value.dtype.kind == "f" and not self.tests_for_nan:
-            doubt(np.isnan(value))
+            stop_skimming_if(np.isnan(value))
 
     def skim_read(self, key: object) -> None:
         for part in key if type(key) is tuple else (key,):
             if type(part) is Traced and part.dtype.kind == "i" and not part.is_python:
-                doubt(part < 0)
+                stop_skimming_if(part < 0)
 
     def rebound(self, old: Any, new: object) -> None:
         if isinstance(new, np.ndarray) and new.shape == getattr(old, "shape", None):

@@ -26,7 +26,7 @@ class Runaway(ModelError):
 
 
 def passes(items: Iterable[Any]) -> Iterable[Any]:
-    """Return what a loop goes through. That of a `while` is endless."""
+    """Return what a loop goes through, watched for time and memory if it is long or endless."""
     if isinstance(items, ENDLESS):
         return _watched(items, math.inf)
     if type(items) is range and items[1000:]:
@@ -35,7 +35,7 @@ def passes(items: Iterable[Any]) -> Iterable[Any]:
 
 
 def _watched(items: Iterable[Any], length: float) -> Iterator[Any]:
-    values = getattr(current_run.get(), "values", ())
+    values: Any = getattr(current_run.get(), "values", ())
     statements, start, memory = len(values), time.thread_time(), peak_bytes()
     looked = time.perf_counter()
     for done, item in enumerate(items, 1):
@@ -48,7 +48,7 @@ def _watched(items: Iterable[Any], length: float) -> Iterator[Any]:
         made = len(values) - statements
         if length == math.inf:
             # A loop that declares cell after cell ends with its array.
-            if not made or next(reversed(values)).cells is None:  # type: ignore[call-overload]
+            if not made or next(reversed(values)).cells is None:
                 raise _refusal(f"has not ended after {done:,} passes in {seconds:.1f} seconds")
         elif made / done * length > MAX_PARTS + MAX_STATEMENTS:
             raise _refusal(f"would execute over {MAX_PARTS:,} statements, the limit")

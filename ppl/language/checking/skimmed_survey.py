@@ -1,6 +1,7 @@
 """A survey that takes the later passes of a long loop together, and checks them as arrays.
 
-It words no error of its own. Where it finds anything amiss, the passes are run one by one.
+It has no error messages of its own. If it finds anything wrong, the passes are run one by one, and
+the ordinary survey reports the fault.
 """
 
 from collections.abc import Iterator
@@ -21,11 +22,12 @@ from ppl.language.running.conditional import (
     representatives,
     tabled,
 )
+from ppl.language.running.holders import pick
 from ppl.language.running.layout import LATENT, RECORDED, Statement, Variable
-from ppl.language.running.run import Recorded, pick
+from ppl.language.running.run import Recorded
 from ppl.tracing import Traced
 from ppl.tracing.array import is_live, plain_of
-from ppl.tracing.control.effects import doubt, traced_mask
+from ppl.tracing.control.effects import stop_skimming_if, traced_mask
 from ppl.tracing.control.loops.passes import is_table
 from ppl.tracing.control.loops.skimming import follow_integers
 
@@ -58,7 +60,7 @@ class SkimmedSurvey(Survey):
         array = holder.cells()[2] if type(holder) is Traced else holder
         if not self.checker.is_unwritten(array, (np.unravel_index(cells, variable.shape),)):
             cannot_follow(f"{name} is written")
-        doubt((current != 0) & (current == current))
+        stop_skimming_if((current != 0) & (current == current))
         return list(self._kinds(whole, operand, None))
 
     def _continued(self, name: str) -> Variable:
@@ -74,20 +76,22 @@ class SkimmedSurvey(Survey):
             return in_passes(current)
         # The loop fills its gaps, so what a pass finds there is known only afterwards.
         data = self.arrays[whole.variable.name][0].ravel()[whole.cells]
-        doubt(np.isnan(current) != tabled(np.isnan(data)))
+        stop_skimming_if(np.isnan(current) != tabled(np.isnan(data)))
         return data
 
     def _kinds(self, whole: Statement, distribution: Distribution, data: Any) -> Iterator[Any]:
         """Sort the passes by their gaps and given values, and settle one statement of each sort."""
         variable, count = whole.variable, whole.shape[0]
         fixed = self._givens.attach(whole, distribution)
-        marks = [data != data] * whole.reads_data
+        marks = [data != data] if whole.reads_data else []
         if whole.given is not None:
             marks += [np.isnan(whole.given), whole.covered, fixed]
         patterns = np.hstack([np.zeros((count, 0), bool), *(x.reshape(count, -1) for x in marks)])
         left = np.ones(count, bool)
         for _ in range(MOST_KINDS):
-            left &= ~(own := (patterns == patterns[(row := left.argmax())]).all(axis=1))
+            row = left.argmax()
+            own = (patterns == patterns[row]).all(axis=1)
+            left &= ~own
             first = Statement(variable, whole.location, whole.order, whole.shape[1:])
             first.cells, first.reads_data = whole.cells[row], whole.reads_data
             missing = self._settle(first, distribution, data[row] if first.reads_data else None)
@@ -106,7 +110,7 @@ class SkimmedSurvey(Survey):
         self._count(location, times=count)
         self._calls[name] += count
         data = plain_of(as_numbers(value))
-        doubt(data != data)
+        stop_skimming_if(data != data)
         first = Statement(variable, location, len(self.values), np.shape(data), reads_data=True)
         self._settle(first, operand, np.zeros(first.shape))
         alike = variable.statements.add_alike(first, count, None, None)

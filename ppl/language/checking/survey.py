@@ -23,6 +23,7 @@ from ppl.language.data.factors import Factor
 from ppl.language.data.table import NUMBERS_ADVICE, BoundFrame, Table
 from ppl.language.messages import fault, subscript
 from ppl.language.model import Model
+from ppl.language.running.holders import pick
 from ppl.language.running.layout import (
     LATENT,
     OBSERVED,
@@ -32,7 +33,7 @@ from ppl.language.running.layout import (
     Variable,
     statement_key,
 )
-from ppl.language.running.run import ModelRun, Recorded, pick
+from ppl.language.running.run import ModelRun, Recorded
 from ppl.language.running.sources import Choice
 from ppl.language.running.terms import Suspect, Terms
 from ppl.tracing import Traced

@@ -11,9 +11,10 @@ from ppl.language.data.arrays import is_missing
 from ppl.language.messages import brief, fault, first_position, quote, subscript
 from ppl.language.model import Model
 from ppl.language.running.conditional import in_passes, tabled
+from ppl.language.running.holders import pick
 from ppl.language.running.layout import Shape, Statement
-from ppl.language.running.run import Recorded, pick
-from ppl.tracing.control.effects import doubt
+from ppl.language.running.run import Recorded
+from ppl.tracing.control.effects import stop_skimming_if
 
 
 class Parts:
@@ -54,7 +55,7 @@ class Parts:
         """Do the same in each pass of a loop that is traced once, and return the cells."""
         cells = in_passes(pick(self._cells, keys))
         is_taken = self._owners[cells].any() or np.bincount(cells.ravel()).max() > 1
-        doubt(tabled(np.full(len(cells), is_taken or len(holder) != self._length)))
+        stop_skimming_if(tabled(np.full(len(cells), is_taken or len(holder) != self._length)))
         self._owners[cells] = line
         return cells
 

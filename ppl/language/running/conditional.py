@@ -17,7 +17,7 @@ from ppl.language.running.layout import Statement, Variable
 from ppl.primitives.structure import picked, positions, scatter
 from ppl.tracing import Traced
 from ppl.tracing.array import dtype_of, is_live, lift, wrap
-from ppl.tracing.control.branches.flow import both, current_paths
+from ppl.tracing.control.branches.flow import current_paths, narrowed
 from ppl.tracing.control.effects import collect, traced_mask
 from ppl.tracing.control.loops.passes import Passes, is_table
 from ppl.tracing.runs import CannotCompile, refuse, state
@@ -56,7 +56,7 @@ def representatives(kinds: Kinds) -> Iterator[Statement]:
         cannot_follow("many kinds of statement are declared")
     paths = current_paths()
     mask = paths.mask
-    masks = [both(mask, tabled(own)) for _, own in kinds] if len(kinds) > 1 else [mask]
+    masks = [narrowed(mask, tabled(own)) for _, own in kinds] if len(kinds) > 1 else [mask]
     for (members, _), own_mask in zip(kinds, masks, strict=True):
         paths.mask = own_mask
         yield replace(
@@ -75,7 +75,7 @@ def of_each(statement: Statement, find: Callable[[Statement], Any]) -> Any:
     return tabled(np.array(list(map(find, members)))) if members else find(statement)
 
 
-def as_one(
+def add_as_one(
     statement: Statement,
     distribution: Distribution,
     value: Any,

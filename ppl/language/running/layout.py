@@ -141,7 +141,7 @@ class Variable:
             return values[statements[0]]
         scalars = [s for s in statements if not s.shape]
         arrays = [s for s in statements if s.shape]
-        parts = [stack([values[s] for s in scalars])] * bool(scalars)
+        parts = [stack([values[s] for s in scalars])] if scalars else []
         parts += [np.reshape(values[s], -1) for s in arrays]
         cells = np.concatenate(
             [np.array([s.cells for s in scalars], int), *(s.cells.ravel() for s in arrays)]

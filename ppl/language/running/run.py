@@ -1,15 +1,13 @@
-"""One run of a model: give each statement its value, and add up the density."""
+"""One run of a model: call its function, and match each `~` with its statement in the layout."""
 
 import inspect
 import math
 from collections import Counter
 from copy import copy
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from distributions import Distribution
 from ppl.errors import Location, ModelError
 from ppl.language.checking.exceptions import is_numerical
 from ppl.language.context import current_run
@@ -17,24 +15,20 @@ from ppl.language.data.arrays import as_numbers, snapshot
 from ppl.language.data.axes import Axes
 from ppl.language.data.binding import lent, member
 from ppl.language.data.factors import Factor
-from ppl.language.data.rows import INDEXERS
 from ppl.language.data.table import BoundFrame, Table
-from ppl.language.messages import fault, subscript
+from ppl.language.messages import subscript
 from ppl.language.model import Model
 from ppl.language.running.alike import Alike, Kinds, Statements
 from ppl.language.running.arms import Arms
 from ppl.language.running.conditional import (
-    Conditional,
-    as_one,
     cannot_follow,
     in_passes,
     passes_here,
     representatives,
 )
+from ppl.language.running.evaluator import Evaluator, changed
+from ppl.language.running.holders import is_indexer, pick, put, selects_member
 from ppl.language.running.layout import (
-    FIXED,
-    LATENT,
-    LEFT_OUT,
     OBSERVED,
     RECORDED,
     Layout,
@@ -45,12 +39,12 @@ from ppl.language.running.layout import (
 from ppl.language.running.sources import Source
 from ppl.language.running.terms import Terms
 from ppl.language.syntax.rewrite import beneath_decorators
-from ppl.tracing import Traced, indexed, writable
+from ppl.tracing import Traced, writable
 from ppl.tracing.array import is_live
 from ppl.tracing.control.branches.flow import current_paths
-from ppl.tracing.control.branches.masked_densities import scored
+from ppl.tracing.control.branches.masked_densities import selected_logpdf
 from ppl.tracing.control.branches.selections import Masked
-from ppl.tracing.control.effects import caught, is_conditional, raise_where, traced_mask
+from ppl.tracing.control.effects import is_conditional, raise_where, take_raised, traced_mask
 from ppl.tracing.control.loops.passes import Passes
 from ppl.tracing.runs import state
 
@@ -76,25 +70,22 @@ class Scope(NamedTuple):
     has_source: bool
 
 
-class ModelRun:
+class ModelRun(Evaluator):
     """Executes a model whose layout is known. `Survey` is the run that finds it, with checks."""
 
     scope: Scope
-    #: Whether it takes a call under a traced test to be made, and hears by `miscount` where not.
+    #: Whether a call of `observe` under a traced test is assumed to be made. The points at which
+    #: it is not are then passed to `miscount`.
     expects_all = False
     is_survey = False
 
     def __init__(self, layout: Layout, source: Source, terms: Terms | None = None) -> None:
-        self.layout = layout
-        self.source = source
-        self.terms = terms or Terms()
-        self.values: dict[Statement, Any] = {}
-        #: The array or list that holds each variable declared by parts.
-        self.holders: dict[str, Any] = {}
-        self._conditional, self._arms = Conditional(), Arms()
+        super().__init__(layout, source, terms)
+        self._arms = Arms()
         self._calls: Counter[str] = Counter()
         self._entries: Counter[str] = Counter()
         self._observing: dict[str, object] = {}
+        #: How many of the statements that every run must execute this one has, unconditionally.
         self._required = 0
 
     def execute(self, model: Model) -> Any:
@@ -103,7 +94,7 @@ class ModelRun:
         try:
             with np.errstate(all="ignore"):
                 result = self.enter(model, "")
-                for mask in caught(self.rejects):
+                for mask in take_raised(self.rejects):
                     self.reject(mask)
                 self.prior, self.likelihood = self.terms.totals()
         finally:
@@ -123,17 +114,6 @@ class ModelRun:
         """Refuse the points at which a statement is not executed just once."""
         raise_where(mask & (self.likelihood > -np.inf), error)
 
-    def value_of(self, variable: Variable) -> Any:
-        """Return the whole of a variable, after the run."""
-        if self._conditional.has(variable):
-            return self._conditional.value_of(
-                variable, self.values, self.holders.get(variable.name)
-            )
-        try:
-            return variable.assemble(self.values, self.holders.get(variable.name))
-        except KeyError:
-            raise changed(variable.location, f"{variable.name} is observed") from None
-
     def enter(self, model: Model, prefix: str) -> Any:
         """Run the function of a model or submodel."""
         from ppl.language.syntax.statements import rewritten  # That imports this module.
@@ -146,8 +126,8 @@ class ModelRun:
         def lend(value: Any, label: str) -> Any:
             return self.argument(value, label, model._axes.get(label.removeprefix(prefix), ()))
 
-        arguments = {k: lent(v, prefix + k, lend) for k, v in model._arguments.items()}
-        call = inspect.BoundArguments(definition._signature, arguments)  # type: ignore[arg-type]
+        arguments: Any = {k: lent(v, prefix + k, lend) for k, v in model._arguments.items()}
+        call = inspect.BoundArguments(definition._signature, arguments)
         outer = vars(self).get("scope")
         self.scope = Scope(model, prefix, file, data, function is not None)
         try:
@@ -190,9 +170,9 @@ class ModelRun:
         """Execute `name[keys[0]][keys[1]]... = ~operand`."""
         is_data = name in self.scope.data
         name = self.scope.prefix + name
-        if isinstance(holder, Table) and len(keys) == 2 and _is_indexer(holder, keys[0]):
+        if isinstance(holder, Table) and len(keys) == 2 and is_indexer(holder, keys[0]):
             keys = getattr(holder, keys[0]).resolve(keys[1])[::-1]
-        while _selects_member(holder, keys[0], is_data):
+        while selects_member(holder, keys[0], is_data):
             name = member(name, keys[0])
             if len(keys) == 1:
                 is_new = isinstance(holder, dict) and not is_data and keys[0] not in holder
@@ -217,10 +197,11 @@ class ModelRun:
     ) -> Any:
         """Return the value of a whole variable, or write that of a part into its holder."""
         if isinstance(operand, Model):
-            return _put(self.submodel(name, line, operand, holder, keys, is_data), holder, keys)
+            return put(self.submodel(name, line, operand, holder, keys, is_data), holder, keys)
         if not isinstance(state.run, Passes):
             statement = self.locate(name, line, operand, holder, keys, is_data)
-            self._required += not is_conditional()
+            if not is_conditional():
+                self._required += 1
             return self._declare(statement, operand, holder, keys)
         kinds = self.locate_kinds(name, line, operand, holder, keys, is_data)
         for statement in representatives(kinds):
@@ -230,7 +211,8 @@ class ModelRun:
     def _declare(
         self, statement: Statement, operand: Any, holder: object, keys: tuple[Any, ...]
     ) -> Any:
-        name, reads_data = statement.variable.name, statement.reads_data and not self.source.redraws
+        name = statement.variable.name
+        reads_data = statement.reads_data and not self.source.redraws
         current = pick(holder, keys) if reads_data else None
         if keys:
             self.holders[name] = holder
@@ -246,8 +228,8 @@ class ModelRun:
             value = Factor(value, holder.levels)
         if keys and type(value) is type(holder) is Traced and traced_mask() is not None:
             with self._arms.joined(statement, value, holder):
-                return _put(value, holder, keys)
-        return _put(value, holder, keys)
+                return put(value, holder, keys)
+        return put(value, holder, keys)
 
     def submodel(
         self, name: str, line: int, model: Model, holder: Any, keys: tuple[Any, ...], is_data: bool
@@ -283,7 +265,7 @@ class ModelRun:
         keys: tuple[Any, ...],
         is_data: bool,
     ) -> Kinds:
-        """Return those that a statement stands for, in a loop that is traced once."""
+        """Like `locate`, for all the statements that a line makes in a loop traced once."""
         try:
             statements = self.layout.variables[name].statements
             numbers = in_passes(pick(statements.owners, keys))
@@ -298,13 +280,14 @@ class ModelRun:
         prefix = self.scope.prefix
         name = prefix + name if name else self.unnamed(prefix, location)
         if type(value) is Masked and self._only_adds(name):
-            self.factor(None, location, scored(operand.logpdf, value).sum())
+            self.factor(None, location, selected_logpdf(operand.logpdf, value).sum())
         elif is_conditional():
             self.observe_conditional(name, location, operand, value)
         else:
             self._calls[name] += 1
             statement = self.locate_call(name, location, operand, value, self._calls[name])
-            self._required += statement.size > 0
+            if statement.size > 0:
+                self._required += 1
             self.evaluate(statement, operand, value)
 
     def _only_adds(self, name: str) -> bool:
@@ -314,6 +297,7 @@ class ModelRun:
         return self.terms.only_adds and is_data
 
     def observe_conditional(self, name: str, location: Location, operand: Any, value: Any) -> None:
+        """Execute `observe` under a traced test, or in a loop that is traced once."""
         variable, count = self.layout.variables.get(name), passes_here()
         if self._only_adds(name):
             shape, rows = np.shape(as_numbers(value)), Variable(name, location, operand)
@@ -329,14 +313,20 @@ class ModelRun:
         return None
 
     def count_calls(self, name: str, what: str) -> int:
-        """Count the calls that a conditional line stands for, or refuse if their order is lost."""
+        """Count the calls that a conditional line stands for.
+
+        Calls are matched with statements by their order, so this refuses where that order is not
+        known: under a test on a parameter, or where two lines of one loop share a name.
+        """
         count = passes_here()
         is_in_doubt = traced_mask() is not None and not self.expects_all
         if is_in_doubt or count == 0 or (count and self._observing.get(name) is state.run):
             cannot_follow(what)
         self._observing[name] = state.run
-        current_paths().numbered += bool(count)
-        return count or 1
+        if count is None:
+            return 1
+        current_paths().numbered += 1
+        return count
 
     def unnamed(self, prefix: str, location: Location) -> str:
         return self.layout.unnamed.get((prefix, location), "")
@@ -370,75 +360,6 @@ class ModelRun:
         self._entries[name] += math.prod(shape)
         return np.arange(start, self._entries[name]).reshape(shape)
 
-    def evaluate(self, statement: Statement, operand: Any, data: Any) -> Any:
-        """Return a statement's value, record it, and add its density."""
-        role = statement.role
-        if (is_traced := is_conditional()) and not self.source.takes_conditional:
-            cannot_follow(f"{statement.variable.name} is declared")
-        if role == RECORDED:
-            value = as_numbers(operand.value)
-            if np.shape(value) != statement.shape:
-                raise changed(statement.location, f"{statement.label()} has this shape")
-        elif self.source.redraws:
-            value = self._redraw(statement, operand, data)
-        elif role == OBSERVED:
-            value = statement.known(data)
-            self._add(statement, operand, value)
-        else:
-            operand = fitted(operand, statement)
-            has_latent = role == LATENT or np.any(statement.roles == LATENT)
-            value = self.source.take(statement, operand) if has_latent else None
-            if role == LATENT and value is not None:
-                self._add(statement, operand, value)
-            else:
-                value = self._complete(statement, operand, data, value)
-        if is_traced:
-            self._conditional.add(statement, value)
-        else:
-            self.values[statement] = snapshot(value) if statement.shape else value
-        return value
-
-    def _add(self, statement: Statement, distribution: Distribution, value: Any) -> None:
-        if not (statement.members and as_one(statement, distribution, value, self.terms.add)):
-            self._require_sums()
-            self.terms.add(statement, distribution, value)
-
-    def _require_sums(self) -> None:
-        if is_conditional() and not self.terms.heeds_masks:
-            cannot_follow("terms are added")
-
-    def _complete(
-        self, statement: Statement, distribution: Distribution, data: Any, latent: Any
-    ) -> Any:
-        """Evaluate a statement whose entries are fixed, left out, or of several roles."""
-        roles, value = statement.roles, statement.known(data)
-        event_ndim = len(distribution.event_shape)
-        events = statement.event_roles(event_ndim)
-        known = None
-        if latent is not None:
-            value = np.where(roles == LATENT, latent, value)
-            if statement.variable.is_one_vector and np.any(roles == LEFT_OUT):
-                known = roles != LEFT_OUT
-        else:
-            events = np.where(events == LATENT, LEFT_OUT, events)
-            known = statement.known_parts(event_ndim)
-        absent = (events == LEFT_OUT)[(..., *[None] * event_ndim)]
-        filled = np.where(absent, 0, value) if absent.any() else value
-        self._require_sums()
-        self.terms.add_some(statement, distribution, filled, events, known)
-        # Gaps made the data floats, but the model may index with what fills them.
-        return (
-            value.astype(int)[()] if latent is not None and distribution.support.discrete else value
-        )
-
-    def _redraw(self, statement: Statement, distribution: Distribution, data: Any) -> Any:
-        if statement.role == FIXED:
-            return statement.given
-        value = self.source.take(statement, fitted(distribution, statement))
-        if statement.roles is not None and np.any(statement.roles == FIXED):
-            return np.where(statement.roles == FIXED, statement.given, value)
-        return value
-
     def finish(self) -> None:
         """Make sure that no variable was left out."""
         count = 0
@@ -466,12 +387,6 @@ class ModelRun:
         """Hear that such a model was run."""
 
 
-def pick(holder: Any, keys: tuple[Any, ...]) -> Any:
-    for key in keys:
-        holder = indexed(holder, key)
-    return holder
-
-
 def _skimmed(statements: Statements, keys: tuple[Any, ...]) -> Statement:
     """Find a statement that the survey did not meet by itself."""
     if not statements.skimmed:
@@ -481,48 +396,3 @@ def _skimmed(statements: Statements, keys: tuple[Any, ...]) -> Statement:
     if statement.shape != numbers.shape:
         raise KeyError
     return statement
-
-
-def _put(value: Any, holder: Any, keys: tuple[Any, ...]) -> Any:
-    if keys:
-        pick(holder, keys[:-1])[keys[-1]] = value
-    return value
-
-
-def fitted(distribution: Distribution, statement: Statement) -> Distribution:
-    """Return the distribution broadcast up to the shape of its statement."""
-    shape, event = statement.shape, distribution.event_shape
-    if distribution.batch_shape + event == shape:
-        return distribution
-    if statement.cells is None and not statement.variable.has_data:
-        raise changed(statement.location, f"{statement.label()} has shape {shape}")
-    return distribution.expand(shape[: len(shape) - len(event)])
-
-
-def changed(location: Location, event: str) -> ModelError:
-    return fault(
-        location,
-        f"{event} in some runs of the model but not in others.",
-        "The set of variables and their shapes may not depend on parameters or on chance. "
-        "Declare each variable always, and let only its distribution depend on parameters.",
-    )
-
-
-def _selects_member(holder: object, key: object, is_data: bool) -> bool:
-    """Tell the keys that choose one of several arrays from those that index into an array."""
-    if isinstance(holder, np.ndarray):
-        return type(key) is str and holder.dtype.names is not None
-    if isinstance(holder, Table):
-        return isinstance(key, str)
-    if is_data and isinstance(holder, list) and holder:
-        return isinstance(holder[0], dict) or _is_ragged(holder)
-    return isinstance(holder, dict)
-
-
-def _is_indexer(table: Table, key: object) -> bool:
-    return isinstance(key, str) and key in INDEXERS and key not in table
-
-
-def _is_ragged(items: list[Any]) -> bool:
-    shapes = (np.shape(item) for item in items if item is not None)
-    return any(first != second for first, second in pairwise(shapes))

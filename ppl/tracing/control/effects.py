@@ -75,7 +75,7 @@ def raise_where(test: Any, error: Exception) -> None:
         state.run.paths.raised.append(Raised(test, error))
 
 
-def doubt(test: Any) -> None:
+def stop_skimming_if(test: Any) -> None:
     """Stop skimming the current loop if any entry of `test` is true.
 
     The loop then runs pass by pass in Python, where the ordinary checks word the error.
@@ -84,7 +84,7 @@ def doubt(test: Any) -> None:
     raise_where(test if mask is None else mask & test, CannotCompile("a check fails"))
 
 
-def caught(is_expected: Callable[[Exception], bool]) -> list[Traced]:
+def take_raised(is_expected: Callable[[Exception], bool]) -> list[Traced]:
     """Remove the expected exceptions from those that the trace has noted. Return their masks."""
     raised = state.run.paths.raised if state.run else []
     found: list[Traced] = []

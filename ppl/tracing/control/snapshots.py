@@ -147,7 +147,7 @@ def closure_of(function: Callable[..., Any]) -> dict[str, CellType]:
     return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
 
-def rebuilt(sequence: Any, items: Iterable[Any]) -> Any:
+def with_items(sequence: Any, items: Iterable[Any]) -> Any:
     """Return a list, a tuple or a named tuple of the same type as `sequence`, with new items."""
     return getattr(sequence, "_make", type(sequence))(items)
 

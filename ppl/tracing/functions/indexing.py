@@ -26,7 +26,7 @@ from ppl.tracing.buffers import cast
 from ppl.tracing.control.branches.merging import selected
 from ppl.tracing.control.branches.selections import Masked
 from ppl.tracing.control.effects import raise_where
-from ppl.tracing.control.loops.passes import is_table, unmasked
+from ppl.tracing.control.loops.passes import is_table, mask_as_positions
 from ppl.tracing.functions.shaping import rearranged
 from ppl.tracing.handlers import USE, is_caught
 from ppl.tracing.registry import implements
@@ -166,7 +166,11 @@ def setitem(target: Any, key: Any, new: Any) -> None:
     if type(target) is not Traced:
         target[key] = new
         return
-    key = _slice_as_mask(key, target) if type(new) is Masked or not np.ndim(new) else unmasked(key)
+    key = (
+        _slice_as_mask(key, target)
+        if type(new) is Masked or not np.ndim(new)
+        else mask_as_positions(key)
+    )
     if type(new) is Masked:
         rest, mask, _ = _mask_in(key, target) or (..., key, 1)
         target[rest] = np.where(mask, new.values_under(mask), target[rest])

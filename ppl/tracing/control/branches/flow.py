@@ -67,7 +67,7 @@ def truth(test: Any) -> Traced | bool:
     return run.decided(test if test.dtype == bool else test != 0)
 
 
-def both(mask: Traced | None, test: Traced) -> Traced:
+def narrowed(mask: Traced | None, test: Traced) -> Traced:
     """Return the part of a mask where a test holds. A mask of None stands for all points."""
     return test if mask is None else mask & test
 
@@ -103,7 +103,7 @@ class Flow:
         assert isinstance(test, Traced)
         paths, start = current_paths(), Snapshot(self.roots)
         mask, waiting = paths.mask, self._waiting
-        first, second = both(mask, test), both(mask, otherwise := ~test)
+        first, second = narrowed(mask, test), narrowed(mask, otherwise := ~test)
         paths.splits |= {id(first): (mask, second, first), id(second): (mask, first, second)}
         ends = []
         for arm_mask, holds, block in ((first, test, then), (second, otherwise, orelse)):

@@ -13,7 +13,7 @@ import numpy as np
 from distributions import Distribution
 from ppl.tracing.array import Traced, is_number
 from ppl.tracing.control.branches.merging import is_numeric
-from ppl.tracing.control.branches.selections import Masked, Spread
+from ppl.tracing.control.branches.selections import ArrayOrNumber, Masked
 
 
 class _Selected(Distribution):
@@ -25,10 +25,10 @@ class _Selected(Distribution):
     batch_shape = event_shape = support = property(lambda self: self.like.shape)
 
 
-def built(kind: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def make_distribution(kind: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Make a distribution, some of whose parameters may be selections."""
     given = [*args, *kwargs.values()]
-    if Spread in map(type, given):
+    if ArrayOrNumber in map(type, given):
         return _spread(kind, args, kwargs)
     like = next((x for x in given if type(x) is Masked), None)
     if like is None or not all(type(x) is Masked or is_number(x) for x in given):
@@ -48,7 +48,7 @@ def _spread(kind: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
     """
 
     def whole(x: Any) -> Any:
-        return x.values if type(x) is Spread else x
+        return x.values if type(x) is ArrayOrNumber else x
 
     result = kind(*map(whole, args), **{name: whole(x) for name, x in kwargs.items()})
     vars(result)["_is_spread"] = True
@@ -57,22 +57,24 @@ def _spread(kind: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
 
 def resolve_method(method: MethodType) -> Callable[..., Any]:
     """Return what to call in place of a distribution's method."""
-    return partial(scored if method.__func__ is Distribution.logpdf else _asked, method)
+    return partial(
+        selected_logpdf if method.__func__ is Distribution.logpdf else _call_method, method
+    )
 
 
-def _asked(method: MethodType, /, *args: Any, **kwargs: Any) -> Any:
+def _call_method(method: MethodType, /, *args: Any, **kwargs: Any) -> Any:
     """Call a distribution's method. An uncertain batch shape makes the result's shape uncertain."""
     result = method(*args, **kwargs)
     is_array = type(result) is Traced and result.ndim > 0 and _is_spread(method.__self__)
     is_certain = is_array and any(is_numeric(x) and np.shape(x) == result.shape for x in args)
-    return Spread(result) if is_array and not is_certain else result
+    return ArrayOrNumber(result) if is_array and not is_certain else result
 
 
 def _is_spread(distribution: Any) -> bool:
     return "_is_spread" in vars(distribution) or any(map(_is_spread, distribution._parts()))
 
 
-def scored(method: Any, x: Any) -> Any:
+def selected_logpdf(method: Any, x: Any) -> Any:
     """Call a bound `logpdf`, where its distribution or `x` may be a selection."""
     distribution = method.__self__
     if type(distribution) is _Selected and (type(x) is Masked or is_number(x)):
@@ -80,6 +82,6 @@ def scored(method: Any, x: Any) -> Any:
     elif type(x) is Masked and not distribution.batch_shape + distribution.event_shape:
         like = x
     else:
-        return _asked(method, x)
+        return _call_method(method, x)
     terms = method(x.values_under(like.mask) if type(x) is Masked else x)
     return Masked(terms, like.mask, like.ndim)

@@ -23,9 +23,9 @@ from ppl.tracing.array import (
     lift,
     wrap,
 )
-from ppl.tracing.control.branches.selections import Spread
+from ppl.tracing.control.branches.selections import ArrayOrNumber
 from ppl.tracing.control.loops.passes import are_equal, is_table
-from ppl.tracing.control.snapshots import contents_of, is_users, rebuilt
+from ppl.tracing.control.snapshots import contents_of, is_users, with_items
 from ppl.tracing.runs import CannotCompile, refuse, state
 
 
@@ -53,7 +53,7 @@ def merged(test: Traced, a: Any, b: Any) -> Any:
     if type(a) is type(b):
         if isinstance(a, tuple | list) and len(a) == len(b):
             items = [merged(test, x, y) for x, y in zip(a, b, strict=True)]
-            return _shared(rebuilt(a, items), a, b)
+            return _shared(with_items(a, items), a, b)
         if type(a) is dict and a.keys() == b.keys():
             return _shared({key: merged(test, a[key], b[key]) for key in a}, a, b)
         if isinstance(a, str | range | slice) and not is_live((a, b)) and a == b:
@@ -85,14 +85,16 @@ def _described(x: Any) -> str:
     return repr(x) if isinstance(x, str | None) else f"a {type(x).__name__}"
 
 
-def _spread(test: Traced, *options: Any) -> Spread | None:
+def _spread(test: Traced, *options: Any) -> ArrayOrNumber | None:
     """Merge a number with an array, as where a total starts at 0 and its loop may not run."""
-    parts = [x.values if type(x) is Spread else x for x in options]
+    parts = [x.values if type(x) is ArrayOrNumber else x for x in options]
     shapes = {np.shape(x) for x in parts} if all(map(is_numeric, parts)) else set()
-    if len(shapes - {()}) != 1 or (len(shapes) == 1 and Spread not in map(type, options)):
+    if len(shapes - {()}) != 1 or (len(shapes) == 1 and ArrayOrNumber not in map(type, options)):
         return None
     shape = max(shapes)
-    return Spread(_numbers(test, *(x if np.ndim(x) else np.broadcast_to(x, shape) for x in parts)))
+    return ArrayOrNumber(
+        _numbers(test, *(x if np.ndim(x) else np.broadcast_to(x, shape) for x in parts))
+    )
 
 
 def _numbers(test: Traced, a: Any, b: Any) -> Any:

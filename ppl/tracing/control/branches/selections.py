@@ -127,7 +127,7 @@ class Masked(Selection):
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _in_place
 
 
-class Spread(Selection):
+class ArrayOrNumber(Selection):
     """An array on some paths and a number on others, held with the number in every entry.
 
     Its shape is certain again once it has met an array, element by element.
@@ -143,9 +143,9 @@ class Spread(Selection):
         is_ufunc = type(function) is np.ufunc and not function.signature
         if kwargs or not (is_ufunc or function in (np.where, np.clip)):
             _refuse(self)
-        shapes = [np.shape(x) for x in args if type(x) is not Spread]
-        result = call(function, [x.values if type(x) is Spread else x for x in args], {})
-        return result if result.shape == np.broadcast_shapes(*shapes) else Spread(result)
+        shapes = [np.shape(x) for x in args if type(x) is not ArrayOrNumber]
+        result = call(function, [x.values if type(x) is ArrayOrNumber else x for x in args], {})
+        return result if result.shape == np.broadcast_shapes(*shapes) else ArrayOrNumber(result)
 
 
 class Ragged(Selection):

@@ -23,7 +23,7 @@ from ppl.tracing.control.snapshots import (
     contents_of,
     fill,
     is_users,
-    rebuilt,
+    with_items,
 )
 from ppl.tracing.runs import CannotCompile, refuse
 
@@ -59,13 +59,13 @@ class LoopFacts(NamedTuple):
         """Start again with one more pass run apart, unless the limit has been reached."""
         current_paths().hints.retrace(self.place, ("peel", min(self.peeled, _MOST_PEELED - 1)))
 
-    def hint(self, hint: Hashable, reason: str) -> NoReturn:
+    def retrace_or_refuse(self, hint: Hashable, reason: str) -> NoReturn:
         """Start again with a hint, or refuse if that has been tried."""
         current_paths().hints.retrace(self.place, hint)
-        cannot(reason)
+        refuse_loop(reason)
 
 
-def cannot(reason: str) -> NoReturn:
+def refuse_loop(reason: str) -> NoReturn:
     refuse(CannotCompile(f"{_CONTEXT}, {reason}", user_location()))
 
 
@@ -90,7 +90,7 @@ class Carried:
     def __init__(self, facts: LoopFacts, body: Callable[..., Any], *cells: CellType) -> None:
         self._facts, self.start = facts, Snapshot([body, *cells])
         if self.start.has_iterator:
-            cannot("an iterator is used")
+            refuse_loop("an iterator is used")
         self._random_states = self.start.random_states()
         self._cells = closure_of(body)
         holders: list[object] = [*cells, *self._variables()]
@@ -138,15 +138,15 @@ class Carried:
         written = {x.memory for x in changed if type(x) is Traced and not x.is_scalar}
         widest = {x.memory: x for x in sorted(arrays, key=np.size) if x.memory in written}
         if not all(widest[x.memory].covers(x) for x in arrays if x.memory in written):
-            cannot("two parts of one array are written to")
+            refuse_loop("two parts of one array are written to")
         self.arrays = list(widest.values())
         #: For the memory of each array that is not carried, the array's number.
         self.fixed = {x.memory: n for n, x in enumerate(arrays) if x.memory not in written}
 
-    def hear_of_write(self, memory: int) -> None:
+    def note_write(self, memory: int) -> None:
         """Start again if the body writes to an outer array that is not carried yet."""
         if memory in self.fixed:
-            self._facts.hint(self.fixed[memory], "an array from outside is written to")
+            self._facts.retrace_or_refuse(self.fixed[memory], "an array from outside is written to")
 
     def enter(self, values: Sequence[Traced]) -> None:
         """Put a value in the place of each leaf. Variables that hold anything else are unset."""
@@ -166,27 +166,27 @@ class Carried:
         The loop is refused if anything else has changed, apart from the containers in `others`.
         """
         if self.start.random_states() != self._random_states:
-            cannot("random numbers are drawn")
+            refuse_loop("random numbers are drawn")
         known = {id(x) for x in (*others, *(saved.holder for saved, _ in self._holders))}
         for saved in self.start.changed():
             if id(saved.holder) not in known:
-                cannot(f"{saved.name or 'something from outside'} is changed")
+                refuse_loop(f"{saved.name or 'something from outside'} is changed")
         self._ends = [contents_of(saved.holder) for saved, _ in self._holders]
         carried, new = [], []
         for (saved, form), end in zip(self._holders, self._ends, strict=True):
             if form and form != _form(end):
                 self._facts.peel_more()
-                cannot(f"{saved.name} changes its shape")
+                refuse_loop(f"{saved.name} changes its shape")
             if form:
                 carried += _leaves(end)
             elif isinstance(saved.holder, CellType):
                 if self._is_kept(saved, end):
                     new += _leaves(end)
             elif not are_same(saved.contents, end):
-                cannot(f"{saved.name} is changed")
+                refuse_loop(f"{saved.name} is changed")
         for number, (dtype, result) in enumerate(zip(self._dtypes, carried, strict=True)):
             if dtype not in (FLOAT, dtype_of(result)) and dtype_of(result) != BOOL:
-                self._facts.hint(("float", number), "an integer becomes a float")
+                self._facts.retrace_or_refuse(("float", number), "an integer becomes a float")
         self._check_sharing(carried)
         self._results = carried + new
         return self._results
@@ -199,7 +199,7 @@ class Carried:
         is_view = any(x.cells()[0].stores for x in arrays)
         is_written = not memories.isdisjoint(x.memory for x in self.arrays)
         if (is_shared and self.writes_inputs) or is_view or is_written:
-            cannot("an array that is written to is also carried under another name")
+            refuse_loop("an array that is written to is also carried under another name")
 
     def leave(self, values: Sequence[Any]) -> None:
         """Put a value in the place of each of the `results`."""
@@ -275,7 +275,7 @@ def _filled(tree: Any, leaves: Iterator[Any]) -> Any:
     if type(tree) is dict:
         return dict(zip(tree, items, strict=True))
     if isinstance(tree, tuple | list):
-        return rebuilt(tree, items)
+        return with_items(tree, items)
     result = copy(tree)
     object.__setattr__(result, "__dict__", items[0])  # The class may be frozen.
     return result

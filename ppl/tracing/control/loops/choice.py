@@ -9,7 +9,7 @@ from typing import Any
 from ppl.tracing.array import is_live
 from ppl.tracing.control.branches.flow import Block, Flow, current_paths
 from ppl.tracing.control.branches.merging import Unmergeable
-from ppl.tracing.control.loops.carrying import LoopFacts, cannot
+from ppl.tracing.control.loops.carrying import LoopFacts, refuse_loop
 from ppl.tracing.control.loops.once import can_trace_once, trace_once
 from ppl.tracing.control.loops.sequences import Indexable, indexable, is_long, plain
 from ppl.tracing.control.loops.skimming import Skim
@@ -30,13 +30,13 @@ class LoopFlow(Flow):
     def repeat(self, facts: tuple[Any, ...], body: Block, orelse: Block) -> bool | None:
         """Run a `while`, whose body starts with its test."""
         one_pass = partial(self.until, "continue", body)
-        return self._loop(partial(_repeat, self, LoopFacts(*facts), one_pass, body), orelse)
+        return self._loop(partial(_run_while, self, LoopFacts(*facts), one_pass, body), orelse)
 
     def each(
         self, facts: tuple[Any, ...], items: Iterable[Any], body: Block, orelse: Block
     ) -> bool | None:
         """Run a `for`."""
-        return self._loop(partial(_each, self, LoopFacts(*facts), items, body), orelse)
+        return self._loop(partial(_run_for, self, LoopFacts(*facts), items, body), orelse)
 
     def _loop(self, passes: Block, orelse: Block) -> bool | None:
         outer = self.targets
@@ -56,7 +56,9 @@ def run_function(body: Block, is_model: bool) -> Any:
     return flow.run(lambda: body(flow) or (not is_model and flow.leave("return", None)))
 
 
-def _repeat(flow: Flow, facts: LoopFacts, one_pass: Block, body: Block, *cells: CellType) -> bool:
+def _run_while(
+    flow: Flow, facts: LoopFacts, one_pass: Block, body: Block, *cells: CellType
+) -> bool:
     """Run a `while` pass by pass, and trace the rest once when a test on a parameter may end it.
 
     By then its variables have been set, so their shapes are known.
@@ -71,7 +73,7 @@ def _repeat(flow: Flow, facts: LoopFacts, one_pass: Block, body: Block, *cells: 
     return True
 
 
-def _each(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block) -> bool | None:
+def _run_for(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block) -> bool | None:
     """Run a `for` in the best way that the hints still allow."""
     if not state.run and state.skim and state.skim.is_on:
         return _skim(flow, facts, items, body, state.skim)
@@ -80,7 +82,7 @@ def _each(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block) -> bo
         sequence = sequence._replace(length=state.run.decided(sequence.length))
         is_worth = "long" in facts.hints or is_long(sequence.length)
         if is_worth and can_trace_once(facts, sequence.length):
-            with _or_else(facts, "unroll"):
+            with _retrace_on_error(facts, "unroll"):
                 return trace_once(flow, facts, sequence, body)
         if is_live(sequence.length):
             return _count(flow, facts, sequence, body, 0)
@@ -104,7 +106,7 @@ def _unroll(
             if has_some_left and not isinstance(items, Sized):
                 masked += 1
             if masked > _MOST_MASKED:
-                cannot("an iterator gives the passes")
+                refuse_loop("an iterator gives the passes")
             continue
         if sequence.length >= _FEW and paths.hints.tried.total() > tried:
             paths.hints.retrace(facts.place, "long")
@@ -114,7 +116,7 @@ def _unroll(
             paths.hints.retrace(facts.place, "long")
         may_count = paths.hints.can_retrace and "mask" not in facts.hints
         if has_some_left and may_count and is_long(sequence.length - done):
-            with _or_else(facts, "mask"):
+            with _retrace_on_error(facts, "mask"):
                 return _count(flow, facts, sequence, body, done)
     return False
 
@@ -133,9 +135,9 @@ def _skim(flow: Flow, facts: LoopFacts, items: Iterable[Any], body: Block, skim:
         return False
     rebound = [cell for name, cell in closure_of(body).items() if name in facts.rebound]
     skim.passes += (skim.passes - since) // done * left
-    with _or_else(facts, "unroll"), skim.tracing([body, *flow.roots], rebound):
+    with _retrace_on_error(facts, "unroll"), skim.tracing([body, *flow.roots], rebound):
         if not can_trace_once(facts, left):
-            cannot("a pass is skimmed")
+            refuse_loop("a pass is skimmed")
         return bool(trace_once(flow, facts, sequence.after(done), body))
 
 
@@ -154,14 +156,14 @@ def _count(flow: Flow, facts: LoopFacts, sequence: Indexable, body: Block, done:
 
     flow.roots.append(counter)
     try:
-        loop = trace_while if done else _repeat
+        loop = trace_while if done else _run_while
         return end_if_last() or loop(flow, facts, one_pass, body, counter)
     finally:
         flow.roots.pop()
 
 
 @contextmanager
-def _or_else(facts: LoopFacts, hint: str) -> Iterator[None]:
+def _retrace_on_error(facts: LoopFacts, hint: str) -> Iterator[None]:
     """Start the recording again with a hint if the block raises.
 
     A body that cannot take a traced position may fail in any way, so every exception counts. None

@@ -50,14 +50,14 @@ class Counters:
         hints, wrong = self._trace.paths.hints, {}
         for slot, (first, steps) in self._guesses.items():
             if not _is_known(results[slot]):
-                self._facts.hint(("stored", slot), "a counter depends on a parameter")
+                self._facts.retrace_or_refuse(("stored", slot), "a counter depends on a parameter")
             found = self._trace.table(wrap(results[slot])) - first
             if not np.array_equal(found, steps):
                 wrong[self._key(slot)] = found
         if wrong:
             hints.learn(wrong, _MOST_GUESSES)
             self.give_up()
-            self._facts.hint("unroll", "a counter depends on itself")
+            self._facts.retrace_or_refuse("unroll", "a counter depends on itself")
 
     def give_up(self) -> None:
         """Start again with one counter fewer, if there is any."""

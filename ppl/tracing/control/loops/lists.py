@@ -11,7 +11,7 @@ from ppl.tracing.array import FLOAT, Traced, as_array, dtype_of, is_live, lift, 
 from ppl.tracing.buffers import writable
 from ppl.tracing.control.branches.flow import Block
 from ppl.tracing.control.branches.merging import is_numeric
-from ppl.tracing.control.loops.carrying import LoopFacts, cannot
+from ppl.tracing.control.loops.carrying import LoopFacts, refuse_loop
 from ppl.tracing.control.loops.passes import Passes
 from ppl.tracing.control.loops.sequences import is_long
 from ppl.tracing.control.snapshots import Snapshot, StandIn, closure_of, contents_of
@@ -88,7 +88,7 @@ class ListInLoop(StandIn):
         self.items[:] = wrap(lift(self.array))
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
-        cannot("a list is used in a way that an array cannot stand for")
+        refuse_loop("a list is used in a way that an array cannot stand for")
 
     __iter__ = __len__ = __bool__ = __array__ = __eq__ = _refuse  # type: ignore[assignment]
 
@@ -108,7 +108,7 @@ def lists_as_arrays(
                 cells.append((cell, cell.cell_contents))
     try:
         if cells and Snapshot([body]).saved.keys() & {id(x.items) for _, x in cells}:
-            cannot("a list has two names")
+            refuse_loop("a list has two names")
         yield [stand_in for _, stand_in in cells]
     finally:
         for cell, stand_in in cells:

@@ -17,7 +17,7 @@ from ppl.tracing.buffers import as_buffer
 from ppl.tracing.control.branches.flow import Block, Flow, JumpTarget
 from ppl.tracing.control.branches.merging import is_numeric
 from ppl.tracing.control.effects import collect, raise_where
-from ppl.tracing.control.loops.carrying import Carried, LoopFacts, cannot
+from ppl.tracing.control.loops.carrying import Carried, LoopFacts, refuse_loop
 from ppl.tracing.control.loops.counters import Counters
 from ppl.tracing.control.loops.lists import ListInLoop, lists_as_arrays
 from ppl.tracing.control.loops.passes import Cells, Passes, is_table
@@ -189,7 +189,7 @@ class _Loop(TabledArrays):
         with flow.apart(targets):
             is_stopped = each_group()
         if is_stopped or any(target.paths for target in targets.values()):
-            cannot("a pass leaves the loop")
+            refuse_loop("a pass leaves the loop")
 
     def _appended(
         self, items: list[Any], start: int, position: Traced, lengths: np.ndarray
@@ -200,7 +200,7 @@ class _Loop(TabledArrays):
         if not added:
             return None
         if len(lengths) > 1 or not all(map(is_numeric, added)):
-            cannot("a list grows unevenly")
+            refuse_loop("a list grows unevenly")
         self._require_unshared(added)
         value, dtype, trace = lift(as_array(added)), dtype_of(added), self.trace
         shape = (lengths[0] * len(added), *value.shape[1:])
@@ -213,7 +213,7 @@ class _Loop(TabledArrays):
     def _require_unshared(self, items: list[Any]) -> None:
         for item in (x for x in items if type(x) is Traced and x.ndim):
             if self.is_shared(item) or self._carried.writes_inputs:
-                cannot("a list holds an array that is written to")
+                refuse_loop("a list holds an array that is written to")
 
     def _released(
         self, array: Traced, cells: Cells, saved: tuple[np.ndarray, np.ndarray]

@@ -128,7 +128,7 @@ def is_table(x: object) -> bool:
     return type(value) is PerPass and value.table is not None
 
 
-def unmasked(key: Any) -> Any:
+def mask_as_positions(key: Any) -> Any:
     """Turn a boolean index that is a table, as in `x[group == j]`, into the positions it picks.
 
     Any other key is returned as it is.
@@ -317,7 +317,7 @@ class Passes(TracedRun):
         """Return the group of each pass. The grouping affects only speed, and never the result."""
         return self.paths.hints.learned((space.place, space.count), np.zeros(space.count, np.intp))
 
-    def hear_of_integer(self, value: Value) -> None:
+    def note_integer(self, value: Value) -> None:
         """Leave a loop to Python if an integer in it reaches 2**53, where floats are not exact."""
         assert isinstance(value, PerPass)
         if not is_table(value):
@@ -327,7 +327,7 @@ class Passes(TracedRun):
         elif np.any(abs(table_in(value, self.space)[self.active()]) >= _LARGEST_INTEGER):
             self.unroll(value.space, "a large integer")
 
-    def hear_of_text(self, value: Value) -> None:
+    def note_text(self, value: Value) -> None:
         """Unroll a loop that formats a table, since the text may be a name, as in `f"x{i}"`."""
         mask = self.paths.mask
         is_message = self.paths.is_raising and mask is not None and not is_table(mask)
@@ -346,5 +346,4 @@ class Passes(TracedRun):
         """
         if self.owns(x):
             self.unroll(x.space, "a shape")
-        assert self.outer is not None
-        return self.outer.example(x)
+        return self.outer.example(x)  # type: ignore[union-attr]

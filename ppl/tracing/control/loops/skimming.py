@@ -18,7 +18,7 @@ from ppl.tracing.buffers import as_buffer
 from ppl.tracing.checker import Checker
 from ppl.tracing.control.loops.passes import Passes
 from ppl.tracing.control.paths import Hints, Paths
-from ppl.tracing.control.snapshots import Snapshot, are_same, contents_of, fill, rebuilt
+from ppl.tracing.control.snapshots import Snapshot, are_same, contents_of, fill, with_items
 from ppl.tracing.runs import TracedRun, state
 
 T = TypeVar("T")
@@ -84,7 +84,7 @@ class Skim:
             self._count(1)
             yield item
 
-    def hear_of_solver(self) -> None:
+    def note_solver(self) -> None:
         self._count(_PER_SOLVER)
 
     def _count(self, passes: int) -> None:
@@ -190,5 +190,5 @@ def _plain(x: Any) -> Any:
     if type(x) is Traced and not x.is_scalar:
         return x.cells()[2]
     if isinstance(x, tuple) and not are_same(items := tuple(map(_plain, x)), x):
-        return rebuilt(x, items)
+        return with_items(x, items)
     return x

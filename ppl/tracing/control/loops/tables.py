@@ -11,8 +11,8 @@ from ppl.primitives.core import Shape
 from ppl.primitives.structure import broadcasted, gather, positions
 from ppl.tracing.array import INT, Traced, is_live, is_number, lift, plain_of, wrap
 from ppl.tracing.control.branches.selections import Ragged, sliced
-from ppl.tracing.control.loops.carrying import Carried, cannot
-from ppl.tracing.control.loops.passes import Cells, Passes, is_table, unmasked
+from ppl.tracing.control.loops.carrying import Carried, refuse_loop
+from ppl.tracing.control.loops.passes import Cells, Passes, is_table, mask_as_positions
 from ppl.tracing.functions.indexing import flat_positions, getitem
 
 
@@ -56,7 +56,7 @@ class TabledArrays:
         """Return `array[key]`, or None if the key depends on more than the pass."""
         if (ragged := self._ragged(array, key)) is not None:
             return ragged
-        key = unmasked(key)
+        key = mask_as_positions(key)
         if (selection := self._selected(array.shape, key)) is None:
             return None
         trace, table = self.trace, selection.table
@@ -80,7 +80,7 @@ class TabledArrays:
         """Do `array[key] = new` if the array is a store's, and tell whether it was."""
         self.trace.array_writes += 1
         if not (found := cells_of(array)):
-            self._hear_of_write(array)
+            self._note_write(array)
             return False
         trace, (cells, entries) = self.trace, found
         if not is_live(key):
@@ -92,18 +92,18 @@ class TabledArrays:
         value = lift(new)
         value = broadcasted(value, np.broadcast_shapes(value.shape, index.shape))
         if math.prod(value.shape) != math.prod(index.shape):
-            cannot("a value does not fit its place")
+            refuse_loop("a value does not fit its place")
         if (mask := trace.paths.mask) is not None and not is_table(mask):
             value = lift(np.where(mask, wrap(value), wrap(trace.read(cells, index))))
         trace.write(cells, index, value, trace.active())
         array.cells()[0].changed()
         return True
 
-    def _hear_of_write(self, array: Traced) -> None:
+    def _note_write(self, array: Traced) -> None:
         if array.memory in self._views and not array.cells()[0].origin:
-            cannot("a row of a plain array is written to")
+            refuse_loop("a row of a plain array is written to")
         for carried in self._around:
-            carried.hear_of_write(array.memory)
+            carried.note_write(array.memory)
 
     def _ragged(self, array: Any, key: Any) -> Ragged | None:
         """Return the vector that a key picks, if its length changes from pass to pass."""
@@ -154,7 +154,7 @@ class TabledArrays:
         count = int(counts[active][0])
         if (counts[active] != count).any():
             self.trace.split(self.trace.space, counts)
-            cannot("a slice changes its length")
+            refuse_loop("a slice changes its length")
         span = max(count - 1, 0) * abs(step)
         lowest = first if step > 0 else first - span
         starts = np.where(active & (count > 0), lowest, 0)

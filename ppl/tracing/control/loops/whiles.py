@@ -12,9 +12,9 @@ import numpy as np
 from ppl.errors import user_location
 from ppl.primitives.repetition import LOST, Repetition, repeated
 from ppl.tracing.array import Traced, lift, wrap
-from ppl.tracing.control.branches.flow import Block, Flow, JumpTarget, Path, both, current_paths
+from ppl.tracing.control.branches.flow import Block, Flow, JumpTarget, Path, current_paths, narrowed
 from ppl.tracing.control.effects import add_up, raise_where
-from ppl.tracing.control.loops.carrying import Carried, LoopFacts, cannot
+from ppl.tracing.control.loops.carrying import Carried, LoopFacts, refuse_loop
 from ppl.tracing.control.snapshots import Snapshot
 from ppl.tracing.regions import RegionTrace
 from ppl.tracing.runs import state
@@ -38,7 +38,7 @@ class _Body:
         return None
 
     def write(self, array: Traced, key: Any, new: Any) -> bool:
-        self._carried.hear_of_write(array.memory)
+        self._carried.note_write(array.memory)
         return False
 
 
@@ -98,9 +98,9 @@ def _jump_out(flow: Flow, mask: Traced, ending: Any, reached: dict[float, JumpTa
     for number, target in reversed(list(reached.items())):
         if number == next(iter(reached)):  # The last jump takes all the points that remain.
             others = [ending != other for other in reached if other != number]
-            paths.mask = functools.reduce(both, others, mask)
+            paths.mask = functools.reduce(narrowed, others, mask)
         else:
-            paths.mask = both(mask, ending == number)
+            paths.mask = narrowed(mask, ending == number)
         flow.jump(target)
 
 
@@ -118,7 +118,7 @@ def _trace_pass(flow: Flow, one_pass: Block) -> tuple[Any, dict[float, JumpTarge
     ends, reached = [], {}
     for number, (kind, target) in enumerate(targets, 1):
         if stand_ins[kind].is_reached:
-            cannot("the second pass always leaves")
+            refuse_loop("the second pass always leaves")
         for path in stand_ins[kind].paths:
             assert path.mask is not None
             ends.append(path)
