@@ -269,6 +269,23 @@ def _test(node: ast.expr) -> ast.expr:
     return node if isinstance(node, ast.Constant) else _helper("tested", node, node)
 
 
+# Like a comparison, these functions give an ordinary answer for NaN.
+_COMPARISONS = {
+    *("digitize", "searchsorted", "isin", "isclose", "bool"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+    *("logical_not", "logical_and", "logical_or", "logical_xor"),
+}
+
+
+def _compares(call: ast.Call) -> bool:
+    match call.func:
+        case ast.Name("max" | "min"):
+            return len(call.args) > 1
+        case ast.Name(name) | ast.Attribute(attr=name):
+            return name in _COMPARISONS
+    return False
+
+
 def load(name: str) -> ast.Name:
     return ast.Name(name, ast.Load())
 
@@ -286,6 +303,8 @@ def key_expression(node: ast.expr) -> ast.expr:
 class _Interceptor(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
+        if _compares(node):
+            node.args = [x if isinstance(x, ast.Starred) else _test(x) for x in node.args]
         if not (isinstance(node.func, ast.Name) and node.func.id.startswith("_ppl_")):
             node.func = _helper("resolve", node.func, node.func)
         return node

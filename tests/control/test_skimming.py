@@ -230,6 +230,13 @@ def overwriting(x):
 
 
 @model
+def hinge(x, y):
+    a = ~Normal(0, 1)
+    for i in range(len(y)):
+        y[i] = ~Normal(a * max(0, x[i]), 1)
+
+
+@model
 def noisy(y):
     a = ~Normal(0, 1)
     for i in range(len(y)):
@@ -242,6 +249,7 @@ def noisy(y):
         (counting(with_entry(COUNTS, 100, -1)), r"k\[100\] is observed as -1"),
         (counting(with_entry(COUNTS, 100, 2.5)), r"k\[100\] is observed as 2.5"),
         (rows(with_entry(X, 100, np.nan), G, Y), r"x\[100\] is missing"),
+        (hinge(with_entry(X, 100, np.nan), Y), r"x\[100\] is missing"),
         (rows(abs(X), with_entry(G, 100, 3), Y), "out of range"),
         (twice(Y), r"y\[119\] is declared twice"),
         (overwriting(X), r"z\[100\] already holds"),
