@@ -111,7 +111,8 @@ class Elimination:
         drawn: list[Array] = [np.zeros(1)]
         place = np.zeros(len(self._sizes), np.intp)  # Where in `drawn` each integer is.
         if self._sweep:
-            joints += (swept := self._sweep.joints())
+            swept = self._sweep.joints()
+            joints += swept
             drawn[0], place = self._sweep.draw(swept, noise)
             place[self._sizes < 2] = size_of(drawn[0])
             drawn.append(np.zeros(1))
@@ -119,7 +120,8 @@ class Elimination:
         edge_of = np.zeros_like(place)
         chances: list[Array] = [np.float64(0)]
         for number in reversed(range(len(joints))):
-            (own, *others), known = self._groups[number].T, concatenate(*drawn)
+            own, *others = self._groups[number].T
+            known = concatenate(*drawn)
             given = [gather(known, place[integers]) for integers in others]
             chosen, probabilities = choose(
                 joints[number], given, gather(noise, own), self._maximises

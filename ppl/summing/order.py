@@ -43,7 +43,9 @@ def order_of(
     """Return layers of steps of one shape that can be taken at once, and the sweep after them."""
     neighbours: Neighbours = defaultdict(set)
     for table in scopes:
-        for scope in np.unique(table, axis=0).tolist() if table.shape[1] > 1 else ():
+        if table.shape[1] <= 1:
+            continue
+        for scope in np.unique(table, axis=0).tolist():
             for integer in scope:
                 neighbours[integer].update(scope)
     for integer, others in neighbours.items():
@@ -59,7 +61,8 @@ def order_of(
             neighbours[other] |= others
             neighbours[other] -= {integer, other}
         step = [integer, *sorted(others)]
-        if (room := room - math.prod(lengths[i] for i in step)) < 0:
+        room -= math.prod(lengths[i] for i in step)
+        if room < 0:
             raise TooLarge(np.array(step))
         return step
 
@@ -83,7 +86,10 @@ def _round(neighbours: Neighbours) -> list[int]:
 
 
 def _one_by_one(neighbours: Neighbours) -> Iterator[int]:
-    """Yield integers for the caller to remove. Among equals, those near the last come first."""
+    """Yield the integer with the fewest neighbours, again and again, for the caller to remove.
+
+    Among equals, a neighbour of one that was removed recently comes first, so a chain is followed.
+    """
     heap = [(len(others), len(neighbours), -integer) for integer, others in neighbours.items()]
     heapq.heapify(heap)
     while neighbours:
@@ -109,11 +115,11 @@ def _patterns(steps: list[Step], lengths: list[int]) -> list[Pattern]:
             start += len(shape)
     if len(found) > MOST_PATTERNS:
         raise TooLarge(np.array([step[0] for step in steps]))
-    return [
-        Pattern(np.array(turns), np.array(rows), np.array(sources, int), key[2])
-        for key, members in found.items()
-        for turns, rows, sources in [zip(*members, strict=True)]
-    ]
+    patterns = []
+    for (_, _, axes), members in found.items():
+        turns, rows, origins = zip(*members, strict=True)
+        patterns.append(Pattern(np.array(turns), np.array(rows), np.array(origins, int), axes))
+    return patterns
 
 
 # For each step of a part: its sizes, and the axes and the step of each sum that it reads.

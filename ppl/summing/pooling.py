@@ -107,6 +107,7 @@ class Pooling(Trace):
         return Pooled(self, x, positions(shape_of(x)), np.ravel(facts))
 
     def _elementwise(self, primitive: Elementwise, args: list[Pooled]) -> Array:
+        """Apply an operation once for each distinct combination of its arguments' elements."""
         shape = np.broadcast_shapes(*(x.shape for x in args))
         args = [x.at(compact(x.index)) for x in args]
         codes = [_codes(x) for x in args]
@@ -115,9 +116,12 @@ class Pooling(Trace):
             codes[1:] = np.where(test == 0, 0, codes[1]), np.where(abs(test) > 0, 0, codes[2])
         keys = np.zeros((), np.int64)
         for code, x in zip(codes, args, strict=True):
-            keys = (_groups(keys)[1] if keys.max() >= 2**31 else keys) * len(x.facts) + code
+            if keys.max() >= 2**31:  # Number them afresh, or the product could overflow.
+                keys = _groups(keys)[1]
+            keys = keys * len(x.facts) + code
         firsts, groups = _groups(keys)
-        if is_pooled := _LEAST_SAVING * len(firsts) <= keys.size:
+        is_pooled = _LEAST_SAVING * len(firsts) <= keys.size
+        if is_pooled:
             args = [x.at(compact(np.broadcast_to(x.index, keys.shape).flat[firsts])) for x in args]
         facts = _deduced(primitive, *map(facts_of, args))
         if np.isfinite(facts).all():

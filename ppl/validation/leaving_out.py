@@ -154,9 +154,10 @@ def _held_out_scores(
         for x, own in zip(parts, fitted, strict=True)
     ]
     results = refits.map(_score_part, tasks)
-    for error in (result for result in results if isinstance(result, Exception)):
-        error.add_note(f"It was raised in a fit without some rows of {name}.")
-        raise error
+    for result in results:
+        if isinstance(result, Exception):
+            result.add_note(f"It was raised in a fit without some rows of {name}.")
+            raise result
     exact, draws = np.concatenate(results, axis=1)
     if noisy := int(np.sum(draws < _FEWEST_DRAWS)):
         warn(

@@ -33,7 +33,9 @@ def integrated(
     """
     target, left = (OBSERVED, name), wanted.copy()
     terms = terms.copy()
-    for variable, owners in () if name in scores.split else _owners(scores).items():
+    if name in scores.split:
+        return terms
+    for variable, owners in _owners(scores).items():
         own = owners[target]
         sharing = np.bincount(own[own >= 0], minlength=own.max(initial=0) + 1)
         rows = np.flatnonzero(left & (own >= 0) & (sharing[np.maximum(own, 0)] == 1))
@@ -41,7 +43,8 @@ def integrated(
             with np.errstate(all="ignore"):
                 found = Integrand(scores, variable, owners, own[rows]).predictive(target)
             is_sound = np.isfinite(found).all(axis=0)
-            terms[:, rows[is_sound]], left[rows[is_sound]] = found[:, is_sound], False
+            terms[:, rows[is_sound]] = found[:, is_sound]
+            left[rows[is_sound]] = False
     return terms
 
 
@@ -67,9 +70,10 @@ def _owners(scores: Scores) -> dict[Variable, Owners]:
     }
     places, start = {}, 1
     for variable, width in bits.items():
-        places[variable], start = slice(start, start + 2 * width), start + 2 * width
+        places[variable] = slice(start, start + 2 * width)
+        start += 2 * width
         rows = scores.rows[variable.name].reshape(scores.fit.count, -1)
-        has_bit = np.arange(rows.shape[1]) >> np.arange(width)[:, None] & 1 == 1
+        has_bit = ((np.arange(rows.shape[1]) >> np.arange(width)[:, None]) & 1) == 1
         changes = np.concatenate([has_bit, ~has_bit])[:, None]
         flat = probes[variable.name].reshape(-1, len(draws), rows.shape[1])
         flat[places[variable]] = np.where(changes, _others(rows, draws), rows[draws])
@@ -88,6 +92,7 @@ def _others(rows: np.ndarray, draws: np.ndarray) -> np.ndarray:
 
 
 def _spelled(changed: np.ndarray) -> np.ndarray:
+    """Return the element that each term depends on, from the probes that changed the term."""
     with_bit, without = np.split(changed, 2)
     number = 2 ** np.arange(len(with_bit)) @ with_bit
     return np.select([(with_bit != without).all(0), changed.any(0)], [number, _SEVERAL], _NONE)
@@ -139,7 +144,7 @@ class Integrand:
         return np.where(np.isnan(total), -np.inf, total)
 
     def _is_separable(self) -> bool:
-        """Make sure, at every draw, of what the probes found at a few."""
+        """Check that no other term reads the elements at any draw. The probes tried only a few."""
         before, after = self._terms(self._draws), self._terms(self._draws[::-1])
         rest = {key: adder.sum(axis=1) == 0 for key, adder in self._sums.items()}
         return not any(_differ(before[k][:, x], after[k][:, x]).any() for k, x in rest.items())
@@ -169,9 +174,12 @@ class Integrand:
         if not (np.all(support.lower == 0) and np.all(draws > 0)):
             return draws, lambda u: (u, 0.0)
         if np.all(support.upper == 1) and np.all(draws < 1):
-            jacobian = lambda u: special.log_expit(u) + special.log_expit(-u)  # noqa: E731
-            return special.logit(draws), lambda u: (special.expit(u), jacobian(u))
+            return special.logit(draws), _from_logit
         return np.log(draws), lambda u: (np.exp(u), u)
+
+
+def _from_logit(u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return special.expit(u), special.log_expit(u) + special.log_expit(-u)
 
 
 def _peak(log: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> tuple[Any, Any]:

@@ -121,11 +121,11 @@ class Scores:
 
 
 def _can_split(variable: Variable) -> bool:
+    """Tell whether a variable is one vector, with a formula for the density of some entries."""
     if variable.distribution is None or not variable.is_one_vector:
         return False
-    return (
-        marginal(variable.distribution, variable.value, np.ones(variable.shape, bool)) is not None
-    )
+    everything = np.ones(variable.shape, bool)
+    return marginal(variable.distribution, variable.value, everything) is not None
 
 
 def _is_resized_integer(variable: Variable, fit: Fit) -> bool:

@@ -15,7 +15,7 @@ _HUGE = 1e300
 
 
 class Overflows:
-    """The draws of each variable in which a parameter overflowed, and those which that spoiled."""
+    """For each variable, the draws in which a parameter overflowed, and those that became NaN."""
 
     def __init__(self) -> None:
         self.saturated: dict[Variable, set[int]] = defaultdict(set)
@@ -29,11 +29,10 @@ class Overflows:
         if not faults or not (flat := flatten(distribution)):
             return distribution
         for fault in faults:
-            has_rows = len(draws) > 1 and fault.bad.shape[:1] == (len(draws),)
-            rows = (
-                fault.bad.reshape(len(draws), -1).any(axis=1) if has_rows else [True] * len(draws)
-            )
-            self.saturated[variable].update(draws[rows].tolist())
+            affected = draws
+            if len(draws) > 1 and fault.bad.shape[:1] == (len(draws),):
+                affected = draws[fault.bad.reshape(len(draws), -1).any(axis=1)]
+            self.saturated[variable].update(affected.tolist())
         return flat.build(map(_saturated, flat.template.slots(), flat.arrays))
 
     def report(self, count: int) -> None:

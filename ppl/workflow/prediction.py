@@ -63,7 +63,8 @@ def predict(
     layout = match.layout
     _require_known("redraw", redraw, layout)
     _require_known("extend", extend, layout)
-    for name in redraw & extend:
+    if in_both := redraw & extend:
+        name = next(iter(in_both))
         raise fault(user_location(), f"{name} is in both redraw and extend.", "Choose one.")
     require_room(fit.count, sum(prod(v.shape) for v in layout.variables.values()))
 

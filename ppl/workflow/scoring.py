@@ -65,7 +65,8 @@ class Scorer:
         shapes = {key: np.shape(array) for key, array in arrays.items()}
         if not self.shapes:
             self.run, self.shapes = run, shapes
-        for (_, name), _ in self.shapes.items() ^ shapes.items():
+        if differences := self.shapes.items() ^ shapes.items():
+            (_, name), _ = next(iter(differences))
             raise changed(user_location(), f"{name} has its terms")
         return [arrays[key] for key in self.shapes]
 
@@ -168,8 +169,10 @@ class Scoring(DrawRun):
         for name, parts in self.factors.items():
             terms, shapes = _concatenated(parts), {np.shape(part)[1:] for part in parts}
             calls = sum(map(len, parts))
-            shape = (calls,) * (calls > 1) + shapes.pop()
-            arrays[OBSERVED, name] = terms if shapes else np.reshape(terms, shape)
+            if len(shapes) == 1:  # Calls of different shapes stay in one flat vector.
+                [shape] = shapes
+                terms = np.reshape(terms, (calls, *shape) if calls > 1 else shape)
+            arrays[OBSERVED, name] = terms
         return arrays | {UNNAMED: total(self._unnamed)}
 
 

@@ -50,17 +50,18 @@ def discover(
     filling = partial(_surveys, model, rng, recoder or Recoder())
     surveys = partial(filling, fills)
     try:
-        first = next(found := surveys())
+        found = surveys()
+        first = next(found)
     except ModelError as error:
         if fills or isinstance(error, Runaway) or not (needed := _needed_gaps(filling)):
             raise
     else:
-        needed = (
-            frozenset() if fills or _is_sound(first) or not first.missing else _needed_gaps(filling)
-        )
-    if needed:
+        may_read_gaps = not fills and not _is_sound(first) and first.missing
+        needed = _needed_gaps(filling) if may_read_gaps else frozenset()
+    if needed:  # The model reads some missing discrete values, so they must be latent.
         surveys = partial(filling, needed)
-        first = next(found := surveys())
+        found = surveys()
+        first = next(found)
     survey = _most_usable(chain([first], found))
     if complete := _not_really_missing(survey, surveys()):
         survey = _most_usable(surveys(complete))
@@ -106,13 +107,14 @@ def _surveys(
         except Exception as error:
             if isinstance(error, Runaway) and not completed:
                 raise
-            if is_read_only(error) and not copies:
+            if is_read_only(error) and not copies:  # The model writes into its arguments.
                 copies, skim = True, new_skim()
                 continue
-            if skim.is_on and not is_numerical(error):
+            if skim.is_on and not is_numerical(error):  # Try this point again without skimming.
                 skim.stop()
                 continue
-            failure = failure if skim.is_on else failure or error
+            if not skim.is_on:  # The first error of a plain run is the one to report.
+                failure = failure or error
             if not completed and not is_numerical(error):
                 break
         else:
@@ -122,7 +124,7 @@ def _surveys(
                 completed = True
                 yield survey
         del regions[0]
-        # Only a plain run can say what is amiss, where no skimmed one has found a density.
+        # If no skimmed run has found a finite density, start over with plain runs, which say why.
         if skim.is_on and not completed and len(regions) <= len(_FAR):
             skim.stop()
             regions = [*_NEAR, *_FAR]
@@ -165,6 +167,7 @@ def _has_nan(survey: Survey) -> bool:
 
 
 def _is_sound(survey: Survey) -> bool:
+    """Tell whether no NaN reached the density or a test, unless the model looks for NaN itself."""
     checker = survey.checker
     return not _has_nan(survey) and (checker.tested_nan is None or checker.tests_for_nan)
 
@@ -196,10 +199,8 @@ def _not_really_missing(survey: Survey, others: Iterator[Survey]) -> frozenset[s
     found = set()
     for other in islice(others, len(_NEAR) if doubtful else 0):
         for name in doubtful & other.layout.variables.keys():
-            here, there = (
-                np.isnan(variables[name].data),
-                np.isnan(other.layout.variables[name].data),
-            )
+            here = np.isnan(variables[name].data)
+            there = np.isnan(other.layout.variables[name].data)
             if here.shape != there.shape or np.any(here & ~there):
                 found.add(name)
     return frozenset(found)
@@ -217,7 +218,8 @@ def _check_repeatable(model: Model, survey: Survey) -> None:
     layout = survey.layout
 
     def repeat() -> ModelRun:
-        (run := ModelRun(layout, Replay(survey.values))).execute(model)
+        run = ModelRun(layout, Replay(survey.values))
+        run.execute(model)
         return run
 
     again = survey.skim.run(repeat)

@@ -52,7 +52,7 @@ class Survey(ModelRun):
     """
 
     source: Choice
-    #: What ran it.
+    #: The `Skim` that ran it, whose hints serve later runs of the same model.
     skim: Skim
     is_survey = True
 
@@ -156,11 +156,10 @@ class Survey(ModelRun):
         parts = self._parts.get(name)
         if parts is None or not keys:
             self._claim(name, location)
-            self.layout.variables[name] = Variable(name, location, operand if is_random else None)
-            own_name = name.removeprefix(self.scope.prefix)
-            self.layout.variables[name].is_open = (
-                self.scope.model._arguments.get(own_name, 0) is None
-            )
+            new = Variable(name, location, operand if is_random else None)
+            arguments, own_name = self.scope.model._arguments, name.removeprefix(self.scope.prefix)
+            new.is_open = own_name in arguments and arguments[own_name] is None
+            self.layout.variables[name] = new
         variable = self.layout.variables[name]
         if is_random != (variable.distribution is not None):
             raise twice(name, variable.location, location)
@@ -255,10 +254,8 @@ class Survey(ModelRun):
             if copy is not original and copy.tobytes() != original.tobytes():
                 layout.written.add(label)
         layout.required = self._required
-        layout.coding, layout.axes = (
-            partial(self.labelled_data.coding, layout),
-            self.labelled_data.alignment.axes,
-        )
+        layout.coding = partial(self.labelled_data.coding, layout)
+        layout.axes = self.labelled_data.alignment.axes
         layout.recoder.read |= {
             k for k, x in self.labelled_data.factors.items() if x.levels.is_read
         }
@@ -304,6 +301,7 @@ class Survey(ModelRun):
         ]
 
     def _find_origin(self, statement: Statement, holder: object) -> None:
+        """Note whether an observation was computed by the model, or is data that was passed in."""
         if statement.reads_data and len((variable := statement.variable).statements) == 1:
             array = holder.base if isinstance(holder, Column) else holder
             variable.is_computed = all(array is not lent for _, lent in self.arrays.values())
