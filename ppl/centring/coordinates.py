@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from time import perf_counter
 
 import numpy as np
 
@@ -17,25 +18,30 @@ from samplers.density import Density
 _FEWEST_DRAWS, _STEEP = 30, 1.6
 
 
-def tunable(density: HierarchicalDensity) -> Density | TunableDensity:
-    """Return what a chain samples: the density, with forms to tune if any element may have one."""
+def tunable(
+    density: HierarchicalDensity, note_compiling: Callable[[float], None]
+) -> Density | TunableDensity:
+    """Return what a chain samples: the density, with forms to tune if any element may have one.
+
+    `note_compiling` hears of the seconds that a running chain spends on compiling the forms.
+    """
     if bounded := within_edges(density):
         return bounded
     original = density._prepared.native or density._prepared
     if not (density.is_centred.any() or density.is_standard.any()):
         return original
     lock = threading.Lock()
-    compiled: list[FormedDensity] = []
+    # A centred model always needs forms. Any other compiles them when a chain first asks.
+    compiled = [FormedDensity(density)] if density.is_centred.any() else []
 
     def formed() -> FormedDensity:
         with lock:
             if not compiled:
+                began = perf_counter()
                 compiled.append(FormedDensity(density))
+                note_compiling(perf_counter() - began)
         return compiled[0]
 
-    # A centred model always needs forms. Any other compiles them when a chain first asks.
-    if density.is_centred.any():
-        formed()
     return TunableDensity(original, lambda: _Coordinates(density, formed))
 
 

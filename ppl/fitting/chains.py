@@ -44,6 +44,8 @@ class Process(Protocol):
     audit: Audit
     #: The coordinates that are angles.
     angles: Winding
+    #: The seconds that running chains have spent compiling, which are no part of sampling.
+    late_compile_time: float
 
     def start(
         self, values: Mapping[str, Any], rng: np.random.Generator, stop: ctypes.c_int64

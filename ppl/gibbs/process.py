@@ -46,6 +46,7 @@ class GibbsProcess:
 
     is_native = False
     meeting: int | None = None
+    late_compile_time = 0.0
 
     def __init__(
         self,

@@ -21,6 +21,11 @@ from samplers.sampler import arguments_of
 from samplers.settings import warmup_draws
 from samplers.threads import State
 from samplers.warmup import meeting
+from samplers.coordinates import TunableDensity
+from samplers.density import Density
+
+# No value is out of range while every unconstrained coordinate is smaller than this.
+_MODEST = 20
 
 
 class HamiltonianProcess:
@@ -49,7 +54,10 @@ class HamiltonianProcess:
         self.settings = {"name": name, **arguments_of(sampler), "warmup": self.warmup}
         self.is_native = prepared.native is not None
         written = prepared.native or prepared
-        target = tunable(density) if isinstance(density, HierarchicalDensity) else written
+        self.late_compile_time = 0.0
+        target: Density | TunableDensity = written
+        if isinstance(density, HierarchicalDensity):
+            target = tunable(density, self._note_compiling)
         self._flat = flat_latents(self.layout)
         has_run_away = self._has_run_away if self._flat else None
         self._chain = partial(Chain, target, self.dim, sampler, has_run_away=has_run_away)
@@ -67,7 +75,12 @@ class HamiltonianProcess:
     def restore(self, state: State, stop: ctypes.c_int64) -> Chain:
         return self._chain(state, None, stop)
 
+    def _note_compiling(self, seconds: float) -> None:
+        self.late_compile_time += seconds
+
     def _has_run_away(self, position: np.ndarray) -> bool:
+        if np.abs(position).max() < _MODEST:
+            return False
         values = self.variables(position[None])
         return any(is_out_of_range(values[name]) for name in self._flat)
 

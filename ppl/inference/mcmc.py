@@ -148,12 +148,14 @@ class Driver:
             length = max(length, iterations_in(chains.seconds, chains.step_cost * options.chains))
         while (done := self._states[0]["iteration"]) < self._end:
             stretch = self._next(done, length)
-            began = perf_counter()
+            began, compiled = perf_counter(), self._process.late_compile_time
             try:
                 try:
                     self._advance(stretch, done, lambda: self._report(bar))
                 finally:
-                    self._sampling_time += (seconds := perf_counter() - began)
+                    compiling = self._process.late_compile_time - compiled
+                    self._sampling_time += (seconds := perf_counter() - began - compiling)
+                    self._compile_time += compiling
                 writing = self._deliver(stretch, chains.save())
             except BaseException:
                 # The states are those from before the stretch: a resumed run repeats its draws.

@@ -78,7 +78,7 @@ def test_the_non_centred_form_makes_a_normal_prior_standard(make):
 def test_a_model_with_no_hierarchy_compiles_nothing_more(monkeypatch):
     monkeypatch.delattr("ppl.centring.density.prepare")
     density = written(models.regression())
-    coordinates = tunable(density).coordinates()
+    coordinates = tunable(density, lambda seconds: None).coordinates()
     window = np.random.default_rng(0).normal(0, 10, (2, 100, density.dim))
     assert coordinates.tune(*window) is None
     assert isinstance(coordinates.density, NativeDensity)
