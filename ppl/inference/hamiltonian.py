@@ -16,13 +16,13 @@ from ppl.language import Model, VarInfo
 from ppl.traces.causes import is_out_of_range
 from samplers import HMC, NUTS, StartError
 from samplers.chain import Chain
+from samplers.coordinates import TunableDensity
+from samplers.density import Density
 from samplers.kernel.cache import load_kernel
 from samplers.sampler import arguments_of
 from samplers.settings import warmup_draws
 from samplers.threads import State
 from samplers.warmup import meeting
-from samplers.coordinates import TunableDensity
-from samplers.density import Density
 
 # No value is out of range while every unconstrained coordinate is smaller than this.
 _MODEST = 20
