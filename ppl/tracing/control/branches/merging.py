@@ -82,6 +82,8 @@ def _described(x: Any) -> str:
         return f"an array of shape {np.shape(x)}" if np.ndim(x) else "a number"
     if isinstance(x, tuple | list):
         return f"a {type(x).__name__} of length {len(x)}"
+    if callable(x) and hasattr(x, "__name__"):
+        return x.__name__
     return repr(x) if isinstance(x, str | None) else f"a {type(x).__name__}"
 
 
