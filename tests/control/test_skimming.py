@@ -204,6 +204,20 @@ def test_a_late_pass_may_reject_the_point():
     assert [density([-1.0]), density([1.0])] == [-np.inf, pytest.approx(expected)]
 
 
+@model
+def latest_peak(x):
+    a = ~Normal(0, 1)
+    for i in range(len(x)):
+        if x[i] > 5:
+            peak = i
+    factor(a * peak)
+
+
+def test_a_variable_may_first_be_set_in_a_late_pass():
+    m, expected = latest_peak(with_entry(X, [60, 100], 9.0)), stats.norm.logpdf(1) + 100
+    assert [LogDensity(m)([1.0]), logdensity(m, {"a": 1.0})] == pytest.approx([expected] * 2)
+
+
 def test_python_runs_only_the_first_passes(monkeypatch):
     calls, declare = [], ModelRun.declare
     monkeypatch.setattr(ModelRun, "declare", lambda *args: calls.append(0) or declare(*args))

@@ -55,7 +55,12 @@ class Skim:
         def attempt() -> T:
             state.skim = None if self._is_stopped else self
             self.passes = 0
-            return f()
+            try:
+                return f()
+            except NameError:  # A traced loop leaves unset a variable that only some passes set.
+                if self.paths.hints.unroll_all():
+                    self.paths.hints.restart()
+                raise
 
         try:
             return self.paths.hints.settled(attempt)
