@@ -95,6 +95,49 @@ def seeded_module_in_the_body(x):
     return sum(np.sin(random.random() * x[0]) for _ in range(20))
 
 
+class Slotted:
+    __slots__ = ("value",)
+
+
+class Shared:
+    value = 0
+
+
+def count_call():
+    global CALLS
+    CALLS += 1
+
+
+def slot_that_counts(x):
+    counter, total = Slotted(), 0.0
+    counter.value = 0
+    for _ in range(20):
+        counter.value += 1
+        total += x[0] * counter.value
+    return total
+
+
+def class_that_counts(x):
+    Shared.value, total = 0, 0.0
+    for _ in range(20):
+        Shared.value += 1
+        total += x[0] * Shared.value
+    return total
+
+
+def global_that_counts(x):
+    globals()["CALLS"], total = 0, 0.0
+    for _ in range(20):
+        count_call()
+        total += x[0] * CALLS
+    return total
+
+
+def bound_method_of_a_list(x):
+    take = list(DATA).pop
+    return sum(np.sin(take() * x[0]) for _ in range(20))
+
+
 def view_that_is_carried(x):
     out = np.ones((20, 2))
     previous = out[0]
@@ -145,6 +188,10 @@ def one_array_appended_many_times(x):
         listed_array_that_changes_later,
         large_integers,
         iterator_in_the_body,
+        slot_that_counts,
+        class_that_counts,
+        global_that_counts,
+        bound_method_of_a_list,
         seeded_generator_in_the_body,
         seeded_module_in_the_body,
         view_that_is_carried,
@@ -188,6 +235,14 @@ def list_changed_through_either_name(x):
     chosen = a if x[0] > 0 else b
     chosen[0] = 5.0
     return a, b
+
+
+def slot_set_in_an_arm(x):
+    held = Slotted()
+    held.value = 1.0
+    if x[0] > 0:
+        held.value = 2.0
+    return held.value * x[1]
 
 
 def caught_from_an_arm(x):
@@ -238,6 +293,7 @@ def recursion(x, depth=0):
         (appended_on_one_path, "items is lengthened on one path only"),
         (write_through_either_name, "which arrays this write reaches"),
         (list_changed_through_either_name, "one changes later"),
+        (slot_set_in_an_arm, "or a slot"),
         (caught_from_an_arm, "whether an exception is caught"),
         (while_that_appends, "items"),
         (endless_iterator, "an iterator gives the passes"),

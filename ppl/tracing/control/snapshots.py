@@ -6,9 +6,17 @@ import pickle
 import random
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
-from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    SimpleNamespace,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +26,23 @@ from ppl.tracing.array import Traced
 from ppl.tracing.records import Records
 from ppl.tracing.runs import CannotCompile, refuse
 
-Holder = CellType | list[Any] | dict[Any, Any] | set[Any] | deque[Any] | np.ndarray
+
+class Watched:
+    """An object's slots, a class's attributes, or the globals that a function assigns.
+
+    A change to them is noticed, but cannot be undone.
+    """
+
+    def __init__(self, owner: Any, names: Iterable[str]) -> None:
+        self._owner, self._names = owner, names
+
+    def __iter__(self) -> Iterator[Any]:
+        if type(self._owner) is FunctionType:
+            return map(self._owner.__globals__.get, self._names)
+        return (getattr(self._owner, name, None) for name in self._names)
+
+
+Holder = CellType | list[Any] | dict[Any, Any] | set[Any] | deque[Any] | np.ndarray | Watched
 
 _HOLDERS = (CellType, list, dict, set, deque, np.ndarray)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -67,7 +91,10 @@ class Snapshot:
                 self.arrays.append(item)
             return ()
         if kind is FunctionType:
-            return _named_in(item) if is_user_file(item.__code__.co_filename) else ()
+            if not is_user_file(item.__code__.co_filename):
+                return ()
+            self._watch(item, _globals_of(item.__code__, "STORE_GLOBAL"), name)
+            return _named_in(item)
         inner: Iterable[object] = ()
         is_fixed = kind is np.ndarray and not item.flags.writeable
         if isinstance(item, _HOLDERS) and not is_fixed:
@@ -79,17 +106,29 @@ class Snapshot:
             inner = [item.array]
         elif kind is MethodType:
             inner = item.__self__, item.__func__
+        elif kind is BuiltinMethodType:
+            inner = [item.__self__]
         elif kind is partial:
             inner = item.func, item.args, item.keywords
         elif isinstance(item, Iterator):
             self.has_iterator = True
         elif isinstance(item, _GENERATORS):
             self._generators.append(item)
-        elif is_users(item):
-            inner = [vars(item)]
+        elif isinstance(item, type):
+            inner = self._watch(item, _attributes_of(item), name) if _is_users_class(item) else ()
+        elif _is_users_class(item.__class__):
+            slots = self._watch(item, _slots_of(item.__class__), name)
+            inner = [*slots, getattr(item, "__dict__", None)]
         if _ATOMS.issuperset(map(type, inner)):  # This is quick on a long list of data.
             return ()
         return [(part, name) for part in inner if type(part) not in _ATOMS]
+
+    def _watch(self, owner: object, names: Sequence[str], name: str) -> tuple[Any, ...]:
+        if not names:
+            return ()
+        watched = Watched(owner, names)
+        self.saved[id(owner)] = saved = Saved(watched, tuple(watched), name)
+        return saved.contents
 
     def changed(self) -> list[Saved]:
         """List the holders whose contents are no longer those saved."""
@@ -135,6 +174,9 @@ def fill(saved: Saved, contents: tuple[Any, ...]) -> None:
     elif isinstance(holder, dict):
         holder.clear()
         holder.update(zip(contents, contents[len(contents) // 2 :], strict=False))
+    elif isinstance(holder, Watched):
+        reason = "a branch on a parameter sets a global, a class's attribute or a slot"
+        refuse(CannotCompile(reason, user_location()))
     else:
         what = f"{saved.name}, which is" if saved.name else "something that is"
         kind = f"array of {holder.dtype}" if isinstance(holder, np.ndarray) else "collection"
@@ -158,19 +200,31 @@ def _named_in(function: FunctionType) -> Iterator[tuple[object, str]]:
     for name, cell in closure_of(function).items():
         if not name.startswith("_ppl_"):
             yield cell, name
-    for name in _globals_of(code):
+    for name in _globals_of(code, "LOAD_GLOBAL"):
         if type(value := space.get(name)) not in _ATOMS:
             yield value, name
     yield function.__defaults__, ""
 
 
 @lru_cache(maxsize=1024)
-def _globals_of(code: CodeType) -> tuple[str, ...]:
-    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+def _globals_of(code: CodeType, opname: str) -> tuple[str, ...]:
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == opname]
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            names += _globals_of(constant)
+            names += _globals_of(constant, opname)
     return tuple(dict.fromkeys(names))
+
+
+def _attributes_of(kind: type) -> list[str]:
+    """Name a class's own data: not its methods, nor what Python keeps there."""
+    pairs = vars(kind).items()
+    return [name for name, x in pairs if not (name.startswith("__") or hasattr(x, "__get__"))]
+
+
+@lru_cache(maxsize=1024)
+def _slots_of(kind: type) -> list[str]:
+    pairs = (pair for base in kind.__mro__ if _is_users_class(base) for pair in vars(base).items())
+    return [name for name, x in pairs if type(x) is MemberDescriptorType and name != "__dict__"]
 
 
 def is_users(x: Any) -> bool:
