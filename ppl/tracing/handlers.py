@@ -42,8 +42,11 @@ class _Waiting:
     def __enter__(self) -> None:
         self._handlers.append(self._classes)
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self._handlers.remove(self._classes)
+        # In a loop that is traced once, the error of one pass would be caught for all of them.
+        if isinstance(error, Exception) and state.run and (hints := state.run.paths.hints).open:
+            hints.retrace(hints.open[-1], "unroll")
 
 
 def handling(classes: Callable[[], Any]) -> AbstractContextManager[None]:

@@ -138,6 +138,26 @@ def bound_method_of_a_list(x):
     return sum(np.sin(take() * x[0]) for _ in range(20))
 
 
+def error_caught_in_some_passes(x):
+    total = 0.0
+    for i in range(len(DATA)):
+        try:
+            total += x[0] * DATA[i + 3]
+        except IndexError:
+            total += x[1]
+    return total
+
+
+def listed_array_that_changes_after_the_loop(x):
+    state, seen = x[:2] * 1, []
+    for dose in DATA[:2]:
+        for value in DATA[:12]:
+            state = np.sin(state + value)
+            seen.append(state)
+        state[0] += dose
+    return seen
+
+
 def view_that_is_carried(x):
     out = np.ones((20, 2))
     previous = out[0]
@@ -188,6 +208,8 @@ def one_array_appended_many_times(x):
         listed_array_that_changes_later,
         large_integers,
         iterator_in_the_body,
+        error_caught_in_some_passes,
+        listed_array_that_changes_after_the_loop,
         slot_that_counts,
         class_that_counts,
         global_that_counts,

@@ -17,6 +17,7 @@ from ppl import (
     ModelWarning,
     Normal,
     Poisson,
+    Prior,
     Uniform,
     VarInfo,
     deterministic,
@@ -25,6 +26,7 @@ from ppl import (
     logdensity,
     model,
     observe,
+    returned,
     sample,
 )
 from ppl.language.running.run import ModelRun
@@ -216,6 +218,23 @@ def latest_peak(x):
 def test_a_variable_may_first_be_set_in_a_late_pass():
     m, expected = latest_peak(with_entry(X, [60, 100], 9.0)), stats.norm.logpdf(1) + 100
     assert [LogDensity(m)([1.0]), logdensity(m, {"a": 1.0})] == pytest.approx([expected] * 2)
+
+
+@model
+def clipped(x, start):
+    a = ~Normal(0, 1)
+    z = a * x
+    for i, value in enumerate(z[start:] if start else z, start):
+        z[i] = max(value, 0)
+    return z
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_loop_may_write_to_the_array_that_it_goes_through(start):
+    m = clipped(X, start)
+    trace = sample(m, Prior(), 3, chains=1, seed=0, progress=False)
+    expected = np.maximum(trace.prior.a.values[..., None] * X, 0)
+    np.testing.assert_allclose(returned(m, trace)[..., start:], expected[..., start:])
 
 
 def test_python_runs_only_the_first_passes(monkeypatch):

@@ -188,8 +188,9 @@ class Carried:
             if dtype not in (FLOAT, dtype_of(result)) and dtype_of(result) != BOOL:
                 self._facts.retrace_or_refuse(("float", number), "an integer becomes a float")
         self._check_sharing(carried)
-        self._results = carried + new
-        return self._results
+        #: The results of the pass, and after `leave` those of the loop.
+        self.latest = carried + new
+        return self.latest
 
     def _check_sharing(self, results: Sequence[Any]) -> None:
         """Refuse to hand on an array that should see writes to another, as it will be a copy."""
@@ -203,11 +204,11 @@ class Carried:
 
     def leave(self, values: Sequence[Any]) -> None:
         """Put a value in the place of each of the `results`."""
-        dtypes = [*self._dtypes, *map(dtype_of, self._results[len(self.leaves) :])]
-        values = list(map(_like, values, self._results, dtypes))
+        dtypes = [*self._dtypes, *map(dtype_of, self.latest[len(self.leaves) :])]
+        values = list(map(_like, values, self.latest, dtypes))
         # A new variable that names an array from before the loop must go on naming that array.
         outer = set(map(id, self.start.arrays))
-        pairs = list(zip(values, self._results, strict=True))[len(self.leaves) :]
+        pairs = list(zip(values, self.latest, strict=True))[len(self.leaves) :]
         carried = iter(values)
         new = (result if id(result) in outer else value for value, result in pairs)
         for (saved, form), end in zip(self._holders, self._ends, strict=True):
@@ -215,6 +216,7 @@ class Carried:
                 fill(saved, _filled(end, carried))
             elif isinstance(saved.holder, CellType):
                 fill(saved, _filled(end, new) if self._is_kept(saved, end) else ())
+        self.latest = values
 
     def _is_kept(self, saved: Saved, contents: tuple[Any, ...]) -> bool:
         """Tell whether a variable that had no numbers before the loop has some after it."""

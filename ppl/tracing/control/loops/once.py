@@ -121,6 +121,7 @@ class _Loop(TabledArrays):
                 variables.append(trace.new_store(np.full(shape, np.nan), outer))
             for cells, value in zip(variables, results, strict=True):
                 trace.write(cells, positions(shape_of(value)), value, trace.active())
+            listed = self._listed_variables() if lengths.any() else []
             lists = [self._appended(x, start, position, lengths) for x, start in self._lists]
 
         after = list(map(self._released, arrays, stores, saved))
@@ -130,7 +131,24 @@ class _Loop(TabledArrays):
         after.append(_afterwards(lambda _: carried.leave(values)))
         for cells, shape, then in filter(None, lists):
             after.append((self._read(cells, shape), then))
+        after.append(_afterwards(lambda _: self._relist(listed)))
         return after
+
+    def _listed_variables(self) -> list[tuple[list[Any], int, int]]:
+        """Find the arrays that a pass both appends and hands on: list, position and slot."""
+        return [
+            (items, position, slot)
+            for items, start in self._lists
+            for position in range(start - len(items), 0)
+            if is_numeric(items[position]) and np.ndim(items[position])
+            for slot, result in enumerate(self._carried.latest)
+            if result is items[position]
+        ]
+
+    def _relist(self, listed: list[tuple[list[Any], int, int]]) -> None:
+        """Make each of them one array again, so that a later write changes both."""
+        for items, position, slot in listed:
+            items[position] = self._carried.latest[slot]
 
     def _pass_results(
         self, flow: Flow, item: Callable[[], Any], counters: Counters, stand_ins: list[ListInLoop]

@@ -12,6 +12,7 @@ import numpy as np
 from ppl.tracing.array import Traced, as_python, is_live, is_number
 from ppl.tracing.control.branches.selections import Ragged
 from ppl.tracing.functions.indexing import getitem
+from ppl.tracing.runs import state
 
 # A loop of no more passes than this is quicker to write out.
 _SHORT = 8
@@ -72,7 +73,7 @@ def indexable(items: Any) -> Indexable | None:
     is_column = isinstance(items, np.ndarray) and hasattr(type(items), "iloc")
     is_array = type(items) in (np.ndarray, Traced) or is_column or hasattr(type(items), "codes")
     if is_array and getattr(items, "ndim", 0) > 0 and items.dtype.kind in "fiub":
-        return Indexable(len(items), lambda i: getitem(items, i), lambda: items)
+        return Indexable(len(items), lambda i: getitem(_current(items), i), lambda: items)
     if type(items) in (list, tuple) and all(map(is_number, items)):
         return Indexable(len(items), lambda i: getitem(items, i), lambda: items)
     holds_rows = type(items) in (list, tuple) and {*map(type, items)} == {tuple}
@@ -80,6 +81,10 @@ def indexable(items: Any) -> Indexable | None:
         columns = _zip(*zip(*items, strict=True))
         return columns._replace(plain=lambda: items) if isinstance(columns, Indexable) else None
     return None
+
+
+def _current(items: Any) -> Any:
+    return state.skim.current(items) if state.skim else items
 
 
 def is_long(length: Any) -> bool:

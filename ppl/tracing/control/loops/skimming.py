@@ -16,7 +16,9 @@ from ppl.primitives.core import Array
 from ppl.tracing.array import FLOAT, INT, Traced
 from ppl.tracing.buffers import as_buffer
 from ppl.tracing.checker import Checker
+from ppl.tracing.control.loops.carrying import refuse_loop
 from ppl.tracing.control.loops.passes import Passes
+from ppl.tracing.control.loops.tables import cells_of
 from ppl.tracing.control.paths import Hints, Paths
 from ppl.tracing.control.snapshots import Snapshot, are_same, contents_of, fill, with_items
 from ppl.tracing.runs import TracedRun, state
@@ -47,6 +49,7 @@ class Skim:
         self.follows_integers = False
         #: While a loop is traced, the checker of the run.
         self.checker: Checker | None = None
+        self._adopted: list[tuple[np.ndarray, Traced]] = []
 
     def run(self, f: Callable[[], T]) -> T:
         """Call a function, which may be started more than once."""
@@ -107,6 +110,15 @@ class Skim:
         spent = self.passes - since
         return spent >= _FIRST and spent / done * left > _LONG / 2
 
+    def current(self, items: Any) -> Any:
+        """Return what stands for an array that a traced loop goes through, and may write to."""
+        for array, buffer in self._adopted if isinstance(items, np.ndarray) else ():
+            if cells_of(buffer) and np.may_share_memory(array, items):
+                if array is not items:
+                    refuse_loop("a view gives the passes, and its array is written to")
+                return buffer
+        return items
+
     @contextmanager
     def tracing(self, roots: list[object], rebound: Iterable[CellType]) -> Iterator[None]:
         """Let the arrays in variables take traced writes, and leave only plain ones behind."""
@@ -119,10 +131,10 @@ class Skim:
         self.checker, self.is_tracing = checker, True
         try:
             with _Trace(self):
-                _adopt(roots)
+                self._adopted = _adopt(roots)
                 yield
         finally:
-            self.checker, self.is_tracing = None, False
+            self.checker, self.is_tracing, self._adopted = None, False, []
             _release(roots)
         if checker:
             for cell, contents in before:
@@ -157,7 +169,7 @@ def _is_part(array: np.ndarray) -> bool:
     return array.flags.writeable and getattr(array.base, "size", 0) > array.size
 
 
-def _adopt(roots: list[object]) -> None:
+def _adopt(roots: list[object]) -> list[tuple[np.ndarray, Traced]]:
     """Replace each plain array in a variable with a traced array over the same memory.
 
     Of several views of one memory, only the largest is replaced. A loop that writes to it fills the
@@ -177,6 +189,7 @@ def _adopt(roots: list[object]) -> None:
         first, buffer = buffers.setdefault(owner, (array, as_buffer(array)))
         if first is array:
             fill(saved, (buffer,))
+    return list(buffers.values())
 
 
 def _release(roots: list[object]) -> None:
