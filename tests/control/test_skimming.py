@@ -237,6 +237,22 @@ def test_a_loop_may_write_to_the_array_that_it_goes_through(start):
     np.testing.assert_allclose(returned(m, trace)[..., start:], expected[..., start:])
 
 
+@model
+def padded(x):
+    a = ~Normal(0, 1)
+    for i in range(len(x)):
+        try:
+            ahead = x[i + 5]
+        except IndexError:
+            ahead = 1.0
+        factor(a * ahead)
+
+
+def test_a_model_may_catch_an_index_that_is_out_of_range():
+    expected = stats.norm.logpdf(1) + X[5:].sum() + 5
+    assert LogDensity(padded(X), "compiled").value_and_grad([1.0])[0] == pytest.approx(expected)
+
+
 def test_python_runs_only_the_first_passes(monkeypatch):
     calls, declare = [], ModelRun.declare
     monkeypatch.setattr(ModelRun, "declare", lambda *args: calls.append(0) or declare(*args))

@@ -53,6 +53,8 @@ def as_model_error(error: Exception, model: Model) -> ModelError | None:
     entry = blame(error, model)
     if entry is None or isinstance(error, ModelError):
         return None
+    if restated := vars(error).get("restated"):
+        return restated.with_traceback(error.__traceback__)
     code = entry.tb_frame.f_code
     if code.co_code[entry.tb_lasti] == dis.opmap["RAISE_VARARGS"]:
         return None  # The user raised it on purpose, so it needs no explanation.

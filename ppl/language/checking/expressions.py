@@ -14,7 +14,7 @@ from ppl.errors import Location, calling_location
 from ppl.language.checking import loop_limits
 from ppl.language.checking.axis_tracking import AxisTracker
 from ppl.language.checking.calls import stand_in
-from ppl.language.checking.indexes import entry_of, refuse_index, refuse_level
+from ppl.language.checking.indexes import entry_of, explain_index, refuse_level
 from ppl.language.data.factors import Factor
 from ppl.language.messages import brief, fault, first_position
 from ppl.tracing.array import Traced, is_live, plain_of
@@ -126,7 +126,7 @@ class ExpressionChecker:
         except (IndexError, TypeError) as error:
             refuse_level(parts, holder_text, error)
             if isinstance(error, IndexError):
-                refuse_index(holder, key, holder_text, key_text, error)
+                explain_index(holder, key, holder_text, key_text, error)
             raise
         if not isinstance(holder, np.ndarray):
             return self.converted(value, key) if holder is np.c_ or holder is np.r_ else value

@@ -32,10 +32,13 @@ def refuse_level(parts: tuple[Any, ...], holder_text: str, error: Exception) -> 
             raise fault(calling_location(), problem, advice) from error
 
 
-def refuse_index(
+def explain_index(
     holder: Any, key: object, holder_text: str, key_text: str, error: Exception
 ) -> None:
-    """Say which entry of a one-axis index is at fault, if that can be told."""
+    """Note on the error which entry of a one-axis index is at fault, if that can be told.
+
+    The error is restated only once it has left the model, whose own code may catch it.
+    """
     if not isinstance(key, int | float | np.number | np.ndarray) or not np.shape(holder):
         return
     key, size = np.asarray(key), len(holder)
@@ -56,4 +59,4 @@ def refuse_index(
         )
         if key.dtype.kind == "f":
             problem = problem.replace("out of range as an", "no valid")
-        raise fault(calling_location(), problem, advice) from error
+        vars(error)["restated"] = fault(calling_location(), problem, advice)
