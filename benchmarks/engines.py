@@ -42,7 +42,8 @@ def run_ours(name, chains, seeds, scratch):
         shutil.copytree(installed, scratch / "cache", ignore=shutil.ignore_patterns("models"))
         os.environ["TILDE_PPL_CACHE"] = str(scratch / "cache")
     start = perf_counter()
-    # `sample` would import xarray itself, in the middle of the sampling time.
+    # `sample` would import these itself, and they would count as compiling or sampling.
+    import llvmlite.binding  # noqa: F401
     import xarray  # noqa: F401
 
     import ppl
