@@ -20,6 +20,12 @@ def spin(x):
         x = x + 1
 
 
+def nest(x):
+    for _ in range(10**7):
+        for step in range(10**5):
+            x = x + step
+
+
 @model
 def looping(loop):
     x = ~Normal()
@@ -30,6 +36,7 @@ def looping(loop):
     ("loop", "phrase"),
     [
         (spin, "has not ended"),
+        (nest, "would take over"),
         (lambda x: [x for _ in itertools.count()], "has not ended"),
         (lambda x: sum(x for _ in range(10**12)), "would take over"),
         (lambda x: [observe(Normal(x), 0.0) for _ in range(10**6)], "would execute over"),

@@ -196,6 +196,8 @@ class Passes(TracedRun):
         parent, mask = self.space, self.paths.mask
         counts = np.where(self.active(), counts, 0).astype(np.intp)
         if counts.sum(dtype=float) > 8 * MAX_OPERATIONS:
+            if parent is not self.root:  # Without the loop around it, this one may still fit.
+                self.paths.hints.retrace(parent.place, "unroll")
             refuse(CannotCompile("a loop has too many passes", user_location()))
         self.space = space = Space(parent, counts, place)
         self.paths.mask = None if is_table(mask) else mask
